@@ -1,0 +1,189 @@
+package admin
+
+// Times are Unix seconds and serve only display. Ages come from one process's
+// monotonic clock, so they can be trusted on hosts whose clocks disagree.
+
+// Status is the answer to GET /status.
+type Status struct {
+	Broker      string `json:"broker"` // host:port
+	BrokerID    int    `json:"broker_id"`
+	Incarnation string `json:"incarnation"`
+	MeshID      string `json:"mesh_id"`
+	HostID      string `json:"host_id"`
+	Host        string `json:"host"`
+	Port        int    `json:"port"`
+	StatusPort  int    `json:"status_port"`
+	PID         int    `json:"pid"`
+	Health      Health `json:"health"`
+
+	Peers       []string    `json:"peers"` // addresses of linked brokers
+	PeerCount   int         `json:"peer_count"`
+	Members     []Member    `json:"members"`
+	Subscribers Subscribers `json:"subscribers"`
+	Clients     []Peer      `json:"clients"`
+
+	// MessagesProcessed counts distinct messages taken in since the process
+	// started, from clients and from peers.
+	MessagesProcessed uint64 `json:"messages_processed"`
+	// MessagesPublished is the sum of all publications' highest sequences. It
+	// is the same on every broker that has caught up, so the mesh's true count
+	// is the largest of them, never their sum.
+	MessagesPublished uint64 `json:"messages_published"`
+	MessagesDelivered uint64 `json:"messages_delivered"`
+	// SeenMessageIDs counts the messages in the journal.
+	SeenMessageIDs uint64  `json:"seen_message_ids"`
+	Journal        Journal `json:"journal"`
+	Gossip         Gossip  `json:"gossip"`
+	UptimeSeconds  float64 `json:"uptime_seconds"`
+
+	SnapshotState  string          `json:"snapshot_state"` // idle or recording
+	LatestSnapshot *LatestSnapshot `json:"latest_snapshot"`
+	Recovery       *Recovery       `json:"recovery,omitempty"`
+}
+
+// Health is the answer to GET /healthz, which is 200 unless the disk has a
+// fault, and to GET /readyz, which is 200 when Ready. Otherwise they are 503.
+type Health struct {
+	// Status is the first that applies of disk_fault, drained, draining,
+	// joining, catching_up, alone, degraded and ok.
+	Status string `json:"status"`
+	Ready  bool   `json:"ready"`
+	// Detail says in a sentence what is wrong, unless Status is ok.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Member is one broker of the roster, as the answering broker sees it.
+type Member struct {
+	Incarnation string   `json:"incarnation"`
+	BrokerID    int      `json:"broker_id"`
+	Address     string   `json:"address"`
+	Addresses   []string `json:"addresses"`
+	StatusPort  int      `json:"status_port"`
+	HostID      string   `json:"host_id"`
+	Storage     string   `json:"storage"`
+	Self        bool     `json:"self"`
+	// Linked is true while a link to it is open, and for the broker itself.
+	Linked bool `json:"linked"`
+	// Alive is memberlist's verdict.
+	Alive bool `json:"alive"`
+}
+
+// Subscribers counts a broker's subscriptions.
+type Subscribers struct {
+	Count int `json:"count"`
+}
+
+// Peer is a connected client.
+type Peer struct {
+	ID            string         `json:"id"`
+	Name          string         `json:"name"`
+	Publications  int            `json:"publications"`
+	Subscriptions []Subscription `json:"subscriptions"`
+}
+
+// Subscription is one filter of a client.
+type Subscription struct {
+	Filter  string `json:"filter"`
+	Low     int    `json:"low"`
+	High    int    `json:"high"`
+	Durable string `json:"durable,omitempty"`
+	// Lag counts the journal's messages that it has yet to be matched against.
+	Lag uint64 `json:"lag"`
+}
+
+// Journal describes a broker's log.
+type Journal struct {
+	Storage        string `json:"storage"`
+	Bytes          int64  `json:"bytes"`
+	RetentionBytes int64  `json:"retention_bytes"`
+	Segments       int    `json:"segments"`
+	Publications   int    `json:"publications"`
+}
+
+// Gossip counts the batches that came from peers.
+type Gossip struct {
+	Pushed     uint64 `json:"pushed_batches"`
+	Repaired   uint64 `json:"repaired_batches"`
+	Duplicates uint64 `json:"duplicate_batches"`
+}
+
+// LatestSnapshot names the last finished round in which a broker took part.
+type LatestSnapshot struct {
+	SnapshotID string  `json:"snapshot_id"`
+	Timestamp  float64 `json:"timestamp"`
+	PeerCount  int     `json:"peer_count"`
+}
+
+// Round is a finished Chandy-Lamport round: the answer to POST /snapshots.
+type Round struct {
+	SnapshotID        string        `json:"snapshot_id"`
+	InitiatorBrokerID int           `json:"initiator_broker_id"`
+	Timestamp         float64       `json:"timestamp"`
+	Consistent        bool          `json:"consistent"`
+	InFlightBatches   uint64        `json:"in_flight_batches"`
+	Members           []RoundMember `json:"members"`
+}
+
+// RoundMember says where one broker's part of a round is stored.
+type RoundMember struct {
+	Incarnation string   `json:"incarnation"`
+	BrokerID    int      `json:"broker_id"`
+	Address     string   `json:"address"`
+	Checksum    uint32   `json:"checksum"`
+	Holders     []string `json:"holders"` // addresses of the peers that keep a copy
+}
+
+// Snapshot is one broker's part of a round.
+type Snapshot struct {
+	SnapshotID    string  `json:"snapshot_id"`
+	BrokerAddress string  `json:"broker_address"`
+	BrokerID      int     `json:"broker_id"`
+	Incarnation   string  `json:"incarnation"`
+	Timestamp     float64 `json:"timestamp"`
+	// AgeSeconds is nil when the holder has restarted since the round.
+	AgeSeconds  *float64 `json:"age_seconds"`
+	PeerBrokers []string `json:"peer_brokers"`
+	// RemoteSubscribers is keyed by the client's name, or its id if it has none.
+	RemoteSubscribers map[string][]Subscription `json:"remote_subscribers"`
+	// SeenMessageIDs holds id ranges, written publication:first-last.
+	SeenMessageIDs   []string  `json:"seen_message_ids"`
+	SeenMessageCount uint64    `json:"seen_message_count"`
+	Channels         []Channel `json:"channels"`
+	Round            Round     `json:"round"`
+	// Part is the stored form, from which Verify checks everything again.
+	Part []byte `json:"part"`
+}
+
+// Channel counts the batch frames on one link at the cut, from one end.
+type Channel struct {
+	Peer     string `json:"peer"` // incarnation
+	Sent     uint64 `json:"sent"`
+	Received uint64 `json:"received"`
+	InFlight uint64 `json:"in_flight"`
+	// InFlightIDs holds id ranges, written publication:first-last.
+	InFlightIDs []string `json:"in_flight_ids"`
+}
+
+// Recovery is the answer to POST /recover, and stays current in Status.
+type Recovery struct {
+	Status     string `json:"status"` // recovered
+	SnapshotID string `json:"snapshot_id"`
+	// Subscribers counts the registrations that the snapshot held.
+	Subscribers int `json:"subscribers"`
+	// Shortfall counts the snapshot's messages that the broker does not hold
+	// and that retention has not dropped. It is final once Finished.
+	Shortfall uint64 `json:"shortfall"`
+	// Finished is true once the broker has caught up and invited the
+	// subscribers home.
+	Finished bool `json:"finished"`
+}
+
+// Durable is a named subscription whose cursor the mesh keeps.
+type Durable struct {
+	Name   string `json:"name"`
+	Filter string `json:"filter"`
+	Low    int    `json:"low"`
+	High   int    `json:"high"`
+	// Lag counts messages past its last commit, in publications that may match.
+	Lag uint64 `json:"lag"`
+}
