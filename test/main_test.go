@@ -1,0 +1,66 @@
+// Package test runs the aether binary as users do: real processes, real TCP on
+// loopback. It may import whatever users may.
+package test
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// binDir holds the binary for the length of the run.
+var binDir string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "aether-test-")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	binDir = dir
+	code := m.Run()
+	os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// binary returns the path of aether, which the first caller builds.
+func binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	// go test reuses a result until a file or directory that the test itself
+	// opened changes. It cannot see what the compiler below reads.
+	for _, root := range []string{"../cmd", "../internal", "../node"} {
+		if err := filepath.WalkDir(root, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			return "", err
+		}
+	}
+	path := filepath.Join(binDir, "aether")
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, "../cmd/aether")
+	if !raceEnabled() {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build aether: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// raceEnabled reports whether the tests, and so the binary, run under the race
+// detector.
+func raceEnabled() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
