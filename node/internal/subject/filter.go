@@ -1,0 +1,57 @@
+package subject
+
+import "strings"
+
+// Filter selects subjects. Equal filters select the same ones, and the zero
+// Filter selects none.
+type Filter struct {
+	pattern   string
+	wildcards bool
+}
+
+// ParseFilter checks that s is a filter in written form. The Filter does not
+// share the memory of s.
+func ParseFilter(s string, l Limits) (Filter, error) {
+	if err := check(s, l, true); err != nil {
+		return Filter{}, err
+	}
+	f := Filter{pattern: strings.Clone(s)}
+	for token := range strings.SplitSeq(s, ".") {
+		f.wildcards = f.wildcards || token == anyToken || token == anyRest
+	}
+	return f, nil
+}
+
+// String returns the written form.
+func (f Filter) String() string { return f.pattern }
+
+// Matches reports whether f selects a valid subject. It does not allocate.
+func (f Filter) Matches(subject string) bool {
+	if !f.wildcards {
+		return f.pattern == subject && subject != ""
+	}
+	return !f.excludesSystem(subject) && covers(f.pattern, subject)
+}
+
+// excludesSystem holds the rule that only a filter that spells out $SYS sees
+// what lies under it.
+func (f Filter) excludesSystem(s string) bool {
+	return IsSystem(s) && !IsSystem(f.pattern)
+}
+
+// covers reports whether pattern matches everything that other does, with no
+// exception for $SYS. A subject is a pattern that matches only itself.
+func covers(pattern, other string) bool {
+	for pattern != "" && other != "" {
+		var p, o string
+		p, pattern = cut(pattern)
+		if p == anyRest {
+			return true
+		}
+		o, other = cut(other)
+		if o == anyRest || (p != o && p != anyToken) {
+			return false
+		}
+	}
+	return pattern == "" && other == ""
+}
