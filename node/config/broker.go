@@ -1,0 +1,157 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aether/aether/node/broker"
+)
+
+const loopback = "127.0.0.1"
+
+// BrokerConfig describes the broker that broker.id names. Its address and the
+// members that it joins come from the list of brokers, unless they are set.
+func (c *Config) BrokerConfig() (broker.Config, error) {
+	self, err := c.self()
+	if err != nil {
+		return broker.Config{}, err
+	}
+	return c.brokerConfig(self), nil
+}
+
+func (c *Config) brokerConfig(self ListedBroker) broker.Config {
+	if c.Broker.Port != nil {
+		self.Port = *c.Broker.Port
+	}
+	host, advertise := cmp.Or(c.Broker.Host, self.Host), c.Advertise
+	if advertise == "" && isWildcard(host) && !isWildcard(self.Host) {
+		advertise = self.Host
+	}
+	return broker.Config{
+		BrokerID:   self.ID,
+		Host:       host,
+		Port:       self.Port,
+		StatusPort: cmp.Or(c.Broker.StatusPort, self.StatusPort),
+		Advertise:  advertise,
+		Insecure:   c.Insecure,
+		Join:       c.brokerJoin(self.ID),
+		MeshID:     c.MeshID,
+		HostID:     c.HostID,
+		Preset:     c.Preset,
+
+		DataDir:        c.brokerDataDir(self),
+		Storage:        broker.Storage(c.Storage),
+		RetentionBytes: c.Retention.Bytes,
+		RetentionAge:   c.Retention.Age,
+		ForgetAfter:    c.ForgetAfter,
+		GapWait:        c.GapWait,
+
+		DefaultAck: c.DefaultAck,
+		Copies:     c.Copies,
+		MinCopies:  c.MinCopies,
+		MinHosts:   c.MinHosts,
+
+		Fanout:            c.Gossip.Fanout,
+		TTL:               c.Gossip.TTL,
+		HeartbeatInterval: c.Gossip.HeartbeatInterval,
+		HeartbeatTimeout:  c.Gossip.HeartbeatTimeout,
+		SnapshotInterval:  c.Snapshot.Interval,
+
+		Limits: broker.Limits(c.Limits),
+	}
+}
+
+// self finds this broker in the list, or makes up an entry where the list is
+// not needed: there is none, or the broker's whole address is set.
+func (c *Config) self() (ListedBroker, error) {
+	id := c.Broker.ID
+	for _, b := range c.Brokers {
+		if id != nil && b.ID == *id || id == nil && len(c.Brokers) == 1 {
+			return b, nil
+		}
+	}
+	switch {
+	case id == nil && len(c.Brokers) == 0:
+		return ListedBroker{ID: 1, Port: defaultPort}, nil
+	case id == nil:
+		return ListedBroker{}, fmt.Errorf("%s lists brokers %s: say which this is with --broker-id", c.file, c.listedIDs())
+	case len(c.Brokers) == 0 || c.Broker.Host != "" && c.Broker.Port != nil:
+		return ListedBroker{ID: *id, Port: defaultPort}, nil
+	}
+	return ListedBroker{}, fmt.Errorf("unknown broker id %d: %s lists brokers %s (use one of those, add it to the file, or pass --host and --port)",
+		*id, c.file, c.listedIDs())
+}
+
+func (c *Config) listedIDs() string {
+	ids := make([]string, len(c.Brokers))
+	for i, b := range c.Brokers {
+		ids[i] = strconv.Itoa(b.ID)
+	}
+	return strings.Join(ids, ", ")
+}
+
+// brokerJoin leaves out the broker's own entry. If a flag has moved the broker,
+// that address would pass for a peer, and acks would wait for its copy.
+func (c *Config) brokerJoin(id int) []string {
+	if c.Join != nil {
+		return c.Join
+	}
+	join := addresses(slices.DeleteFunc(slices.Clone(c.Brokers), func(b ListedBroker) bool { return b.ID == id }))
+	if c.Bootstrap.Host != "" && c.Bootstrap.Port != 0 {
+		join = append(join, dialable(c.Bootstrap.Host, c.Bootstrap.Port))
+	}
+	return join
+}
+
+// brokerDataDir prefers the broker's own entry to the data_dir of the same
+// file, but not to a variable or a flag.
+func (c *Config) brokerDataDir(self ListedBroker) string {
+	dir := cmp.Or(c.DataDir, self.DataDir)
+	if strings.HasPrefix(c.origin("data_dir"), c.file+":") {
+		dir = cmp.Or(self.DataDir, c.DataDir)
+	}
+	return cmp.Or(dir, filepath.Join(".aether", "broker-"+strconv.Itoa(self.ID)))
+}
+
+// checkList refuses a list in which two brokers share an id or an address.
+func (c *Config) checkList() error {
+	var errs []error
+	for i, b := range c.Brokers {
+		origin := c.origin(fmt.Sprintf("brokers[%d].id", i))
+		for _, earlier := range c.Brokers[:i] {
+			if b.ID == earlier.ID {
+				errs = append(errs, fmt.Errorf("%s: two brokers have the id %d", origin, b.ID))
+			} else if b.Host == earlier.Host && b.Port == earlier.Port {
+				errs = append(errs, fmt.Errorf("%s: brokers %d and %d both have the address %s", origin, earlier.ID, b.ID, address(b.Host, b.Port)))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func addresses(brokers []ListedBroker) []string {
+	var addrs []string
+	for _, b := range brokers {
+		addrs = append(addrs, dialable(b.Host, b.Port))
+	}
+	return addrs
+}
+
+// dialable reads a wildcard as this machine, the only one that it can mean.
+func dialable(host string, port int) string {
+	if isWildcard(host) {
+		host = loopback
+	}
+	return address(host, port)
+}
+
+func isWildcard(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsUnspecified()
+}

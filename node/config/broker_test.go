@@ -1,0 +1,143 @@
+package config
+
+import (
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/broker"
+)
+
+func brokerFrom(t *testing.T, file string, flags ...string) broker.Config {
+	t.Helper()
+	cfg, err := load(t, Sources{File: file, Flags: parseFlags(t, flags...)}).BrokerConfig()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+// unset lists the fields of a role's Config that no key reached.
+func unset(v reflect.Value) []string {
+	var names []string
+	for field, value := range v.Fields() {
+		switch {
+		case slices.Contains([]string{"Logger", "Network", "Dial"}, field.Name):
+		case value.Kind() == reflect.Struct:
+			names = append(names, unset(value)...)
+		case value.IsZero():
+			names = append(names, field.Name)
+		}
+	}
+	return names
+}
+
+func TestEveryFieldOfABrokerHasAKey(t *testing.T) {
+	got := brokerFrom(t, write(t, `
+broker: {id: 7, host: 0.0.0.0, port: 1, status_port: 2}
+advertise: a
+insecure: true
+join: b:3
+mesh_id: m
+host_id: h
+preset: wan
+data_dir: d
+storage: memory
+retention: {bytes: 4GiB, age: 7d}
+forget_after: 30d
+gap_wait: 4
+default_ack: accepted
+copies: 7
+min_copies: 6
+min_hosts: 5
+gossip: {fanout: 8, ttl: 9, heartbeat_interval: 10, heartbeat_timeout: 11}
+snapshot: {interval: 12}
+limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes: 16,
+  connections: 17, subscriptions_per_connection: 18, memory_bytes: 19}
+`))
+	want := broker.Config{
+		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, Advertise: "a", Insecure: true, Join: []string{"b:3"},
+		MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
+		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
+		DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
+		HeartbeatInterval: 10 * time.Second, HeartbeatTimeout: 11 * time.Second, SnapshotInterval: 12 * time.Second,
+		Limits: broker.Limits{
+			MessageBytes: 13, SubjectBytes: 14, SubjectTokens: 15, HeaderBytes: 16,
+			Connections: 17, SubscriptionsPerConnection: 18, MemoryBytes: 19,
+		},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+	if names := unset(reflect.ValueOf(got)); len(names) > 0 {
+		t.Errorf("no key sets %v", names)
+	}
+}
+
+func TestBrokerWithNoSettings(t *testing.T) {
+	want := broker.Config{BrokerID: 1, Port: 8000, DataDir: filepath.Join(".aether", "broker-1")}
+	if got := brokerFrom(t, ""); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+	if got := brokerFrom(t, "", "--broker.id=0", "--broker.port=0"); got.BrokerID != 0 || got.Port != 0 {
+		t.Errorf("an explicit 0 gave id %d and port %d", got.BrokerID, got.Port)
+	}
+}
+
+func TestBrokerTakesItsAddressAndJoinListFromTheFile(t *testing.T) {
+	got := brokerFrom(t, pythonFile, "--broker.id=2")
+	want := broker.Config{
+		BrokerID: 2, Host: "beta.example", Port: 8001, DataDir: filepath.Join(".aether", "broker-2"),
+		Join:   []string{"alpha.example:8000", "gamma.example:8002", "seed.example:7000"},
+		Fanout: 3, TTL: 4, HeartbeatInterval: 5 * time.Second, HeartbeatTimeout: 15 * time.Second, SnapshotInterval: 90 * time.Second,
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+	if got := brokerFrom(t, pythonFile, "--broker.id=2", "--broker.host=0.0.0.0"); got.Advertise != "beta.example" || got.Port != 8001 {
+		t.Errorf("on a wildcard it advertises %q, port %d", got.Advertise, got.Port)
+	}
+	if got := brokerFrom(t, pythonFile, "--broker.id=2", "--join="); len(got.Join) != 0 {
+		t.Errorf("an empty --join gave %v", got.Join)
+	}
+}
+
+func TestUnknownBrokerID(t *testing.T) {
+	_, err := load(t, Sources{File: pythonFile, Flags: parseFlags(t, "--broker.id=9", "--broker.port=1")}).BrokerConfig()
+	wantError(t, err, "unknown broker id 9", pythonFile+" lists brokers 1, 2, 3")
+	_, err = load(t, Sources{File: pythonFile}).BrokerConfig()
+	wantError(t, err, "lists brokers 1, 2, 3", "--broker-id")
+
+	got := brokerFrom(t, pythonFile, "--broker.id=9", "--broker.host=localhost", "--broker.port=1")
+	if got.BrokerID != 9 || got.Host != "localhost" || got.Port != 1 || len(got.Join) != 4 {
+		t.Errorf("with its whole address given: %+v", got)
+	}
+}
+
+func TestDataDirPrecedence(t *testing.T) {
+	file := write(t, "data_dir: shared\nbrokers: [{id: 1, host: a, data_dir: own}, {id: 2, host: b}]")
+	for flags, want := range map[string]string{
+		"--broker.id=1":                 "own",
+		"--broker.id=2":                 "shared",
+		"--broker.id=1 --data_dir=flag": "flag",
+	} {
+		if got := brokerFrom(t, file, strings.Fields(flags)...).DataDir; got != want {
+			t.Errorf("%s: got %q, want %q", flags, got, want)
+		}
+	}
+}
+
+func TestServers(t *testing.T) {
+	for want, src := range map[string]Sources{
+		"127.0.0.1:8000": {},
+		"alpha.example:8000 beta.example:8001 gamma.example:8002": {File: pythonFile},
+		"a:1 b:2": {File: pythonFile, Environ: []string{"AETHER_SERVER=a:1,b:2"}},
+	} {
+		if got := strings.Join(load(t, src).Servers(), " "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
