@@ -1,0 +1,58 @@
+.DEFAULT_GOAL := help
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark
+
+GO ?= go
+# RACE=1 turns on the race detector, which needs a C compiler.
+RACE ?=
+# ARGS goes to the demo or the benchmark, and TESTFLAGS to go test.
+ARGS ?=
+TESTFLAGS ?=
+
+# The binary is static, and nothing but the race detector needs a C compiler.
+export CGO_ENABLED := 0
+GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 $(GO) test -race,$(GO) test) -timeout 20m
+
+# The linter stays out of go.mod, which it would swamp. It is kept by version,
+# outside the checkout, so that it is built once.
+LINT_VERSION := v2.15.0
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aether
+LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+help: ## List these targets
+	@echo 'Usage: make TARGET'
+	@echo
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | while IFS=: read -r name text; do printf '  %-18s%s\n' "$$name" "$$text"; done
+
+all: help
+
+build: ## Build bin/aether, one static binary
+	$(GO) build -o bin/aether ./cmd/aether
+
+demo: build ## Run 3 brokers, 2 publishers and 3 subscribers until Ctrl-C
+	exec bin/aether demo $(ARGS)
+
+local-demo: build ## Run a mesh in memory for 2 s
+	bin/aether local 4 --publish-interval 0.01 --duration 2 $(ARGS)
+
+distributed-demo: build ## Run a mesh in one process, over TCP, for 10 s
+	bin/aether distributed 3 2 2 --base-port 0 --publish-interval 0.01 --duration 10 $(ARGS)
+
+test: ## Run the tests; RACE=1 adds the race detector
+	$(GO_TEST) $(TESTFLAGS) ./...
+
+lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:" $$unformatted; exit 1; fi
+	@test -x "$(LINT)" || { echo 'Building golangci-lint, which takes a few minutes once.'; \
+		GOBIN="$$(dirname "$(LINT)")" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
+	$(GO) vet ./...
+	"$(LINT)" run --allow-serial-runners
+	cd bench && $(GO) vet ./...
+	cd bench && "$(LINT)" run --allow-serial-runners
+
+install: ## Install aether in GOBIN, by default ~/go/bin
+	$(GO) install ./cmd/aether
+
+bench: build ## Measure Aether beside a NATS cluster, and print the ratios
+	cd bench && $(GO) run . --aether ../bin/aether $(ARGS)
+
+benchmark: bench ## The same as bench
