@@ -1,0 +1,65 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	maxLogBytes     = 16 << 20
+	logTrimInterval = 10 * time.Second
+)
+
+func (d *Driver) logPath(name string) string { return filepath.Join(d.logDir, name+".log") }
+
+// openLog opens for appending, which is what lets trimLog empty the file
+// under a process that is writing to it.
+func openLog(path string) (*os.File, error) {
+	_ = trimLog(path, maxLogBytes) // a long log is no reason not to start
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+// trimLog moves the contents of a log that has outgrown maxBytes to path.1.
+// A line written between the copy and the cut is lost.
+func trimLog(path string, maxBytes int64) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() <= maxBytes {
+		return err
+	}
+	current, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = current.Close() }()
+	previous, err := os.OpenFile(path+".1", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(previous, current)
+	if err := errors.Join(err, previous.Close()); err != nil {
+		return err
+	}
+	return os.Truncate(path, 0)
+}
+
+// Logs implements driver.Driver.
+func (d *Driver) Logs(_ context.Context, name string, maxBytes int) ([]byte, error) {
+	f, err := os.Open(d.logPath(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(f, max(0, info.Size()-int64(maxBytes)), int64(maxBytes)))
+}
