@@ -1,0 +1,156 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+)
+
+// ClusterSize is how many brokers every product is measured with.
+const ClusterSize = 3
+
+const (
+	startAttempts = 3
+	readyTimeout  = 30 * time.Second
+	readyPoll     = 20 * time.Millisecond
+)
+
+// Ports are two free loopback ports for one broker.
+type Ports struct {
+	// Main is for clients. It is free for UDP too.
+	Main int
+	// Side is for whatever else the broker must listen on.
+	Side int
+}
+
+// Addr is where clients reach the broker.
+func (p Ports) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.Main)) }
+
+// Recipe says how to run one product's brokers.
+type Recipe struct {
+	// Command returns the command for broker i, which will run in dir.
+	Command func(i int, dir string, ports []Ports) (*exec.Cmd, error)
+	// Ready returns nil once broker i is in full service.
+	Ready func(ctx context.Context, c *Cluster, i int) error
+}
+
+// Cluster is a set of broker processes on loopback. A System may embed it.
+type Cluster struct {
+	Ports     []Ports
+	Processes []*Process
+}
+
+// StartCluster starts the brokers under dir and waits until all are ready.
+func StartCluster(ctx context.Context, dir string, recipe Recipe) (*Cluster, error) {
+	for attempt := 1; ; attempt++ {
+		c := &Cluster{}
+		err := c.start(ctx, filepath.Join(dir, strconv.Itoa(attempt)), recipe)
+		if err == nil {
+			return c, nil
+		}
+		// Another program can take a port between its choice and its use, and
+		// the broker then exits. Nothing else is worth a second attempt.
+		crashed := crashes(c.Brokers()) != nil
+		c.Close()
+		if !crashed || attempt == startAttempts || ctx.Err() != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Cluster) start(ctx context.Context, dir string, recipe Recipe) (err error) {
+	if c.Ports, err = freePorts(); err != nil {
+		return fmt.Errorf("find free loopback ports: %w", err)
+	}
+	for i := range c.Ports {
+		home := filepath.Join(dir, strconv.Itoa(i+1))
+		if err := os.MkdirAll(home, 0o700); err != nil {
+			return err
+		}
+		cmd, err := recipe.Command(i, home, c.Ports)
+		if err != nil {
+			return err
+		}
+		cmd.Dir = home
+		p, err := startProcess(fmt.Sprintf("broker %d", i+1), cmd)
+		if err != nil {
+			return err
+		}
+		c.Processes = append(c.Processes, p)
+	}
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	for i := range c.Processes {
+		if err := c.awaitReady(ctx, recipe, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitReady(ctx context.Context, recipe Recipe, i int) error {
+	for {
+		notReady := recipe.Ready(ctx, c, i)
+		if err := crashes(c.Brokers()); err != nil || notReady == nil {
+			return err
+		}
+		if sleep(ctx, readyPoll) != nil {
+			return fmt.Errorf("broker %d was not ready in %s: %w", i+1, readyTimeout, notReady)
+		}
+	}
+}
+
+// Brokers returns the processes.
+func (c *Cluster) Brokers() []Broker {
+	brokers := make([]Broker, len(c.Processes))
+	for i, p := range c.Processes {
+		brokers[i] = p
+	}
+	return brokers
+}
+
+// Close kills the processes, whose data nobody needs, and waits for their end.
+func (c *Cluster) Close() {
+	for _, p := range c.Processes {
+		_ = p.Kill() // fails only when it has already ended
+	}
+	for _, p := range c.Processes {
+		<-p.exited
+	}
+}
+
+// freePorts holds each port until it has them all, so that they differ.
+func freePorts() ([]Ports, error) {
+	var held []io.Closer
+	defer func() {
+		for _, socket := range held {
+			_ = socket.Close()
+		}
+	}()
+	var free []int
+	for len(free) < 2*ClusterSize {
+		stream, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, stream)
+		port := stream.Addr().(*net.TCPAddr).Port
+		packets, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+		if err == nil {
+			held, free = append(held, packets), append(free, port)
+		} else if len(held) > 100 {
+			return nil, err
+		}
+	}
+	ports := make([]Ports, ClusterSize)
+	for i := range ports {
+		ports[i] = Ports{Main: free[2*i], Side: free[2*i+1]}
+	}
+	return ports, nil
+}

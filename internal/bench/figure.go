@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Figure names one measured number. The name is its JSON key and has its unit.
+type Figure string
+
+// The figures. A megabyte is a million bytes.
+const (
+	MessagesPerSecond Figure = "messages_per_second"
+	DeliveryP50       Figure = "delivery_p50_ms"
+	DeliveryP99       Figure = "delivery_p99_ms"
+	DeliveryP999      Figure = "delivery_p999_ms"
+	DeliveryMax       Figure = "delivery_max_ms"
+	AckP50            Figure = "ack_p50_ms"
+	AckP99            Figure = "ack_p99_ms"
+	KillStall         Figure = "kill_stall_ms"
+	FreezeStall       Figure = "freeze_stall_ms"
+	IdleRSS           Figure = "idle_rss_mb"
+	LoadedRSS         Figure = "loaded_rss_mb"
+)
+
+// AllFigures lists every Figure in the order of a report.
+var AllFigures = []Figure{
+	MessagesPerSecond, DeliveryP50, DeliveryP99, DeliveryP999, DeliveryMax,
+	AckP50, AckP99, KillStall, FreezeStall, IdleRSS, LoadedRSS,
+}
+
+var labels = map[Figure]string{
+	MessagesPerSecond: "throughput",
+	DeliveryP50:       "delivery latency, p50",
+	DeliveryP99:       "delivery latency, p99",
+	DeliveryP999:      "delivery latency, p99.9",
+	DeliveryMax:       "delivery latency, max",
+	AckP50:            "ack latency, p50",
+	AckP99:            "ack latency, p99",
+	KillStall:         "longest stall after kill -9",
+	FreezeStall:       "longest stall after SIGSTOP",
+	IdleRSS:           "broker RSS, idle",
+	LoadedRSS:         "broker RSS, full load",
+}
+
+// Figures holds what was measured, and has no entry for what was not.
+type Figures map[Figure]float64
+
+// Label names the figure for people.
+func (f Figure) Label() string { return labels[f] }
+
+// Format writes a value of the figure with its unit.
+func (f Figure) Format(value float64) string {
+	switch {
+	case strings.HasSuffix(string(f), "_ms"):
+		return Number(value) + " ms"
+	case strings.HasSuffix(string(f), "_mb"):
+		return Number(value) + " MB"
+	default:
+		return Number(value) + "/s"
+	}
+}
+
+// Number writes a positive value to three significant digits, which is more
+// than two runs have in common, with commas between the thousands.
+func Number(value float64) string {
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", value), 64)
+	text := strconv.FormatFloat(rounded, 'f', -1, 64)
+	if rounded >= 1000 {
+		for i := len(text) - 3; i > 0; i -= 3 {
+			text = text[:i] + "," + text[i:]
+		}
+	}
+	return text
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
