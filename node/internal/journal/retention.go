@@ -1,0 +1,200 @@
+package journal
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/disk"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/record"
+	"github.com/aether/aether/node/internal/seglog"
+)
+
+const (
+	// Retention works in whole segments, so each is a small share of either limit.
+	segmentsPerLimit = 16
+	minSegmentBytes  = 4 << 10
+	maxSegmentBytes  = 32 << 20
+
+	expireInterval = time.Second
+	floorsFile     = "floors"
+)
+
+var floorsFormat = record.Format{Name: "aether floors", Version: 1}
+
+type retention struct {
+	nextExpiry, nextForgetting time.Duration
+	deletions                  []func() error // wait until the floors are saved
+	unsaved, saving            bool
+}
+
+func (j *Journal) segmentBytes() int64 {
+	return min(max(j.cfg.RetentionBytes/segmentsPerLimit, minSegmentBytes), maxSegmentBytes)
+}
+
+// horizon is the age at which a publication is forgotten. Counting from its
+// youngest message, and not from the drop, lets all brokers agree on it.
+func (j *Journal) horizon() time.Duration { return j.cfg.RetentionAge + j.cfg.ForgetAfter }
+
+// trim enforces the size limit. It spares the last segment, so that a message
+// larger than the limit can still be read.
+func (j *Journal) trim() {
+	for j.log.Bytes() > j.cfg.RetentionBytes && len(j.segments) > 1 && j.log.CanDrop() {
+		j.dropOldest(false)
+	}
+}
+
+// expire enforces the age limit.
+func (j *Journal) expire() {
+	now := j.cfg.Clock.Now()
+	if now < j.nextExpiry {
+		return
+	}
+	j.nextExpiry = now + expireInterval
+	if j.log.Active() != nil && now-j.segments[len(j.segments)-1].started >= j.cfg.RetentionAge/segmentsPerLimit {
+		j.seal()
+	}
+	for j.log.CanDrop() && now-j.segments[0].youngest >= j.cfg.RetentionAge {
+		j.dropOldest(true)
+	}
+	if now >= j.nextForgetting {
+		j.nextForgetting = now + min(time.Hour, j.cfg.ForgetAfter/segmentsPerLimit)
+		j.forget()
+	}
+	j.save()
+}
+
+func (j *Journal) dropOldest(expired bool) {
+	s, end := j.segments[0], j.log.Segments()[0].End
+	j.segments[0] = nil
+	j.segments = j.segments[1:]
+	j.deletions = append(j.deletions, j.log.Drop())
+	for p := range s.publications.All() {
+		p.dropBefore(end, expired)
+		j.changed(p)
+	}
+	j.unsaved = true
+	j.save()
+}
+
+// dropBefore raises the floor over runs that start before end. A broker that
+// refilled under load has new messages early in its log and old ones late.
+// When size forces the new ones out, they only become missing and are fetched
+// again, so what the limit costs is still each publication's oldest.
+func (p *Publication) dropBefore(end seglog.Position, expired bool) {
+	lowest := true
+	var refetch []frontier.Range
+	for _, r := range p.runs {
+		switch {
+		case r.start >= end:
+			lowest = false
+		case lowest || expired:
+			p.Floor = r.Last
+		default:
+			refetch = append(refetch, r.Range)
+		}
+	}
+	p.runs = slices.Delete(p.runs, 0, p.runFrom(p.Floor+1))
+	for _, r := range refetch {
+		p.carve(r, p.carvedAt)
+	}
+	p.Held.Remove(frontier.Through(p.Floor))
+	p.Passed.Remove(frontier.Through(p.Floor))
+	for _, vouched := range [...]*frontier.Set{&p.Written, &p.Synced} {
+		*vouched = slices.DeleteFunc(*vouched, func(r frontier.Range) bool { return r.Last < p.Floor })
+	}
+}
+
+func (j *Journal) forget() {
+	for p := range j.Publications() {
+		if len(p.runs) > 0 || j.Age(p) < j.horizon() {
+			continue
+		}
+		delete(j.byID, p.ID)
+		j.ordered.Remove(p)
+		for _, s := range j.segments {
+			s.publications.Remove(p)
+		}
+		for _, o := range j.observers {
+			o.Forgot(p)
+		}
+		j.unsaved = true
+	}
+}
+
+// floor is the stored form of what the segments no longer say of a publication.
+type floor Publication
+
+func (f *floor) Code(c *codec.Coder) {
+	f.ID.Code(c)
+	codec.Uint(c, &f.Floor)
+	codec.Uint(c, &f.Top)
+	codec.Text(c, &f.Subjects)
+	codec.Int(c, &f.stamp)
+	vouched := f.Synced.Intersect(frontier.Set{frontier.Through(f.Floor)})
+	frontier.CodeSet(c, &vouched)
+	if c.Decoding() {
+		f.Synced = vouched
+	}
+	c.Require(f.Floor <= f.Top && f.Top <= frontier.MaxSequence && vouched.Last() <= f.Floor)
+}
+
+// save stores the floors and the running time, and then deletes dropped
+// segments. It deletes them even if storing failed, since that may be the only
+// way to make room; it then stores again.
+func (j *Journal) save() {
+	if j.cfg.Dir == nil {
+		j.deletions, j.unsaved = nil, false
+	}
+	if !j.unsaved || j.saving {
+		return
+	}
+	now := j.cfg.Clock.Now()
+	records := []record.Record{{Stamp: now, Payload: []byte{0}}} // holds the time even with no publication
+	for p := range j.Publications() {
+		if p.Floor > 0 || p.Held.Last() < p.Top {
+			records = append(records, record.Record{Stamp: now, Payload: codec.Marshal((*floor)(p))})
+		}
+	}
+	dir, deletions := j.cfg.Dir, j.deletions
+	j.deletions, j.unsaved, j.saving = nil, false, true
+	var err error
+	j.cfg.Exec.Go(func() {
+		err = disk.Replace(dir, floorsFile, floorsFormat.Encode(records...))
+		for _, deleteFiles := range deletions {
+			err = errors.Join(err, deleteFiles())
+		}
+	}, func() {
+		j.saving = false
+		if err != nil {
+			j.unsaved = true
+			j.cfg.Logger.Warn("retention could not update the disk, and will try again", "error", err)
+			return
+		}
+		j.save()
+	})
+}
+
+func (j *Journal) loadFloors() error {
+	if j.cfg.Dir == nil {
+		return nil
+	}
+	data, err := disk.ReadFile(j.cfg.Dir, floorsFile)
+	if err != nil {
+		return err
+	}
+	records, damagedBytes, err := floorsFormat.Decode(data)
+	if damagedBytes > 0 {
+		j.cfg.Logger.Warn("passed over damaged bytes in the journal's floors", "event_type", "journal_damage", "bytes", damagedBytes)
+	}
+	for _, r := range records {
+		j.cfg.Clock.Reach(r.Stamp)
+		var f floor
+		if codec.Unmarshal(r.Payload, &f) == nil {
+			*j.publication(f.ID, f.stamp) = Publication(f)
+		}
+	}
+	return err
+}

@@ -1,0 +1,188 @@
+package journal
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/seglog"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// yieldBytes is how much log a scan walks before it lets other steps run.
+const yieldBytes = 4 << 20
+
+// Scan reads spans back, each in its publication's order. It sweeps the log
+// forwards for all of them at once, so that it reads each stretch once, and
+// sweeps again only for batches that were stored out of order.
+type Scan struct {
+	j    *Journal
+	wake func()
+
+	at      seglog.Position
+	ahead   wants // their run starts at or after the sweep
+	behind  wants // for the next sweep
+	active  fifo.Set[*want]
+	byID    map[frontier.ID][]*want // the active ones
+	horizon seglog.Position         // where the last active run ends
+
+	waiting     bool
+	walkedBytes int
+}
+
+type want struct {
+	p              *Publication
+	frontier.Range     // what is left
+	run            run // holds First
+}
+
+// Stored is a batch read back. One smaller than wire.SharedBytes is valid
+// until the current step ends.
+type Stored struct {
+	wire.Batch
+	Age time.Duration
+}
+
+// Scan starts reading spans, each as far as it is held without a hole. After
+// Next has returned Wait, wake is called in a later step.
+func (j *Journal) Scan(spans []frontier.Span, wake func()) *Scan {
+	s := &Scan{j: j, byID: map[frontier.ID][]*want{}}
+	s.wake = func() { s.waiting = false; wake() }
+	for _, span := range spans {
+		if p := j.byID[span.Publication]; p != nil {
+			s.locate(&want{p: p, Range: frontier.Range{First: span.First, Last: min(span.Last, p.Held.Reach(span.First-1))}})
+		}
+	}
+	return s
+}
+
+// locate queues a want for the run that holds its next sequence, if one does.
+func (s *Scan) locate(w *want) {
+	var held bool
+	switch w.run, held = w.p.runOf(w.First); {
+	case !held || w.Empty():
+	case w.run.start >= s.at:
+		heap.Push(&s.ahead, w)
+	default:
+		heap.Push(&s.behind, w)
+	}
+}
+
+// Next returns a batch that holds the next sequence of one of the spans.
+func (s *Scan) Next() (Stored, seglog.Status) {
+	for !s.waiting {
+		if !s.aim() {
+			return Stored{}, seglog.Done
+		}
+		if s.walkedBytes >= yieldBytes {
+			s.walkedBytes, s.waiting = 0, true
+			s.j.cfg.Exec.Go(func() {}, s.wake)
+			break
+		}
+		e, status := s.j.log.Read(s.at, s.wake)
+		switch {
+		case status == seglog.Wait:
+			s.waiting = true
+		case status == seglog.Done:
+			s.at = s.horizon
+		case e.At > s.at:
+			s.at = e.At
+		default:
+			s.at = e.End()
+			s.walkedBytes += e.Size()
+			if b := wire.Batch(e.Payload); len(b) > wire.BatchHeaderBytes && s.take(b) {
+				return Stored{Batch: b, Age: max(0, s.j.cfg.Clock.Now()-e.Stamp)}, seglog.Ready
+			}
+		}
+	}
+	return Stored{}, seglog.Wait
+}
+
+// aim moves the sweep to where a wanted batch may lie, if any is left.
+func (s *Scan) aim() bool {
+	for {
+		for len(s.ahead) > 0 && s.ahead[0].run.start <= s.at {
+			w, _ := heap.Pop(&s.ahead).(*want)
+			s.active.Add(w)
+			s.byID[w.p.ID] = append(s.byID[w.p.ID], w)
+			s.horizon = max(s.horizon, w.run.end)
+		}
+		if s.at >= s.horizon {
+			for w := range s.active.All() {
+				s.lose(w, w.run.Last)
+			}
+		}
+		switch {
+		case s.active.Len() > 0:
+			return true
+		case len(s.ahead) > 0:
+			s.at, s.horizon = s.ahead[0].run.start, 0
+		case len(s.behind) > 0:
+			s.ahead, s.behind, s.at, s.horizon = s.behind, nil, 0, 0
+		default:
+			return false
+		}
+	}
+}
+
+// take reports whether a batch is the next of some want.
+func (s *Scan) take(b wire.Batch) bool {
+	r, taken := b.Range(), false
+	candidates := s.byID[b.Publication()]
+	for i := len(candidates) - 1; i >= 0; i-- { // backwards, since deactivating shortens the list
+		switch w := candidates[i]; {
+		case r.Last < w.First:
+		case r.First <= w.First:
+			taken = true
+			if w.First = r.Last + 1; w.Empty() || w.First > w.run.Last {
+				s.deactivate(w)
+				s.locate(w)
+			}
+		case r.First <= w.run.Last && s.at <= w.run.end:
+			s.lose(w, r.First-1)
+		}
+	}
+	return taken
+}
+
+func (s *Scan) deactivate(w *want) {
+	s.active.Remove(w)
+	list := s.byID[w.p.ID]
+	for i, other := range list {
+		if other == w {
+			list[i] = list[len(list)-1]
+			s.byID[w.p.ID] = list[:len(list)-1]
+			return
+		}
+	}
+}
+
+// lose ends a want whose next batches were not where the index has them. If
+// the index still says so, they are damaged, and become missing.
+func (s *Scan) lose(w *want, last uint64) {
+	s.deactivate(w)
+	now, held := w.p.runOf(w.First)
+	if !held || now.start > w.run.start {
+		return // dropped or fetched again since the scan began
+	}
+	gone := frontier.Range{First: w.First, Last: min(last, now.Last)}
+	w.p.carve(gone, s.j.log.End())
+	s.j.cfg.Logger.Warn("found damaged records in the journal; peers refill them",
+		"event_type", "journal_damage", "messages", frontier.Span{Publication: w.p.ID, Range: gone}.String())
+	s.j.changed(w.p)
+}
+
+// wants is a heap with the earliest run on top.
+type wants []*want
+
+func (h *wants) Len() int           { return len(*h) }
+func (h *wants) Less(a, b int) bool { return (*h)[a].run.start < (*h)[b].run.start }
+func (h *wants) Swap(a, b int)      { (*h)[a], (*h)[b] = (*h)[b], (*h)[a] }
+func (h *wants) Push(v any)         { w, _ := v.(*want); *h = append(*h, w) }
+
+func (h *wants) Pop() any {
+	w := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return w
+}

@@ -1,0 +1,49 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/aether/aether/node/internal/codec"
+)
+
+// Code is the stable part of an error.
+type Code string
+
+// The error codes.
+const (
+	CodeMalformed   Code = "malformed"   // the bytes break the protocol
+	CodeVersion     Code = "version"     // no protocol version in common
+	CodeTooLarge    Code = "too_large"   // a frame, payload or headers over the limit
+	CodeBadSubject  Code = "bad_subject" // not a subject, or one of the system's
+	CodeBadFilter   Code = "bad_filter"  // not a filter, or an inverted range
+	CodeLimit       Code = "limit"       // too many connections, publications or subscriptions
+	CodeUnavailable Code = "unavailable" // this broker cannot serve now, and another may
+	CodeNoDisk      Code = "no_disk"     // a durable ack where no broker has a disk
+	CodeDurable     Code = "durable"     // a durable name that is bad, removed or has another filter
+	CodeWrongMesh   Code = "wrong_mesh"  // the other side belongs to another mesh
+	CodeTwin        Code = "twin"        // two live brokers have one incarnation
+	CodeNotWanted   Code = "not_wanted"  // a second link, or one meant for another broker
+)
+
+// Error is the last frame on a connection, and the cause in Refuse and Reject.
+type Error struct {
+	Reason  Code
+	Message string
+}
+
+// Errorf makes an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Reason: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func (e *Error) Code(c *codec.Coder) {
+	codec.Text(c, &e.Reason)
+	codec.Text(c, &e.Message)
+}
+
+// Unexpected is the error for a well-formed frame in the wrong place.
+func Unexpected(f Frame) *Error {
+	return Errorf(CodeMalformed, "a %s frame is not expected here", Name(f))
+}
