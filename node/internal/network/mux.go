@@ -1,0 +1,186 @@
+package network
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	preambleTimeout = 10 * time.Second
+	// maxPendingConns bounds the connections that have not been handed over.
+	// The oldest gives way, so that silent ones cannot keep others out.
+	maxPendingConns = 4096
+
+	firstAcceptPause = 5 * time.Millisecond
+	lastAcceptPause  = 500 * time.Millisecond
+
+	// maxDrainedBytes is how much of a stray HTTP request is read.
+	maxDrainedBytes = 64 << 10
+)
+
+// Mux shares one listener among several kinds of stream.
+type Mux struct {
+	listener net.Listener
+	kinds    map[Kind]*kindListener
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	pending list.List // of context.CancelFunc, oldest first
+}
+
+// NewMux takes over l and starts accepting. A stream of any other kind is
+// closed.
+func NewMux(l net.Listener, kinds ...Kind) *Mux {
+	m := &Mux{listener: l, kinds: make(map[Kind]*kindListener)}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	for _, kind := range kinds {
+		ctx, cancel := context.WithCancel(m.ctx)
+		m.kinds[kind] = &kindListener{addr: l.Addr(), conns: make(chan net.Conn), closed: ctx.Done(), cancel: cancel}
+	}
+	m.running.Go(m.accept)
+	return m
+}
+
+// Listener yields the streams of a kind that was given to NewMux. They are the
+// underlying listener's own connections, read to just past the preamble, so
+// vectored writes still work. Closing it leaves the other kinds open.
+func (m *Mux) Listener(kind Kind) net.Listener {
+	l, ok := m.kinds[kind]
+	if !ok {
+		panic(fmt.Sprintf("network: this Mux was not made for kind %q", byte(kind)))
+	}
+	return l
+}
+
+// Close closes every listener, and the connections that were not handed over.
+func (m *Mux) Close() error {
+	m.cancel()
+	err := m.listener.Close()
+	m.running.Wait()
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+func (m *Mux) accept() {
+	defer m.cancel()
+	pause := firstAcceptPause
+	for {
+		conn, err := m.listener.Accept()
+		if err == nil {
+			pause = firstAcceptPause
+			m.admit(conn)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		// Other errors pass, such as having no file descriptor left.
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, lastAcceptPause)
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Mux) admit(conn net.Conn) {
+	ctx, cancel := context.WithTimeout(m.ctx, preambleTimeout)
+	m.mu.Lock()
+	if m.pending.Len() >= maxPendingConns {
+		m.pending.Remove(m.pending.Front()).(context.CancelFunc)()
+	}
+	place := m.pending.PushBack(cancel)
+	m.mu.Unlock()
+
+	m.running.Go(func() {
+		defer cancel()
+		if !m.route(ctx, conn) {
+			_ = conn.Close()
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.pending.Remove(place)
+	})
+}
+
+// route reports whether it handed conn over before ctx ended.
+func (m *Mux) route(ctx context.Context, conn net.Conn) bool {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	var preamble [preambleBytes]byte
+	if _, err := io.ReadFull(conn, preamble[:]); err != nil {
+		return false
+	}
+	if string(preamble[:len(magic)]) != magic {
+		if startsHTTP(string(preamble[:])) {
+			refuseHTTP(conn)
+		}
+		return false
+	}
+	l, ok := m.kinds[Kind(preamble[len(magic)])]
+	if !ok || !stop() {
+		return false
+	}
+	select {
+	case l.conns <- conn:
+		return true
+	case <-l.closed:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func startsHTTP(start string) bool {
+	for _, request := range []string{"GET /", "HEAD /", "POST /", "PUT /", "PATCH /", "DELETE /", "OPTIONS "} {
+		if strings.HasPrefix(request, start) {
+			return true
+		}
+	}
+	return false
+}
+
+func refuseHTTP(conn net.Conn) {
+	const body = "This is Aether's port for clients and peers, not its HTTP port. HTTP is on the status port: by default, this port + 10000.\n"
+	_, _ = fmt.Fprintf(conn, "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
+	// Closing with the request unread would send a reset, which can overtake
+	// the answer.
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	_, _ = io.CopyN(io.Discard, conn, maxDrainedBytes)
+}
+
+type kindListener struct {
+	addr   net.Addr
+	conns  chan net.Conn
+	closed <-chan struct{}
+	cancel context.CancelFunc
+}
+
+func (l *kindListener) Addr() net.Addr { return l.addr }
+
+func (l *kindListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, &net.OpError{Op: "accept", Net: l.addr.Network(), Addr: l.addr, Err: net.ErrClosed}
+	}
+}
+
+func (l *kindListener) Close() error {
+	l.cancel()
+	return nil
+}
