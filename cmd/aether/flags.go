@@ -1,0 +1,74 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/config"
+)
+
+// keyFlag adds a flag that overrides a config key. A word in backquotes in the
+// usage names the flag's value.
+func keyFlag(cmd *cobra.Command, name, key, usage string) {
+	config.Flag(cmd.Flags(), name, key, usage)
+}
+
+func insecureFlag(cmd *cobra.Command) {
+	keyFlag(cmd, "insecure", "insecure", "allow listening beyond loopback, where anyone who can reach the port is let in")
+}
+
+func serverFlag(cmd *cobra.Command) {
+	keyFlag(cmd, "server", "server", "brokers to try in order, as `host:port,...` (default $AETHER_SERVER, or 127.0.0.1:8000)")
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+// durationFlag adds a flag that is no config key, and reads 30, 30s and 7d as
+// the keys do.
+func durationFlag(cmd *cobra.Command, p *time.Duration, name string, value time.Duration, usage string) {
+	*p = value
+	cmd.Flags().Var((*durationValue)(p), name, usage)
+}
+
+type durationValue time.Duration
+
+func (d *durationValue) Set(text string) error {
+	value, err := config.ParseDuration(text)
+	*d = durationValue(value)
+	return err
+}
+
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0" // which the help leaves out
+	}
+	return time.Duration(*d).String()
+}
+
+func (*durationValue) Type() string { return "duration" }
+
+// seedFlag adds --seed, and leaves *p nil unless it is given.
+func seedFlag(cmd *cobra.Command, p **uint64) {
+	cmd.Flags().Func("seed", "`number` that makes the random bytes the same on every run", func(text string) error {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if negative, negErr := strconv.ParseInt(text, 10, 64); err != nil && negErr == nil {
+			seed, err = uint64(negative), nil
+		}
+		if err != nil {
+			return errors.New("it is not a whole number of up to 64 bits")
+		}
+		*p = &seed
+		return nil
+	})
+}
+
+// publishFlags adds what every command that publishes takes.
+func publishFlags(cmd *cobra.Command) {
+	keyFlag(cmd, "ack", "client.ack", "`level` to wait for: durable, replicated or accepted (default the broker's default_ack)")
+	keyFlag(cmd, "redundancy", "client.redundancy", "`number` of brokers to send each message to")
+}

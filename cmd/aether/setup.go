@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/internal/logging"
+	"github.com/aether/aether/node/config"
+)
+
+// invocation is what a command starts from.
+type invocation struct {
+	cmd  *cobra.Command
+	args []string
+	cfg  *config.Config
+	log  *slog.Logger
+}
+
+// action is a command's work. Its context ends on SIGINT or SIGTERM.
+type action func(ctx context.Context, in invocation) error
+
+type runFunc = func(*cobra.Command, []string) error
+
+// daemon makes the RunE of a command that runs until it is stopped. All that it
+// says, warnings about its config included, goes to its log.
+//
+// A daemon that is given none of addressFlags and no config file looks for
+// ./config.yaml, as the Python Aether's did.
+func daemon(act action, addressFlags ...string) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		src := sources(cmd)
+		if len(addressFlags) > 0 && !slices.ContainsFunc(addressFlags, cmd.Flags().Changed) {
+			src.Fallback = "config.yaml"
+		}
+		return invoke(cmd, args, src, "info", func(ctx context.Context, in invocation) error {
+			if file := in.cfg.File(); file != "" {
+				in.log.Info("read the config file", "file", file)
+			}
+			for _, warning := range in.cfg.Warnings() {
+				in.log.Warn(warning)
+			}
+			return act(ctx, in)
+		})
+	}
+}
+
+// tool makes the RunE of a command that a person or a script waits for. It logs
+// only trouble, unless it is asked for more.
+func tool(act action) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		return invoke(cmd, args, sources(cmd), "warning", func(ctx context.Context, in invocation) error {
+			for _, warning := range in.cfg.Warnings() {
+				say(cmd, "warning: %s", warning)
+			}
+			return act(ctx, in)
+		})
+	}
+}
+
+func sources(cmd *cobra.Command) config.Sources {
+	return config.Sources{File: cmd.Flag("config").Value.String(), Environ: os.Environ(), Flags: cmd.Flags()}
+}
+
+func invoke(cmd *cobra.Command, args []string, src config.Sources, defaultLevel string, act action) error {
+	cfg, err := config.Load(src)
+	if err != nil {
+		return err
+	}
+	log, logFile, err := logging.New(logging.Options{
+		Level:     cmp.Or(cfg.Logging.Level, defaultLevel),
+		File:      cfg.Logging.LogFile,
+		JSON:      cfg.Logging.JSONConsole,
+		Component: cmd.Name(),
+	}, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer logFile.Close()
+	return act(cmd.Context(), invocation{cmd: cmd, args: args, cfg: cfg, log: log})
+}
