@@ -24,6 +24,11 @@ func parseFile(path string) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, slip := range pastingSlips {
+		if line := lineOf(slip.pattern, data); line > 0 {
+			return nil, fmt.Errorf("%s:%d: %s", path, line, slip.advice)
+		}
+	}
 	var top *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
@@ -60,6 +65,26 @@ func readFile(path string) ([]byte, error) {
 	return data, nil
 }
 
+// pastingSlips come with text copied from a page or a chat. YAML takes them for
+// part of a key or value, or fails on some other line.
+var pastingSlips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^[ -]*(?:[\w.]+: *)?\x{a0}`), "this line has a no-break space (type a plain one)"},
+	{regexp.MustCompile(`(?m)^[ -]*(?:[\w.]+: +)?[“”„‘’]`), "this line has curly quotes (type straight ones)"},
+	{regexp.MustCompile("(?m)^```"), "this line is a Markdown fence (remove it)"},
+}
+
+// lineOf returns the first line that matches, or 0.
+func lineOf(pattern *regexp.Regexp, data []byte) int {
+	at := pattern.FindIndex(data)
+	if at == nil {
+		return 0
+	}
+	return bytes.Count(data[:at[0]], []byte("\n")) + 1
+}
+
 var tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
 
 // syntaxError adds the cause where the parser's own words would hide it.
@@ -67,8 +92,8 @@ func syntaxError(path string, data []byte, err error) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	if strings.Contains(cause, "UTF-8") {
 		cause += " (save the file as UTF-8)"
-	} else if at := tabIndent.FindIndex(data); at != nil {
-		cause += fmt.Sprintf(" (line %d is indented with a tab: use spaces)", bytes.Count(data[:at[0]], []byte("\n"))+1)
+	} else if line := lineOf(tabIndent, data); line > 0 {
+		cause += fmt.Sprintf(" (line %d is indented with a tab: use spaces)", line)
 	}
 	return fmt.Errorf("%s is not valid YAML: %s", path, cause)
 }

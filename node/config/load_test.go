@@ -199,6 +199,9 @@ func TestBadFileNamesTheLineAndCause(t *testing.T) {
 		"copies: 2\n---\ncopies: 3":                             "a second YAML document",
 		"gossip:\n\tttl: 2":                                     "line 2 is indented with a tab",
 		"host_id: caf\xe9":                                      "save the file as UTF-8",
+		"copies: 2\nmesh_id:\u00a0lab":                          "c.yaml:2: this line has a no-break space",
+		"mesh_id: “lab”":                                        "c.yaml:1: this line has curly quotes",
+		"```yaml\ncopies: 2\n```":                               "c.yaml:1: this line is a Markdown fence",
 		"copies=2":                                              "expected lines of the form `key: value`",
 		"#" + strings.Repeat(" ", maxFileBytes) + "\ncopies: 2": "larger than 4 MiB",
 	} {
