@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/aether/aether/node/internal/backoff"
 )
 
 const (
@@ -24,7 +26,8 @@ const (
 type joiner struct {
 	seeds      []string
 	remembered func() []string
-	maxPause   time.Duration
+	pauses     backoff.Policy
+	random     *rand.Rand
 	view       *view
 	transport  *transport
 	gossip     *memberlist.Memberlist
@@ -54,7 +57,8 @@ type outcome struct {
 
 func newJoiner(cfg Config, p preset, v *view, t *transport, gossip *memberlist.Memberlist) *joiner {
 	return &joiner{
-		seeds: slices.Clone(cfg.Join), remembered: cfg.Remembered, maxPause: p.maxRejoinPause,
+		seeds: slices.Clone(cfg.Join), remembered: cfg.Remembered,
+		pauses: backoff.Policy{Base: firstRejoinPause, Max: p.maxRejoinPause}, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		view: v, transport: t, gossip: gossip, logger: cfg.Logger,
 		woken: make(chan struct{}, 1), outcomes: make(chan outcome), targets: make(map[string]*target),
 	}
@@ -118,7 +122,7 @@ func (j *joiner) plan(now time.Time) (due []string, wait time.Duration) {
 		}
 	}
 	advertised := j.view.advertised()
-	wait = j.maxPause
+	wait = j.pauses.Max
 	for _, addr := range wanted {
 		switch t := j.target(addr); {
 		case t.busy:
@@ -137,12 +141,12 @@ func (j *joiner) plan(now time.Time) (due []string, wait time.Duration) {
 // dead learns so from the first swap, and is believed again in the second.
 func (j *joiner) record(o outcome, now time.Time) {
 	t := j.targets[o.addr]
-	if o.answered != "" && o.answered != t.answered {
+	if o.err == nil && o.answered != t.answered {
 		t.tries = 0
 	}
 	t.busy = false
-	t.due = now.Add(rejoinPause(t.tries, j.maxPause, rand.Float64()))
 	t.tries++
+	t.due = now.Add(j.pauses.Delay(t.tries, j.random))
 	if o.err == nil {
 		t.answered = o.answered
 		return
@@ -160,11 +164,4 @@ func (j *joiner) record(o outcome, now time.Time) {
 		t.reported = max(t.reported, level)
 		j.logger.Log(context.Background(), level, "cannot join, and will keep trying", "address", o.addr, "error", o.err)
 	}
-}
-
-// rejoinPause doubles with each try up to limit, less up to a quarter for
-// jitter, which is from 0 to 1.
-func rejoinPause(tries int, limit time.Duration, jitter float64) time.Duration {
-	full := min(firstRejoinPause<<min(tries, 16), limit)
-	return full - time.Duration(jitter*float64(full/4))
 }

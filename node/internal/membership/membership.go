@@ -2,7 +2,7 @@
 // runs hashicorp/memberlist over a Network, and keeps joining the addresses it
 // is given, since memberlist alone never heals a long partition.
 //
-// It imports only network.
+// It imports only network and backoff.
 package membership
 
 import (
@@ -121,7 +121,7 @@ func start(cfg Config) (*List, error) {
 	l.cancel = cancel
 	j := newJoiner(cfg, l.preset, l.view, t, l.gossip)
 	l.running.Go(func() { j.run(ctx) })
-	l.running.Go(func() { l.announce(ctx, cfg, j.wake) })
+	l.running.Go(func() { l.announce(ctx, cfg, j) })
 	return l, nil
 }
 
@@ -151,7 +151,7 @@ func (l *List) halt() {
 
 // announce reports changes from a goroutine of its own, because the view hears
 // of them under memberlist's lock.
-func (l *List) announce(ctx context.Context, cfg Config, wakeJoiner func()) {
+func (l *List) announce(ctx context.Context, cfg Config, j *joiner) {
 	before := []Member{cfg.Self}
 	for {
 		select {
@@ -159,7 +159,7 @@ func (l *List) announce(ctx context.Context, cfg Config, wakeJoiner func()) {
 			return
 		case <-l.view.changed:
 		}
-		wakeJoiner()
+		j.wake()
 		now := l.Alive()
 		gone, arrived := missingFrom(now, before), missingFrom(before, now)
 		before = now
@@ -168,6 +168,7 @@ func (l *List) announce(ctx context.Context, cfg Config, wakeJoiner func()) {
 		}
 		for _, m := range arrived {
 			cfg.Logger.Info("member alive", describe(m)...)
+			l.running.Go(func() { j.transport.introduce(ctx, l.gossip, m) })
 		}
 		if len(gone)+len(arrived) > 0 && cfg.OnChange != nil {
 			cfg.OnChange()

@@ -99,9 +99,7 @@ func (t *transport) open(ctx context.Context, addr string) (*stream, error) {
 	return t.greet(ctx, conn)
 }
 
-// join swaps state with whoever is at addr, and returns its name. Memberlist
-// would look a host name up in the host's DNS and flatten the error, so it gets
-// a ticket for a stream that is already open, in the place of a node's name.
+// join swaps state with whoever is at addr, and returns its name.
 func (t *transport) join(ctx context.Context, gossip *memberlist.Memberlist, addr string) (name string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, t.preset.streamTimeout)
 	defer cancel()
@@ -109,9 +107,28 @@ func (t *transport) join(ctx context.Context, gossip *memberlist.Memberlist, add
 	if err != nil {
 		return "", err
 	}
+	return s.peer, t.swap(gossip, s)
+}
+
+// introduce swaps state with a member that was just heard of. That finds the
+// route to it before any gossip is lost for want of one, and tells it of this
+// member without waiting on gossip. If it fails, the probes will tell.
+func (t *transport) introduce(ctx context.Context, gossip *memberlist.Memberlist, m Member) {
+	ctx, cancel := context.WithTimeout(ctx, t.preset.streamTimeout)
+	defer cancel()
+	if s, err := t.race(ctx, m.name(), m.Addresses); err == nil {
+		t.learnRoute(s)
+		_ = t.swap(gossip, s)
+	}
+}
+
+// swap has memberlist swap state over s, and closes it. Memberlist's own Join
+// would look a host name up in the host's DNS and flatten the error, so it gets
+// a ticket for the open stream in the place of a node's name.
+func (t *transport) swap(gossip *memberlist.Memberlist, s *stream) error {
 	defer s.Close()
 	if s.peer == t.hello.name {
-		return s.peer, nil
+		return nil
 	}
 	ticket := rand.Text()
 	t.lent.Store(ticket, s)
@@ -120,10 +137,10 @@ func (t *transport) join(ctx context.Context, gossip *memberlist.Memberlist, add
 		if cause := errors.Unwrap(err); cause != nil {
 			err = cause // and not a bulleted list of one
 		}
-		return "", err
+		return err
 	}
 	t.learnRoute(s)
-	return s.peer, nil
+	return nil
 }
 
 func (t *transport) learnRoute(s *stream) {

@@ -29,8 +29,8 @@ const (
 // Memberlist knows one IP address for a member, while a member may have several,
 // or only a host name. So the transport goes by name: a stream tries all of the
 // member's addresses, and packets follow the last stream that got through.
-// Memberlist opens a stream whenever a probe by packet fails, which finds the
-// route within that same probe.
+// Memberlist opens a stream whenever a probe by packet fails, so a route that
+// breaks is replaced within that same probe.
 type transport struct {
 	network  network.Network
 	listener net.Listener
@@ -46,7 +46,7 @@ type transport struct {
 	// successors yields addresses at which an unknown member answered in place
 	// of a known one.
 	successors chan string
-	// lent holds, by ticket, the streams that join has opened for memberlist.
+	// lent holds, by ticket, the streams that swap hands to memberlist.
 	lent     sync.Map
 	refusals throttle
 
