@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -110,7 +111,7 @@ func TestLargeConcurrentWritesStayWhole(t *testing.T) {
 		if _, err := io.ReadFull(b, got); err != nil {
 			t.Error(err)
 		}
-		if !bytes.Equal(got, append(x, y...)) && !bytes.Equal(got, append(y, x...)) {
+		if !bytes.Equal(got, slices.Concat(x, y)) && !bytes.Equal(got, slices.Concat(y, x)) {
 			t.Error("the writes were mixed or damaged")
 		}
 	})

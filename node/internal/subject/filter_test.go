@@ -79,7 +79,7 @@ func TestParseFilterRefuses(t *testing.T) {
 	for s, want := range map[string]string{
 		"a.>.b": `bad filter "a.>.b": token 2 is >, which must come last`,
 		"*..a":  "token 2 is empty",
-		"* ":    `write it as "*%20"`,
+		"* a":   `write it as "*%20a"`,
 	} {
 		if _, err := ParseFilter(s, DefaultLimits); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseFilter(%q) = %v, want %q", s, err, want)
