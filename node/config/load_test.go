@@ -141,7 +141,7 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 	}
 	for name, variant := range map[string]string{
 		"BOM":              "\ufeff" + text,
-		"BOM before a key": "\ufeff" + text[strings.Index(text, "network:"):],
+		"BOM before a key": "\ufeff" + text[strings.Index(text, "\n")+1:],
 		"CRLF":             crlf,
 		"BOM and CRLF":     "\ufeff" + crlf,
 		"UTF-16":           string(wide),

@@ -1,0 +1,22 @@
+package config
+
+import "github.com/aether/aether/node/bootstrap"
+
+// BootstrapConfig describes the bootstrap node. Unless join is set it joins the
+// listed brokers, so that it finds the mesh again after a restart.
+func (c *Config) BootstrapConfig() bootstrap.Config {
+	join := c.Join
+	if join == nil {
+		join = addresses(c.Brokers)
+	}
+	return bootstrap.Config{
+		Host:       c.Bootstrap.Host,
+		Port:       c.Bootstrap.Port,
+		StatusPort: c.Bootstrap.StatusPort,
+		Advertise:  c.Advertise,
+		Insecure:   c.Insecure,
+		Join:       join,
+		MeshID:     c.MeshID,
+		Preset:     c.Preset,
+	}
+}

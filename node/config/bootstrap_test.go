@@ -1,0 +1,17 @@
+package config
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/aether/aether/node/bootstrap"
+)
+
+func TestEveryFieldOfABootstrapNodeHasAKey(t *testing.T) {
+	c := load(t, Sources{File: pythonFile, Flags: parseFlags(t, "--bootstrap.status_port=1", "--advertise=a", "--insecure", "--mesh_id=m", "--preset=wan")})
+	got := c.BootstrapConfig()
+	want := bootstrap.Config{Host: "seed.example", Port: 7000, StatusPort: 1, Advertise: "a", Insecure: true, Join: c.Servers(), MeshID: "m", Preset: "wan"}
+	if names := unset(reflect.ValueOf(got)); len(names) > 0 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, with %v unset", got, names)
+	}
+}
