@@ -147,11 +147,13 @@ func (f *Ack) Code(c *codec.Coder) {
 type Waiting struct {
 	Publication frontier.ID
 	Cause       string
+	Elsewhere   bool // the fault is this broker's own, so another may do better
 }
 
 func (f *Waiting) Code(c *codec.Coder) {
 	f.Publication.Code(c)
 	codec.Text(c, &f.Cause)
+	codec.Bool(c, &f.Elsewhere)
 }
 
 // Refuse ends a publication on this connection, from the broker's side.

@@ -75,6 +75,13 @@ type Frame interface {
 	Type() Type
 }
 
+// Sink takes the frames that are meant for one client.
+type Sink interface {
+	Send(f Frame)
+	// HasRoom is false while the client is not keeping up.
+	HasRoom() bool
+}
+
 // Sender encodes frames onto a Conn.
 type Sender struct {
 	Conn

@@ -1,6 +1,10 @@
 package wire
 
 import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/subject"
 )
@@ -69,4 +73,37 @@ func (l *Limits) Code(c *codec.Coder) {
 	codec.Int(c, &l.HeaderBytes)
 	codec.Int(c, &l.Subject.Bytes)
 	codec.Int(c, &l.Subject.Tokens)
+}
+
+// ParseInterest returns an interest's filter, or says what is wrong with it.
+func ParseInterest(i Interest, limits subject.Limits) (subject.Filter, *Error) {
+	filter, err := subject.ParseFilter(i.Filter, limits)
+	switch {
+	case err != nil:
+		return filter, Errorf(CodeBadFilter, "%v", err)
+	case i.Low > i.High:
+		return filter, Errorf(CodeBadFilter, "the range %d-%d is inverted: its low end comes first", i.Low, i.High)
+	}
+	return filter, nil
+}
+
+// MaxNameBytes bounds the names of clients and durable subscriptions.
+const MaxNameBytes = 255
+
+// Check says why a broker would reject the request at once, if so.
+func (f *Subscribe) Check(limits subject.Limits) *Error {
+	if _, err := ParseInterest(f.Interest, limits); err != nil || f.Durable == "" {
+		return err
+	}
+	return CheckDurableName(f.Durable)
+}
+
+// CheckDurableName says why a durable subscription cannot have a name, if so.
+func CheckDurableName(name string) *Error {
+	odd := func(r rune) bool { return r == utf8.RuneError || r == '/' || r == ' ' || !unicode.IsPrint(r) }
+	if len(name) > MaxNameBytes || strings.ContainsFunc(name, odd) || strings.Trim(name, ".") == "" {
+		return Errorf(CodeDurable, "%.64q cannot name a durable subscription: use up to %d bytes of printable text, with no space or slash, and not only dots",
+			name, MaxNameBytes)
+	}
+	return nil
 }

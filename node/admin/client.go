@@ -1,0 +1,159 @@
+// Package admin reads and steers a running broker through its HTTP routes, and
+// defines the JSON that they speak.
+//
+// It imports nothing of the roles.
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/aether/aether/node/internal/network"
+)
+
+const maxAnswerBytes = 256 << 20
+
+// Error is an answer that is not a success, and the JSON form of one.
+type Error struct {
+	StatusCode int    `json:"-"`
+	Code       string `json:"error"`
+	Detail     string `json:"detail"`
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+// Client talks to one broker. It keeps no connection open, so it needs no
+// closing, and is safe for concurrent use. Calls last as long as their context.
+type Client struct {
+	addr string
+	http *http.Client
+}
+
+// New takes the address that clients use, not the HTTP port: a broker serves
+// its routes on both.
+func New(addr string) *Client {
+	return &Client{addr: addr, http: &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return network.DialKind(ctx, network.Host().Dial, addr, network.KindHTTP)
+		},
+	}}}
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body any) (status int, answer []byte, err error) {
+	var data []byte
+	if body != nil {
+		if data, err = json.Marshal(body); err != nil {
+			return 0, nil, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.addr+path, bytes.NewReader(data))
+	if err != nil {
+		return 0, nil, fmt.Errorf("%q is not a broker's host:port: %w", c.addr, err)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.http.Do(request)
+	if err != nil {
+		return 0, nil, fmt.Errorf("ask the broker at %s: %w", c.addr, errors.Unwrap(err)) // without the URL, which users never gave
+	}
+	answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	return response.StatusCode, answer, errors.Join(err, response.Body.Close())
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body any) (result T, err error) {
+	status, answer, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return result, err
+	}
+	if _, isHealth := any(result).(Health); status != http.StatusOK && (!isHealth || status != http.StatusServiceUnavailable) {
+		refusal := &Error{StatusCode: status}
+		if json.Unmarshal(answer, refusal) != nil || refusal.Detail == "" {
+			refusal.Detail = fmt.Sprintf("%s answered %d %s: is it a broker's client port?", c.addr, status, http.StatusText(status))
+		}
+		return result, refusal
+	}
+	if err := json.Unmarshal(answer, &result); err != nil {
+		return result, fmt.Errorf("read the answer of %s: %w", c.addr, err)
+	}
+	return result, nil
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body any) error {
+	_, err := call[struct{}](ctx, c, method, path, body)
+	return err
+}
+
+// Status describes the broker.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/status", nil)
+}
+
+// Health says how the broker is. Bad health is not an error.
+func (c *Client) Health(ctx context.Context) (Health, error) {
+	return call[Health](ctx, c, http.MethodGet, "/healthz", nil)
+}
+
+// Snapshots lists the parts that the broker keeps, its own too, oldest first.
+func (c *Client) Snapshots(ctx context.Context) ([]Snapshot, error) {
+	return call[[]Snapshot](ctx, c, http.MethodGet, "/snapshots", nil)
+}
+
+// SnapshotOf returns the broker's newest replica of the one at addr.
+func (c *Client) SnapshotOf(ctx context.Context, addr string) (Snapshot, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return call[Snapshot](ctx, c, http.MethodGet, "/snapshots/"+url.PathEscape(host)+"/"+url.PathEscape(port), nil)
+}
+
+// TakeSnapshot runs a round from the broker, and returns once it is stored.
+func (c *Client) TakeSnapshot(ctx context.Context) (Round, error) {
+	return call[Round](ctx, c, http.MethodPost, "/snapshots", nil)
+}
+
+// Recover makes the broker the replacement of the one that was at deadAddr.
+func (c *Client) Recover(ctx context.Context, deadAddr string) (Recovery, error) {
+	host, portText, err := net.SplitHostPort(deadAddr)
+	if err != nil {
+		return Recovery{}, err
+	}
+	port, err := strconv.Atoi(portText)
+	if err != nil {
+		return Recovery{}, fmt.Errorf("the port of %q is not a number", deadAddr)
+	}
+	return call[Recovery](ctx, c, http.MethodPost, "/recover", map[string]any{"dead_broker_host": host, "dead_broker_port": port})
+}
+
+// Drain makes the broker send its clients elsewhere. Its health says "drained"
+// once other brokers have all that it holds.
+func (c *Client) Drain(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/drain", nil) }
+
+// Move advises the broker's clients with a name or id to go to another address.
+func (c *Client) Move(ctx context.Context, client, to string) error {
+	return c.do(ctx, http.MethodPost, "/move", map[string]string{"client": client, "to": to})
+}
+
+// RemoveMember takes a broker off the roster for ever. If it runs, or ever
+// comes back, it drains and stops.
+func (c *Client) RemoveMember(ctx context.Context, incarnation string) error {
+	return c.do(ctx, http.MethodDelete, "/members/"+url.PathEscape(incarnation), nil)
+}
+
+// Durables lists the mesh's durable subscriptions by name.
+func (c *Client) Durables(ctx context.Context) ([]Durable, error) {
+	return call[[]Durable](ctx, c, http.MethodGet, "/durables", nil)
+}
+
+// RemoveDurable forgets a durable subscription.
+func (c *Client) RemoveDurable(ctx context.Context, name string) error {
+	return c.do(ctx, http.MethodDelete, "/durables/"+url.PathEscape(name), nil)
+}

@@ -1,0 +1,247 @@
+// Package broker runs one broker of a mesh: in its own process, as the aether
+// command does, or embedded in a program or a test.
+//
+// It gives the broker's logic, which is in node/internal/engine, its data
+// directory, ports, memberlist and HTTP routes.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/membership"
+	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/stream"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	pollInterval = 10 * time.Millisecond
+	// diskPatience is how long Close waits for the last writes.
+	diskPatience = 10 * time.Second
+)
+
+// Broker is a running broker. It is safe for concurrent use.
+type Broker struct {
+	cfg     Config
+	self    wire.Member
+	started time.Time
+	loop    *stream.Loop
+	engine  *engine.Engine // touched only in steps of the loop
+	members *membership.List
+
+	closers []func() error // run last to first
+	closing chan struct{}
+	close   func() error
+}
+
+// Start locks the data directory, opens the ports and returns. The broker then
+// joins its mesh and catches up in the background.
+func Start(cfg Config) (*Broker, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	b := &Broker{cfg: cfg.withDefaults(), started: time.Now(), loop: stream.NewLoop(), closing: make(chan struct{})}
+	b.close = sync.OnceValue(func() (err error) {
+		close(b.closing)
+		for _, closer := range slices.Backward(b.closers) {
+			if failure := closer(); !errors.Is(failure, net.ErrClosed) {
+				err = errors.Join(err, failure)
+			}
+		}
+		return err
+	})
+	if err := b.start(); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	b.cfg.Logger.Info("listening", "event_type", "broker_started", "address", b.Addr(), "status_address", b.StatusAddr(),
+		"incarnation", b.self.Incarnation.String(), "storage", string(b.cfg.Storage))
+	return b, nil
+}
+
+func (b *Broker) start() error {
+	cfg := &b.cfg
+	dir, err := openDataDir(*cfg)
+	if err != nil {
+		return err
+	}
+	b.closers = append(b.closers, dir.unlock)
+	if cfg.RetentionBytes == 0 {
+		cfg.RetentionBytes = dir.defaultRetentionBytes()
+	}
+	endpoint, err := network.Bind(cfg.Network, cfg.Host, cfg.Port)
+	if err != nil {
+		return err
+	}
+	b.closers = append(b.closers, endpoint.Packet.Close, endpoint.Stream.Close)
+	status, err := network.ListenStatus(cfg.Network, cfg.Host, cfg.Port, cfg.StatusPort)
+	if err != nil {
+		return err
+	}
+	b.closers = append(b.closers, status.Close)
+	b.self = wire.Member{
+		Incarnation: dir.incarnation, BrokerID: cfg.BrokerID, HostID: cfg.hostID(), Disk: cfg.Storage == Disk, StatusPort: network.Port(status.Addr()),
+	}
+	if b.self.Addresses, err = network.Advertised(cfg.Host, cfg.Advertise, endpoint.Port); err != nil {
+		return err
+	}
+	boot := rand.Uint64()
+	if err := b.openEngine(dir, boot, endpoint.Port); err != nil {
+		return err
+	}
+	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
+	b.loop.Start(b.engine.Tick, b.engine.Flush)
+	b.loop.Serve(mux.Listener(network.KindClient), b.engine.AcceptClient)
+	b.loop.Serve(mux.Listener(network.KindLink), b.engine.AcceptLink)
+	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, mux.Listener(network.KindHTTP)))
+	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
+}
+
+func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
+	cfg := b.cfg.engineConfig()
+	cfg.Self, cfg.Boot, cfg.Dir, cfg.JournalDir = b.self, boot, dir.root, dir.journal
+	cfg.Joins = slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
+	cfg.Clock, cfg.Exec, cfg.Random = env.System(), b.loop, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	cfg.Dialer = stream.Dialer{Loop: b.loop, Open: b.cfg.Network.Dial, Kind: network.KindLink, Timeout: b.cfg.HeartbeatTimeout}
+	if b.engine, err = engine.Open(cfg); err != nil {
+		return fmt.Errorf("data directory %s: %w", dir.path, err)
+	}
+	return nil
+}
+
+// isOwn errs towards no, which only makes the broker wait for a second copy.
+func (b *Broker) isOwn(addr string, port int) bool {
+	host, portText, _ := net.SplitHostPort(addr)
+	if portText != strconv.Itoa(port) {
+		return false
+	}
+	name, _ := os.Hostname()
+	local := func(host string) bool { return host == "localhost" || host == "127.0.0.1" }
+	everywhere := net.ParseIP(b.cfg.Host).IsUnspecified()
+	return host == b.cfg.Host || slices.Contains(b.self.Addresses, addr) || (local(host) && (local(b.cfg.Host) || everywhere)) || (host == name && everywhere)
+}
+
+func (b *Broker) join(boot uint64, streams net.Listener, packets net.PacketConn) error {
+	started := make(chan struct{})
+	defer close(started)
+	members, err := membership.Start(membership.Config{
+		Self: membership.Member{
+			Incarnation: uint64(b.self.Incarnation), Boot: boot, Role: membership.RoleBroker,
+			BrokerID: b.self.BrokerID, Addresses: b.self.Addresses, StatusPort: b.self.StatusPort,
+		},
+		MeshID: b.cfg.MeshID, Preset: b.cfg.Preset, Join: b.cfg.Join, Network: b.cfg.Network, Streams: streams, Packets: packets,
+		Remembered: b.rosterAddresses, OnChange: func() { <-started; b.discover() }, Logger: b.cfg.Logger,
+	})
+	if err == nil {
+		b.members, b.closers = members, append(b.closers, members.Close)
+	}
+	return err
+}
+
+func (b *Broker) rosterAddresses() (addresses []string) {
+	b.loop.Do(func() {
+		for _, m := range b.engine.Roster() {
+			if m.Incarnation != b.self.Incarnation {
+				addresses = append(addresses, m.Addresses...)
+			}
+		}
+	})
+	return addresses
+}
+
+func (b *Broker) discover() {
+	var brokers []link.Hint
+	for _, m := range b.members.Alive() {
+		if m.Role == membership.RoleBroker {
+			brokers = append(brokers, link.Hint{Incarnation: wire.Incarnation(m.Incarnation), Addresses: m.Addresses})
+		}
+	}
+	b.loop.Do(func() { b.engine.Discover(brokers) })
+}
+
+func (b *Broker) stopEngine() error {
+	b.loop.Do(b.engine.Stop)
+	ctx, cancel := context.WithTimeout(context.Background(), diskPatience)
+	defer cancel()
+	if !b.await(ctx, nil, b.engine.Idle) {
+		return fmt.Errorf("the disk did not finish its last writes in %v", diskPatience)
+	}
+	b.loop.Stop()
+	return b.engine.Close()
+}
+
+// await polls a condition of the engine, and reports whether it came true.
+func (b *Broker) await(ctx context.Context, stop <-chan struct{}, condition func() bool) (met bool) {
+	for interval := pollInterval; ; interval = min(interval+time.Millisecond, 25*pollInterval) {
+		if b.loop.Do(func() { met = condition() }); met {
+			return true
+		}
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return false
+		case <-stop:
+			return false
+		}
+	}
+}
+
+// Run runs a broker until ctx ends, or until it has been removed from the
+// roster and has drained.
+func Run(ctx context.Context, cfg Config) error {
+	b, err := Start(cfg)
+	if err != nil {
+		return err
+	}
+	if b.await(ctx, b.closing, b.engine.Finished) {
+		b.cfg.Logger.Info("stopping: this broker was removed from the roster, and others have all that it held")
+	}
+	return b.Close()
+}
+
+// Addr is the host:port for clients and for other brokers' Join.
+func (b *Broker) Addr() string { return b.self.Address() }
+
+// StatusAddr is the host:port of its HTTP routes.
+func (b *Broker) StatusAddr() string {
+	host, _, _ := net.SplitHostPort(b.Addr())
+	return net.JoinHostPort(host, strconv.Itoa(b.self.StatusPort))
+}
+
+// Status describes the broker.
+func (b *Broker) Status() (s admin.Status) {
+	b.loop.Do(func() { s = b.engine.Status() })
+	host, port, _ := net.SplitHostPort(b.Addr())
+	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
+	s.Port, _ = strconv.Atoi(port)
+	return s
+}
+
+// WaitReady returns once the broker has joined its mesh and caught up, or has
+// found no peer for 5 s.
+func (b *Broker) WaitReady(ctx context.Context) error {
+	var health admin.Health
+	if b.await(ctx, b.closing, func() bool { health = b.engine.Health(); return health.Ready }) {
+		return nil
+	}
+	cause := ctx.Err()
+	if cause == nil {
+		cause = net.ErrClosed
+	}
+	return fmt.Errorf("%s is not ready (%s): %w", b.self.Name(), health.Detail, cause)
+}
+
+// Close syncs the journal and stops the broker. Its clients fail over.
+func (b *Broker) Close() error { return b.close() }

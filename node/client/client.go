@@ -1,0 +1,186 @@
+// Package client publishes to an Aether mesh and subscribes to it.
+//
+// A Client learns the mesh from the first broker that answers, and moves to
+// another by itself when that one fails. Publishers send again what may not
+// have arrived, and subscriptions carry their cursor with them, so a failover
+// loses nothing and repeats nothing.
+//
+// Subjects are tokens joined by dots, such as "orders.eu.new". In a filter, *
+// stands for one token and > for the rest.
+package client
+
+import (
+	"cmp"
+	"context"
+	crand "crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/session"
+	"github.com/aether/aether/node/internal/stream"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+var (
+	// ErrClosed is the cause when a client, publisher or subscription has been closed.
+	ErrClosed = session.ErrClosed
+	// ErrOutcomeUnknown is the cause when a message got no ack and may still be
+	// delivered. Publishing it again may repeat it.
+	ErrOutcomeUnknown = session.ErrOutcomeUnknown
+)
+
+// Options describes a client. Each field says what its zero value means.
+type Options struct {
+	// Servers lists brokers as host:port. The first that answers is used, until
+	// it fails or the mesh advises a move. Empty means 127.0.0.1:8000.
+	Servers []string
+	// Name shows in brokers' status. It need not be unique, and may be empty.
+	Name string
+	// Redundancy is how many brokers each message is sent to at once, which
+	// hides the silence of one at the price of more traffic. Zero means 1.
+	Redundancy int
+	// Cooldown is how long a failed broker is left alone, unless no other
+	// answers. Zero means 30 s.
+	Cooldown time.Duration
+	// PingInterval is 1 s when zero.
+	PingInterval time.Duration
+	// PingTimeout is the silence after which a broker is given up. Zero means
+	// three ping intervals.
+	PingTimeout time.Duration
+	// Dial opens connections. Nil means TCP.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// Logger hears of failovers. Nil means silence.
+	Logger *slog.Logger
+}
+
+func (o Options) withDefaults() (Options, error) {
+	if len(o.Servers) == 0 {
+		o.Servers = []string{"127.0.0.1:8000"}
+	}
+	for _, addr := range o.Servers {
+		_, port, err := net.SplitHostPort(addr)
+		if n, _ := strconv.Atoi(port); err != nil || n < 1 || n > 65535 {
+			return o, fmt.Errorf("server %q is not host:port", addr)
+		}
+	}
+	o.Redundancy = cmp.Or(o.Redundancy, 1)
+	o.Cooldown = cmp.Or(o.Cooldown, 30*time.Second)
+	o.PingInterval = cmp.Or(o.PingInterval, time.Second)
+	o.PingTimeout = cmp.Or(o.PingTimeout, 3*o.PingInterval)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Dial == nil {
+		o.Dial = network.Host().Dial
+	}
+	switch {
+	case o.Redundancy < 0 || o.Cooldown < 0 || o.PingInterval < 0:
+		return o, errors.New("redundancy, cooldown and ping interval cannot be negative")
+	case o.PingTimeout <= o.PingInterval:
+		return o, fmt.Errorf("the ping timeout (%v) must be longer than the ping interval (%v)", o.PingTimeout, o.PingInterval)
+	case len(o.Name) > wire.MaxNameBytes:
+		return o, fmt.Errorf("a client's name can have %d bytes, and this one has %d", wire.MaxNameBytes, len(o.Name))
+	}
+	return o, nil
+}
+
+// Client is a connection to a mesh. It is safe for concurrent use.
+type Client struct {
+	loop    *stream.Loop
+	session *session.Session
+	shared  func() (*Publisher, error)
+}
+
+// Connect returns once a broker has answered. It keeps trying until ctx ends,
+// and after that ctx has no effect on the client.
+func Connect(ctx context.Context, opts Options) (*Client, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("connect: %w", err)
+	}
+	var seed [32]byte
+	_, _ = crand.Read(seed[:]) // it never fails
+	c := &Client{loop: stream.NewLoop()}
+	c.session = session.New(session.Config{
+		Servers: opts.Servers, Name: opts.Name, Redundancy: opts.Redundancy,
+		Cooldown: opts.Cooldown, PingInterval: opts.PingInterval, PingTimeout: opts.PingTimeout,
+		Dialer: stream.Dialer{Loop: c.loop, Open: opts.Dial, Kind: network.KindClient, Timeout: opts.PingTimeout},
+		Clock:  env.System(), Random: rand.New(rand.NewChaCha8(seed)), Logger: opts.Logger,
+	})
+	c.shared = sync.OnceValues(func() (*Publisher, error) { return c.NewPublisher(PublisherOptions{}) })
+	c.loop.Start(c.session.Tick, func() {})
+	select {
+	case <-c.session.Connected():
+		return c, nil
+	case <-ctx.Done():
+		failure := &unreachable{cause: context.Cause(ctx)}
+		c.loop.Do(func() { failure.addresses = c.session.Unreachable() })
+		return nil, errors.Join(failure, c.Close())
+	}
+}
+
+// unreachable leaves the context's own words out: they add nothing.
+type unreachable struct {
+	addresses string
+	cause     error
+}
+
+func (u *unreachable) Error() string { return "no broker answers (" + u.addresses + ")" }
+func (u *unreachable) Unwrap() error { return u.cause }
+
+// Publish sends one message at the broker's default level, and waits for its
+// ack. Concurrent calls share batches. For anything more, use a Publisher.
+func (c *Client) Publish(ctx context.Context, subject string, payload []byte) (Ack, error) {
+	p, err := c.shared()
+	if err != nil {
+		return Ack{}, err
+	}
+	return p.Publish(ctx, Message{Subject: subject, Payload: payload})
+}
+
+// Move asks the client to use the broker at addr. It returns at once, and the
+// client stays where it is unless that broker answers.
+func (c *Client) Move(addr string) {
+	c.loop.Do(func() { c.session.Move(addr) })
+}
+
+// Stats describes a client at one moment.
+type Stats struct {
+	// Broker is the address of the one in use, and empty between brokers.
+	Broker string
+	// Brokers lists the live ones, as last heard.
+	Brokers []string
+	// MaxMessageBytes is the broker's limit on a payload.
+	MaxMessageBytes int
+	// Reconnects counts changes of broker, moves included.
+	Reconnects uint64
+	// Gaps counts those reported to subscriptions, and Lost the messages in them.
+	Gaps, Lost uint64
+	// Duplicates counts messages that a broker sent again, and the client dropped.
+	Duplicates uint64
+}
+
+// Stats describes the client.
+func (c *Client) Stats() Stats {
+	c.loop.Lock()
+	defer c.loop.Unlock()
+	s := c.session
+	return Stats{
+		Broker: s.Broker(), Brokers: s.Brokers(), MaxMessageBytes: s.Limits().MessageBytes,
+		Reconnects: s.Reconnects, Gaps: s.Gaps, Lost: s.Lost, Duplicates: s.Duplicates,
+	}
+}
+
+// Close ends the client with its publishers and subscriptions. It does not wait
+// for acks: if any are missing it says so, with ErrOutcomeUnknown.
+func (c *Client) Close() (err error) {
+	c.loop.Do(func() { err = c.session.Close() })
+	c.loop.Stop()
+	return err
+}

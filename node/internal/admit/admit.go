@@ -1,0 +1,200 @@
+// Package admit is where messages enter the mesh. It checks a publisher's
+// batches, gives them to the journal and to gossip, and acks them once they
+// have the copies that their level asks for.
+//
+// It imports gossip, journal and what is beneath them.
+package admit
+
+import (
+	"time"
+
+	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/gossip"
+	"github.com/aether/aether/node/internal/journal"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	// hurryAfter is how long acks may stand still before other peers are asked.
+	hurryAfter = 300 * time.Millisecond
+	// explainEvery paces Waiting frames.
+	explainEvery = time.Second
+)
+
+// Config describes a broker's admission. Every field is required.
+type Config struct {
+	Self    wire.Member
+	Journal *journal.Journal
+	Gossip  *gossip.Gossip
+	Policy  Policy
+	Limits  wire.Limits
+}
+
+// Gate admits for all of a broker's clients. It is not safe for concurrent use.
+type Gate struct {
+	cfg   Config
+	now   time.Duration
+	needs [wire.Durable + 1]need
+
+	all     fifo.Set[*stream]
+	byID    map[frontier.ID][]*stream
+	dirty   fifo.Set[*stream] // to count copies for when the step ends
+	untold  fifo.Set[*stream] // have news that can wait for the next tick
+	waiting fifo.Set[*stream] // have messages without an ack
+	blocked fifo.Set[*stream] // lost batches for lack of room
+	holders []holder
+}
+
+// stream is one publication on one connection.
+type stream struct {
+	from  *Publisher
+	id    frontier.ID
+	level wire.Level
+	ack   wire.Ack
+
+	progressAt, hurriedAt, explainedAt time.Duration
+}
+
+// New makes a gate that observes the journal. SetMesh must follow.
+func New(cfg Config) *Gate {
+	g := &Gate{cfg: cfg, byID: map[frontier.ID][]*stream{}}
+	cfg.Journal.Observe(observer{g})
+	return g
+}
+
+// SetMesh says which brokers there are now.
+func (g *Gate) SetMesh(mesh Mesh) {
+	for level := wire.Accepted; level <= wire.Durable; level++ {
+		g.needs[level] = g.cfg.Policy.need(level, mesh)
+	}
+	for s := range g.all.All() {
+		if g.needs[s.level].hopeless {
+			s.from.refuse(s.id, errNoDisk)
+		} else {
+			g.dirty.Add(s)
+		}
+	}
+}
+
+var errNoDisk = wire.Errorf(wire.CodeNoDisk,
+	"a durable ack needs disks, and every broker has storage: memory (pass --ack replicated, or give brokers a disk)")
+
+// Shortage says why acks at the default level cannot be had now, if so.
+func (g *Gate) Shortage() string { return g.needs[g.cfg.Policy.Default].shortage }
+
+// Touch says that a publication may have gained a copy.
+func (g *Gate) Touch(id frontier.ID) {
+	for _, s := range g.byID[id] {
+		g.dirty.Add(s)
+	}
+}
+
+// Flush ends a step: it sends the acks that have come due.
+func (g *Gate) Flush() {
+	for s := range g.dirty.Drain() {
+		g.count(s)
+	}
+	if g.blocked.Len() > 0 && g.cfg.Journal.HasRoom() {
+		for s := range g.blocked.Drain() {
+			g.resume(s, s.ack.Sequence)
+		}
+	}
+}
+
+func (g *Gate) resume(s *stream, after uint64) {
+	if p := g.cfg.Journal.Find(s.id); p != nil {
+		after = p.Held.Reach(max(after, p.Floor))
+	}
+	s.from.sink.Send(&wire.Resume{Publication: s.id, Level: s.level, After: after})
+}
+
+// count works out what can be acked, from what each broker vouches for.
+func (g *Gate) count(s *stream) {
+	p := g.cfg.Journal.Find(s.id)
+	if p == nil {
+		return
+	}
+	acked, own := s.ack.Sequence, wire.Holding{Written: p.Written, Synced: p.Synced}
+	g.holders = append(g.holders[:0], holder{g.cfg.Self.HostID, gossip.Vouched(&own, s.level).Reach(acked)})
+	spread := p.Written.Reach(max(s.ack.Spread, p.Floor))
+	for l, h := range g.cfg.Gossip.Holdings(s.id) {
+		g.holders = append(g.holders, holder{l.Peer.HostID, gossip.Vouched(h, s.level).Reach(acked)})
+		spread = min(spread, h.Written.Reach(max(s.ack.Spread, h.Floor)))
+	}
+	if seq, copies := g.needs[s.level].ackable(g.holders); seq > acked {
+		s.ack.Sequence, s.ack.Copies, s.progressAt = seq, copies, g.now
+	}
+	if spread = min(spread, s.ack.Sequence); spread > s.ack.Spread {
+		s.ack.Spread = spread
+		g.untold.Add(s)
+	}
+	if s.ack.Sequence > acked {
+		g.tell(s)
+	}
+	if p.Top <= s.ack.Sequence {
+		g.waiting.Remove(s)
+	} else {
+		g.await(s)
+	}
+}
+
+func (g *Gate) await(s *stream) {
+	if !g.waiting.Has(s) {
+		s.progressAt = g.now
+		g.waiting.Add(s)
+	}
+}
+
+// tell sends the ack even to a client whose deliveries have filled its queue.
+// Acks are bounded by the batches that it sends, and it is cut off long before
+// they could matter.
+func (g *Gate) tell(s *stream) {
+	g.untold.Remove(s)
+	s.from.sink.Send(&s.ack)
+}
+
+// Tick takes the time, and sees to streams whose acks stand still.
+func (g *Gate) Tick(now time.Duration) {
+	g.now = now
+	for s := range g.untold.Drain() {
+		g.tell(s)
+	}
+	for s := range g.blocked.All() {
+		g.await(s)
+	}
+	for s := range g.waiting.All() {
+		if s.level > wire.Accepted && now-max(s.progressAt, s.hurriedAt) >= hurryAfter {
+			s.hurriedAt = now
+			g.cfg.Gossip.Hurry(s.id, s.ack.Sequence)
+		}
+		if now-s.progressAt >= hurryAfter && (s.explainedAt <= s.progressAt || now-s.explainedAt >= explainEvery) && s.from.sink.HasRoom() {
+			s.explainedAt = now
+			s.from.sink.Send(g.explain(s))
+		}
+	}
+}
+
+func (g *Gate) explain(s *stream) *wire.Waiting {
+	w := &wire.Waiting{Publication: s.id, Cause: g.needs[s.level].shortage}
+	if err := g.cfg.Journal.Fault(); err != nil {
+		w.Cause, w.Elsewhere = g.cfg.Self.Name()+" refuses publishes: "+err.Error(), true
+	} else if w.Cause == "" {
+		w.Cause = g.cfg.Self.Name() + " is still waiting for its copies: a disk or a link is slow (see aether status)"
+	}
+	return w
+}
+
+// observer is Gate as a journal.Observer.
+type observer struct{ *Gate }
+
+func (g observer) Appended(p *journal.Publication, _ wire.Batch) {
+	for _, s := range g.byID[p.ID] {
+		if s.level == wire.Durable {
+			g.cfg.Journal.WantSync()
+		}
+	}
+}
+
+func (g observer) Changed(p *journal.Publication) { g.Touch(p.ID) }
+func (observer) Forgot(*journal.Publication)      {}

@@ -1,0 +1,110 @@
+package admit
+
+import (
+	"slices"
+
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const maxPublications = 4096
+
+// Publisher is the publishing side of one client connection.
+type Publisher struct {
+	gate    *Gate
+	sink    wire.Sink
+	streams map[frontier.ID]*stream
+}
+
+// Attach starts a connection's publishing side.
+func (g *Gate) Attach(sink wire.Sink) *Publisher {
+	return &Publisher{gate: g, sink: sink, streams: map[frontier.ID]*stream{}}
+}
+
+// Publications counts those that are open.
+func (p *Publisher) Publications() int { return len(p.streams) }
+
+// Open starts or continues a publication, and asks for what the journal lacks.
+func (p *Publisher) Open(f *wire.Open) {
+	g, level := p.gate, f.Level
+	if level == wire.LevelDefault {
+		level = g.cfg.Policy.Default
+	}
+	p.End(f.Publication)
+	switch {
+	case len(p.streams) >= maxPublications:
+		p.refuse(f.Publication, wire.Errorf(wire.CodeLimit, "a connection can have %d publications open (close some publishers)", maxPublications))
+		return
+	case g.needs[level].hopeless:
+		p.refuse(f.Publication, errNoDisk)
+		return
+	}
+	s := &stream{from: p, id: f.Publication, level: level, ack: wire.Ack{Publication: f.Publication, Sequence: f.Acked, Spread: f.Freed}}
+	p.streams[s.id] = s
+	g.byID[s.id] = append(g.byID[s.id], s)
+	g.all.Add(s)
+	g.dirty.Add(s)
+	g.cfg.Gossip.Enter(s.id, level, g.cfg.Policy.Copies)
+	if level == wire.Durable {
+		g.cfg.Journal.WantSync()
+	}
+	g.resume(s, f.Freed)
+}
+
+// Publish takes a checked batch. Batches of a publication that was refused are
+// dropped, since they were on their way before the client could know.
+func (p *Publisher) Publish(b wire.Batch) {
+	g, s := p.gate, p.streams[b.Publication()]
+	if s == nil || g.blocked.Has(s) {
+		return
+	}
+	if err := g.cfg.Limits.CheckBatch(b); err != nil {
+		p.refuse(s.id, err)
+		return
+	}
+	// Discarding, where the broker might have stopped reading, keeps pings and
+	// subscriptions on the connection going. The client still has the batch.
+	if !g.cfg.Journal.HasRoom() {
+		g.blocked.Add(s)
+		return
+	}
+	if _, err := g.cfg.Journal.Append(b, 0); err != nil {
+		p.refuse(s.id, wire.Errorf(wire.CodeMalformed, "%v: a publisher must send a batch again unchanged", err))
+		return
+	}
+	g.cfg.Gossip.Spread(b)
+}
+
+func (p *Publisher) refuse(id frontier.ID, cause *wire.Error) {
+	p.End(id)
+	p.sink.Send(&wire.Refuse{Publication: id, Cause: *cause})
+}
+
+// End closes a publication on this connection, if it is open.
+func (p *Publisher) End(id frontier.ID) {
+	g, s := p.gate, p.streams[id]
+	if s == nil {
+		return
+	}
+	delete(p.streams, id)
+	if g.byID[id] = slices.DeleteFunc(g.byID[id], func(other *stream) bool { return other == s }); len(g.byID[id]) == 0 {
+		delete(g.byID, id)
+	}
+	g.all.Remove(s)
+	g.dirty.Remove(s)
+	g.untold.Remove(s)
+	g.waiting.Remove(s)
+	g.blocked.Remove(s)
+	g.cfg.Gossip.Leave(id)
+}
+
+// Close ends all its publications.
+func (p *Publisher) Close() {
+	open := frontier.Frontier{}
+	for id := range p.streams {
+		open[id] = 0
+	}
+	for _, id := range open.IDs() {
+		p.End(id)
+	}
+}

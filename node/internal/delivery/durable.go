@@ -1,0 +1,156 @@
+package delivery
+
+import (
+	"strings"
+
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/table"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// A durable subscription is a table entry: its value is the interest, and its
+// cursor the last commit.
+const durablePrefix = "durable/"
+
+func (s *subscription) entry(cursor frontier.Frontier) table.Entry {
+	return table.Entry{
+		Key: durablePrefix + s.request.Durable, Generation: s.request.Generation,
+		Value: string(codec.Marshal(&s.request.Interest)), Cursor: cursor,
+	}
+}
+
+// superseded says why a running subscription may no longer commit, if so.
+func (s *subscription) superseded() *wire.Error {
+	own := s.entry(nil)
+	stored := s.hub.cfg.Table.Get(own.Key)
+	if own.Generation > 0 && own.Generation < table.Final &&
+		(stored.Generation < own.Generation || (stored.Generation == own.Generation && !stored.Deleted && stored.Value == own.Value)) {
+		return nil
+	}
+	return wire.Errorf(wire.CodeDurable, "durable subscription %q has been removed or replaced: subscribe again to start afresh", s.request.Durable)
+}
+
+// resumeDurable reports whether it has dealt with the request. It has not if
+// the name is new, or the client has brought its own cursor.
+func (s *subscription) resumeDurable() bool {
+	if err := wire.CheckDurableName(s.request.Durable); err != nil {
+		s.reject(err)
+		return true
+	}
+	if s.request.Start == wire.FromCursor {
+		err := s.superseded()
+		if err != nil {
+			s.reject(err)
+		}
+		return err != nil
+	}
+	own := s.entry(nil)
+	stored := s.hub.cfg.Table.Get(own.Key)
+	switch {
+	case stored.Deleted:
+		return false
+	case stored.Value != own.Value:
+		was := describe(stored)
+		s.reject(wire.Errorf(wire.CodeDurable,
+			"durable subscription %q has filter %s and range %d-%d: use those, pick another name, or run aether durable remove %s",
+			was.Name, was.Filter, was.Low, was.High, was.Name))
+	default:
+		s.request.Generation = stored.Generation
+		s.accept(stored.Cursor, stored.Age)
+	}
+	return true
+}
+
+// createDurable answers only once the starting point is synced, and on its way
+// to the peers. Otherwise a crash could move "now" and skip messages unseen.
+func (s *subscription) createDurable(cursor frontier.Frontier) {
+	if s.resumeDurable() { // it was made while this one was seeking
+		return
+	}
+	t, e := s.hub.cfg.Table, s.entry(cursor)
+	s.request.Generation = t.Put(e.Key, e.Value, cursor)
+	t.WhenSaved(func(err error) {
+		switch {
+		case s.closed:
+		case err != nil:
+			s.reject(wire.Errorf(wire.CodeUnavailable, "the broker could not save durable subscription %q: %v", s.request.Durable, err))
+		default:
+			s.accept(cursor, 0)
+		}
+	})
+}
+
+// Commit moves a durable cursor, and answers once that is synced.
+func (c *Subscriber) Commit(f *wire.Commit) {
+	s := c.subscriptions[f.Subscription]
+	if s == nil || s.request.Durable == "" {
+		return
+	}
+	if err := s.superseded(); err != nil {
+		s.reject(err)
+		return
+	}
+	c.hub.cfg.Table.Merge(s.entry(f.Cursor))
+	// A client that commits faster than the disk syncs gets one answer for many.
+	if s.lastCommit = f.Serial; !s.committing {
+		s.awaitCommit()
+	}
+}
+
+func (s *subscription) awaitCommit() {
+	answer := wire.Committed{Subscription: s.request.Subscription, Serial: s.lastCommit}
+	s.committing = true
+	s.hub.cfg.Table.WhenSaved(func(err error) {
+		if s.committing = false; s.closed {
+			return
+		}
+		if err != nil {
+			answer.Problem = "the broker could not save the cursor: " + err.Error()
+		}
+		if s.to.sink.Send(&answer); s.lastCommit != answer.Serial {
+			s.awaitCommit()
+		}
+	})
+}
+
+// Durable describes a durable subscription.
+type Durable struct {
+	Name string
+	wire.Interest
+	// Lag counts the messages past its last commit, in publications that may match.
+	Lag uint64
+}
+
+func describe(e table.Entry) Durable {
+	d := Durable{Name: strings.TrimPrefix(e.Key, durablePrefix)}
+	_ = codec.Unmarshal([]byte(e.Value), &d.Interest) // only this package writes it, and it is only shown
+	return d
+}
+
+// Durables lists the durable subscriptions by name.
+func (h *Hub) Durables() []Durable {
+	var list []Durable
+	for _, e := range h.cfg.Table.List(durablePrefix) {
+		if e.Deleted {
+			continue
+		}
+		d := describe(e)
+		if filter, err := wire.ParseInterest(d.Interest, h.cfg.Limits); err == nil {
+			for p := range h.cfg.Journal.Publications() {
+				d.Lag += lag(p, filter, e.Cursor[p.ID])
+			}
+		}
+		list = append(list, d)
+	}
+	return list
+}
+
+// RemoveDurable forgets a durable subscription, and reports whether it was there.
+func (h *Hub) RemoveDurable(name string) bool {
+	if h.cfg.Table.Get(durablePrefix + name).Deleted {
+		return false
+	}
+	h.cfg.Table.Delete(durablePrefix + name)
+	return true
+}

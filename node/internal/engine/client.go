@@ -1,0 +1,208 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/aether/aether/node/internal/admit"
+	"github.com/aether/aether/node/internal/delivery"
+	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	sweepInterval = 500 * time.Millisecond
+	helloPatience = 10 * time.Second
+	// A client that is given up loses nothing, since it carries its cursor. The
+	// wait only spares one that was paused a new handshake.
+	clientPatience = 30 * time.Second
+
+	minQueueBytes, maxQueueBytes = 16 << 10, 1 << 20
+	// overflowBytes is how much beyond its share and one message a client may
+	// have queued. Only answers to its own requests can take it there.
+	overflowBytes = 16 << 20
+)
+
+type clients struct {
+	all       fifo.Set[*client]
+	nextSweep time.Duration
+}
+
+// client is one client connection.
+type client struct {
+	wire.Sender
+	engine     *Engine
+	id         frontier.ID
+	name       string
+	welcomed   bool
+	publisher  *admit.Publisher
+	subscriber *delivery.Subscriber
+
+	patience, heardAt time.Duration
+	received          uint64
+	pongedAt          time.Duration
+	untold            bool // of the live brokers
+}
+
+// AcceptClient takes a connection from a client.
+func (e *Engine) AcceptClient(conn wire.Conn) wire.Handler {
+	c := &client{Sender: wire.Sender{Conn: conn}, engine: e, patience: helloPatience, heardAt: e.watch.Now()}
+	c.publisher, c.subscriber = e.gate.Attach(c), e.hub.Attach(c)
+	switch e.clients.all.Add(c); {
+	case e.life.draining || e.life.stopped:
+		c.fail(e.errDraining())
+	case e.clients.all.Len() > e.cfg.MaxConnections:
+		c.fail(wire.Errorf(wire.CodeLimit, "%s has its limit of %d connections (use another broker, or raise limits.connections)",
+			e.cfg.Self.Name(), e.cfg.MaxConnections))
+	}
+	return c
+}
+
+// HasRoom implements wire.Sink.
+func (c *client) HasRoom() bool {
+	share := c.engine.cfg.MemoryBytes / clientShare / int64(max(1, c.engine.clients.all.Len()))
+	return int64(c.Queued()) < min(max(share, minQueueBytes), maxQueueBytes)
+}
+
+// Frame implements wire.Handler.
+func (c *client) Frame(frame []byte) {
+	f, err := wire.Decode(frame)
+	switch hello, isHello := f.(*wire.Hello); {
+	case err != nil:
+		c.Closed(err)
+	case f == nil:
+	case isHello == c.welcomed:
+		c.Closed(wire.Unexpected(f))
+	case isHello:
+		c.welcome(hello)
+	default:
+		c.serve(f)
+	}
+	if c.Queued() > overflowBytes+c.engine.cfg.Limits.FrameBytes() {
+		c.Closed(wire.Errorf(wire.CodeLimit, "the client sends requests and does not read the answers"))
+	}
+}
+
+func (c *client) serve(f wire.Frame) {
+	switch f := f.(type) {
+	case *wire.Publish:
+		c.publisher.Publish(f.Batch)
+	case *wire.Credit:
+		c.subscriber.Credit(f)
+	case *wire.Ping:
+		c.pong()
+	case *wire.Open:
+		c.publisher.Open(f)
+	case *wire.End:
+		c.publisher.End(f.Publication)
+	case *wire.Subscribe:
+		c.subscriber.Subscribe(f)
+	case *wire.Commit:
+		c.subscriber.Commit(f)
+	case *wire.Unsubscribe:
+		c.subscriber.Unsubscribe(f.Subscription)
+	case *wire.Error:
+		c.close()
+	default:
+		c.Closed(wire.Unexpected(f))
+	}
+}
+
+func (c *client) welcome(h *wire.Hello) {
+	cfg := &c.engine.cfg
+	switch {
+	case h.Version < 1:
+		c.Closed(wire.Errorf(wire.CodeVersion, "there is no protocol version %d", h.Version))
+		return
+	case len(h.Name) > wire.MaxNameBytes:
+		c.Closed(wire.Errorf(wire.CodeTooLarge, "a client's name can have %d bytes, and this one has %d", wire.MaxNameBytes, len(h.Name)))
+		return
+	}
+	c.id, c.name, c.welcomed = h.Client, h.Name, true
+	c.patience = max(clientPatience, 3*min(h.PingInterval, time.Hour))
+	c.SetFrameLimit(cfg.Limits.FrameBytes())
+	c.Send(&wire.Welcome{Version: wire.Version, Mesh: cfg.Mesh, Broker: cfg.Self, Limits: cfg.Limits, ForgetAfter: cfg.ForgetAfter})
+	c.tellBrokers()
+	c.engine.forwardInvitation(c)
+}
+
+func (c *client) pong() {
+	c.pongedAt = c.engine.watch.Now()
+	c.Send(&wire.Pong{Received: c.Received()})
+}
+
+func (c *client) tellBrokers() {
+	if c.untold = !c.welcomed || !c.HasRoom(); !c.untold {
+		c.Send(&c.engine.roster.live)
+	}
+}
+
+// Drained implements wire.Handler.
+func (c *client) Drained() {
+	if c.untold {
+		c.tellBrokers()
+	}
+	c.subscriber.Drained()
+}
+
+// Closed implements wire.Handler. It also serves for the client's own faults.
+func (c *client) Closed(err error) {
+	var fault *wire.Error
+	if !errors.As(err, &fault) {
+		c.close()
+		return
+	}
+	c.engine.cfg.Logger.Info("cut a client off", "client", c.label(), "cause", fault)
+	c.fail(fault)
+}
+
+func (c *client) fail(err *wire.Error) {
+	if c.engine.clients.all.Has(c) {
+		c.Send(err)
+		c.close()
+	}
+}
+
+func (c *client) close() {
+	c.engine.clients.all.Remove(c)
+	c.publisher.Close()
+	c.subscriber.Close()
+	c.Close()
+}
+
+func (c *client) label() string {
+	if c.name != "" {
+		return c.name
+	}
+	return c.id.String()
+}
+
+func (e *Engine) tickClients(now time.Duration) {
+	if now < e.clients.nextSweep {
+		return
+	}
+	e.clients.nextSweep = now + sweepInterval
+	for c := range e.clients.all.All() {
+		switch received := c.Received(); {
+		case received != c.received && c.welcomed:
+			if c.received, c.heardAt = received, now; now-c.pongedAt > 2*sweepInterval && c.Queued() == 0 {
+				c.pong()
+			}
+		case now-c.heardAt >= c.patience:
+			c.fail(wire.Errorf(wire.CodeUnavailable, "the client was silent for %v", c.patience))
+		}
+	}
+}
+
+// Move advises the clients with a name or id to go to an address, and reports
+// whether there were any.
+func (e *Engine) Move(nameOrID, address string) (found bool) {
+	for c := range e.clients.all.All() {
+		if c.welcomed && (c.name == nameOrID || c.id.String() == nameOrID) {
+			c.Send(&wire.Move{Address: address})
+			found = true
+		}
+	}
+	return found
+}

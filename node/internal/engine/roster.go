@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/aether/aether/node/internal/admit"
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/table"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// Each broker writes its own roster entry. Removal is a final tombstone.
+const rosterPrefix = "roster/"
+
+// roster is the brokers of the mesh, as worked out from the table and the links.
+type roster struct {
+	stale      bool
+	members    []wire.Member // by broker id, this one too unless it was removed
+	removed    map[wire.Incarnation]bool
+	discovered []link.Hint
+	solo       bool
+	live       wire.Brokers // as told to clients
+}
+
+func rosterKey(id wire.Incarnation) string { return rosterPrefix + id.String() }
+
+func (e *Engine) tableChanged(key string) {
+	if strings.HasPrefix(key, rosterPrefix) {
+		e.roster.stale = true
+	}
+}
+
+// Discover says which brokers memberlist knows to be alive.
+func (e *Engine) Discover(brokers []link.Hint) {
+	e.roster.discovered, e.roster.stale = brokers, true
+}
+
+// Roster lists the mesh's brokers by broker id. The slice never changes.
+func (e *Engine) Roster() []wire.Member { return e.roster.members }
+
+// Remove takes a broker off the roster for ever, and reports whether it was on
+// it. If it runs, or ever comes back, it drains and stops.
+func (e *Engine) Remove(id wire.Incarnation) bool {
+	known := slices.ContainsFunc(e.roster.members, func(m wire.Member) bool { return m.Incarnation == id })
+	if known {
+		e.table.Merge(table.Entry{Key: rosterKey(id), Generation: table.Final, Deleted: true})
+	}
+	return known
+}
+
+// WhenSaved calls done once the table's changes so far are synced.
+func (e *Engine) WhenSaved(done func(error)) { e.table.WhenSaved(done) }
+
+func (e *Engine) refreshRoster() {
+	r, self := &e.roster, &e.cfg.Self
+	if !r.stale {
+		return
+	}
+	if own, value := e.table.Get(rosterKey(self.Incarnation)), string(codec.Marshal(self)); own.Generation != table.Final && own.Value != value {
+		e.table.Put(own.Key, value, nil)
+	}
+	e.readRoster()
+	r.stale = false
+	if r.removed[self.Incarnation] && !e.life.draining {
+		e.cfg.Logger.Warn("this broker has been removed from the roster, so it drains and then stops")
+		e.Drain()
+	}
+	hints := slices.Clone(r.discovered) // a removed broker is among them if it runs, and may hold something useful
+	for _, m := range r.members {
+		hints = append(hints, link.Hint{Incarnation: m.Incarnation, Addresses: m.Addresses})
+	}
+	for _, m := range e.recovery.peers() {
+		if !r.removed[m.Incarnation] {
+			hints = append(hints, link.Hint{Incarnation: m.Incarnation, Addresses: m.Addresses})
+		}
+	}
+	e.links.Want(hints)
+	e.announce()
+}
+
+func (e *Engine) readRoster() {
+	r := &e.roster
+	entries := e.table.List(rosterPrefix)
+	r.members, r.removed = nil, map[wire.Incarnation]bool{}
+	r.solo = !e.cfg.Joins && len(entries) == 1 && len(e.links.Links()) == 0
+	for _, entry := range entries {
+		var m wire.Member
+		if id, ok := wire.ParseIncarnation(strings.TrimPrefix(entry.Key, rosterPrefix)); ok && entry.Deleted {
+			r.removed[id] = true
+			e.snapshots.Drop(id)
+		} else if e.links.To(id) == nil && codec.Unmarshal([]byte(entry.Value), &m) == nil {
+			r.members = append(r.members, m)
+		}
+	}
+	for _, l := range e.links.Links() { // a handshake is newer than the table
+		if !r.removed[l.Peer.Incarnation] {
+			r.members = append(r.members, l.Peer)
+		}
+	}
+	slices.SortFunc(r.members, func(a, b wire.Member) int {
+		return cmp.Or(cmp.Compare(a.BrokerID, b.BrokerID), cmp.Compare(a.Incarnation, b.Incarnation))
+	})
+}
+
+// stateOf returns a broker's fitness, and whether it is in reach at all.
+func (e *Engine) stateOf(id wire.Incarnation) (wire.Beat, bool) {
+	if id == e.cfg.Self.Incarnation {
+		return e.life.state, true
+	}
+	if l := e.links.To(id); l != nil {
+		return l.State, true
+	}
+	return wire.Beat{}, false
+}
+
+// announce tells admission who can take copies, and clients who can serve them.
+func (e *Engine) announce() {
+	r := &e.roster
+	mesh := admit.Mesh{Roster: r.members, Solo: r.solo, Joined: e.life.joined}
+	var live wire.Brokers
+	for _, m := range r.members {
+		state, linked := e.stateOf(m.Incarnation)
+		if linked && !state.Draining {
+			live.Live = append(live.Live, m)
+		}
+		if linked && state == (wire.Beat{}) {
+			mesh.Reach = append(mesh.Reach, m)
+		}
+	}
+	e.gate.SetMesh(mesh)
+	if slices.Equal(codec.Marshal(&live), codec.Marshal(&r.live)) {
+		return
+	}
+	r.live = live
+	for c := range e.clients.all.All() {
+		c.tellBrokers()
+	}
+}
+
+// absent lists the roster's brokers that are not linked.
+func (e *Engine) absent() (names []string) {
+	for _, m := range e.roster.members {
+		if _, linked := e.stateOf(m.Incarnation); !linked {
+			names = append(names, m.Name())
+		}
+	}
+	return names
+}

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+func storageName(onDisk bool) string {
+	if onDisk {
+		return "disk"
+	}
+	return "memory"
+}
+
+func describeInterest(i wire.Interest, durable string) admin.Subscription {
+	return admin.Subscription{Filter: i.Filter, Low: int(i.Low), High: int(i.High), Durable: durable}
+}
+
+// Status describes the broker, apart from what only its process knows.
+func (e *Engine) Status() admin.Status {
+	self, stats := &e.cfg.Self, e.journal.Stats()
+	s := admin.Status{
+		Broker: self.Address(), BrokerID: self.BrokerID, Incarnation: self.Incarnation.String(),
+		MeshID: e.cfg.Mesh, HostID: self.HostID, StatusPort: self.StatusPort, Health: e.Health(),
+		Peers: []string{}, PeerCount: len(e.links.Links()), Members: e.members(), Clients: []admin.Peer{},
+		MessagesProcessed: stats.Appended, MessagesPublished: stats.Published, MessagesDelivered: e.hub.Delivered, SeenMessageIDs: stats.Held,
+		Journal: admin.Journal{
+			Storage: storageName(self.Disk), Bytes: stats.Bytes, RetentionBytes: stats.RetentionBytes,
+			Segments: stats.Segments, Publications: stats.Publications,
+		},
+		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
+	}
+	for _, l := range e.links.Links() {
+		s.Peers = append(s.Peers, l.Peer.Address())
+	}
+	slices.Sort(s.Peers)
+	for c := range e.clients.all.All() {
+		if c.welcomed {
+			peer := c.describe()
+			s.Clients = append(s.Clients, peer)
+			s.Subscribers.Count += len(peer.Subscriptions)
+		}
+	}
+	if e.rounds.Recording() {
+		s.SnapshotState = "recording"
+	}
+	if m := e.snapshots.Latest(); m != nil {
+		s.LatestSnapshot = &admin.LatestSnapshot{SnapshotID: m.Round.String(), Timestamp: unixSeconds(m.Time), PeerCount: len(m.Members) - 1}
+	}
+	return s
+}
+
+func (c *client) describe() admin.Peer {
+	peer := admin.Peer{ID: c.id.String(), Name: c.name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{}}
+	for _, r := range c.subscriber.Registrations() {
+		sub := describeInterest(r.Interest, r.Durable)
+		sub.Lag = r.Lag
+		peer.Subscriptions = append(peer.Subscriptions, sub)
+	}
+	return peer
+}
+
+func (e *Engine) members() []admin.Member {
+	members := make([]admin.Member, len(e.roster.members))
+	for i, m := range e.roster.members {
+		self := m.Incarnation == e.cfg.Self.Incarnation
+		members[i] = admin.Member{
+			Incarnation: m.Incarnation.String(), BrokerID: m.BrokerID, Address: m.Address(), Addresses: m.Addresses,
+			StatusPort: m.StatusPort, HostID: m.HostID, Storage: storageName(m.Disk),
+			Self: self, Linked: self || e.links.To(m.Incarnation) != nil,
+			Alive: self || slices.ContainsFunc(e.roster.discovered, func(h link.Hint) bool { return h.Incarnation == m.Incarnation }),
+		}
+	}
+	return members
+}
+
+// Durables lists the durable subscriptions by name.
+func (e *Engine) Durables() []admin.Durable {
+	list := []admin.Durable{}
+	for _, d := range e.hub.Durables() {
+		list = append(list, admin.Durable{Name: d.Name, Filter: d.Filter, Low: int(d.Low), High: int(d.High), Lag: d.Lag})
+	}
+	return list
+}
+
+// RemoveDurable forgets a durable subscription, and reports whether it was there.
+func (e *Engine) RemoveDurable(name string) bool { return e.hub.RemoveDurable(name) }

@@ -1,0 +1,122 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// lane is one connection, from the dial on. It is its own wire.Handler.
+type lane struct {
+	wire.Sender
+	session *Session
+	entry   *entry
+	move    bool // it is to become the first lane
+	ended   bool
+
+	welcome *wire.Welcome // nil while it is an attempt
+	broker  wire.Member
+
+	since, heardAt, pingedAt time.Duration
+	received, uploaded       uint64
+}
+
+func (l *lane) send(f wire.Frame) {
+	if !l.ended {
+		l.Send(f)
+	}
+}
+
+func (l *lane) tick(now time.Duration) {
+	cfg := &l.session.cfg
+	if l.ended {
+		return
+	}
+	if l.welcome != nil && l.Received() != l.received {
+		l.received, l.heardAt, l.session.servedAt = l.Received(), now, cfg.Clock.Now()
+	}
+	switch {
+	case now-l.heardAt >= cfg.PingTimeout:
+		l.Closed(fmt.Errorf("no answer in %v", cfg.PingTimeout))
+	case l.welcome != nil && now-l.pingedAt >= cfg.PingInterval:
+		l.pingedAt = now
+		l.Send(&wire.Ping{})
+	}
+}
+
+// end closes the lane without blaming its broker.
+func (l *lane) end() {
+	s, is := l.session, func(other *lane) bool { return other == l }
+	if l.ended = true; len(s.lanes) > 0 && s.lanes[0] == l {
+		for sub := range s.subscriptions.All() {
+			sub.accepted = false
+		}
+	}
+	s.lanes, s.attempts = slices.DeleteFunc(s.lanes, is), slices.DeleteFunc(s.attempts, is)
+	if l.Conn != nil {
+		l.Close()
+	}
+	for p := range s.publishers.All() {
+		p.detach(l)
+	}
+}
+
+func (l *lane) Closed(err error) {
+	if !l.ended {
+		l.session.failed(l, err)
+	}
+}
+
+func (l *lane) Drained() {
+	for p := range l.session.publishers.All() {
+		p.Pump()
+	}
+}
+
+func (l *lane) Frame(frame []byte) {
+	f, err := wire.Decode(frame)
+	if err != nil {
+		l.Closed(err)
+		return
+	}
+	switch f := f.(type) {
+	case nil:
+	case *wire.Error:
+		l.Closed(f)
+	case *wire.Welcome:
+		if l.welcome != nil || f.Version == 0 {
+			l.Closed(wire.Unexpected(f))
+			return
+		}
+		l.session.welcomed(l, f)
+	default:
+		if l.welcome == nil || (!l.sessionFrame(f) && !l.publisherFrame(f) && !l.subscriptionFrame(f)) {
+			l.Closed(wire.Unexpected(f))
+		}
+	}
+}
+
+func (l *lane) sessionFrame(f wire.Frame) bool {
+	s := l.session
+	switch f := f.(type) {
+	case *wire.Pong:
+		if f.Received > l.uploaded && l == s.lanes[0] {
+			for p := range s.publishers.All() {
+				p.uploading(f.Received)
+			}
+		}
+		l.uploaded = f.Received
+	case *wire.Brokers:
+		if l == s.lanes[0] {
+			s.book.learn(f.Live, s.inUse)
+			s.connect()
+		}
+	case *wire.Move:
+		s.Move(f.Address)
+	default:
+		return false
+	}
+	return true
+}

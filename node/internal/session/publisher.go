@@ -1,0 +1,372 @@
+package session
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	// batchBytes closes a batch. Four of them, framed, fill one of the journal's blocks.
+	batchBytes = 63 << 10
+	// laneQueueBytes keeps pings and credit from waiting behind a whole backlog.
+	laneQueueBytes = 512 << 10
+	// flightCost stands for a batch's bookkeeping in the byte budget.
+	flightCost = 256
+	// stallAfter is how long acks may stand still before another broker is tried.
+	stallAfter = 4 * time.Second
+)
+
+// Flight is one batch on its way. Its fields are final once Done is closed.
+type Flight struct {
+	Done        chan struct{}
+	Publication frontier.ID
+	Level       wire.Level
+	Copies      int
+	Err         error
+
+	last    uint64
+	batch   wire.Batch
+	wireEnd uint64 // where it ends in the first lane's bytes
+}
+
+// PublisherConfig describes a publisher. Every field is required.
+type PublisherConfig struct {
+	Level       wire.Level
+	AckTimeout  time.Duration
+	BudgetBytes int
+}
+
+// Publisher writes one publication at a time, and keeps each batch until every
+// live broker has it, or the budget needs its room and it has been acked.
+type Publisher struct {
+	session *Session
+	cfg     PublisherConfig
+	id      frontier.ID
+	level   wire.Level
+	closed  bool
+
+	builder  wire.Builder
+	building *Flight
+	subject  string // the last one that passed the check
+	last     uint64
+
+	kept                  []*Flight // in order; the first acks of them are acked
+	acks                  int
+	freed, acked          uint64
+	keptBytes             int
+	streams               []*stream
+	room                  chan struct{}
+	progressAt, avoidedAt time.Duration
+	cause                 string
+	failure               error
+}
+
+// stream is the publication on one lane.
+type stream struct {
+	*lane
+	resumed bool
+	after   uint64
+}
+
+// NewPublisher adds a publisher to the session.
+func (s *Session) NewPublisher(cfg PublisherConfig) (*Publisher, error) {
+	if s.closed {
+		return nil, ErrClosed
+	}
+	p := &Publisher{session: s, cfg: cfg, level: cfg.Level}
+	s.publishers.Add(p)
+	p.renew()
+	return p, nil
+}
+
+// renew ends the publication, whose flights must all be done, and starts another.
+func (p *Publisher) renew() {
+	s := p.session
+	for _, st := range p.streams {
+		st.send(&wire.End{Publication: p.id})
+	}
+	delete(s.byPublication, p.id)
+	p.streams, p.kept, p.acks, p.keptBytes, p.last, p.freed, p.acked, p.cause = nil, nil, 0, 0, 0, 0, 0, ""
+	p.wake()
+	if !p.closed {
+		p.id = frontier.NewID(s.cfg.Random.Uint64)
+		s.byPublication[p.id] = p
+	}
+}
+
+// open waits for the first message, so that an idle publisher costs brokers nothing.
+func (p *Publisher) open(l *lane) {
+	if p.last > 0 {
+		p.streams = append(p.streams, &stream{lane: l})
+		l.Send(&wire.Open{Publication: p.id, Level: p.level, Freed: p.freed, Acked: p.acked})
+	}
+}
+
+func (p *Publisher) detach(l *lane) {
+	p.streams = slices.DeleteFunc(p.streams, func(st *stream) bool { return st.lane == l })
+}
+
+// Check says why brokers would refuse a message, if so.
+func (p *Publisher) Check(e *wire.Entry) error {
+	limits := &p.session.welcome.Limits
+	if p.closed {
+		return ErrClosed
+	}
+	if e.Subject != p.subject || e.Subject == "" {
+		if err := limits.CheckSubject(e.Subject); err != nil {
+			return err
+		}
+		p.subject = e.Subject
+	}
+	if err := limits.CheckSize(e); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Add copies in a message that passed Check, and gives it its sequence. It
+// returns nil while the budget is spent: wait for Room. Pump must follow.
+func (p *Publisher) Add(e *wire.Entry) *Flight {
+	size := len(e.Subject) + len(e.Headers) + len(e.Payload)
+	if p.building != nil && p.builder.Len()+size > batchBytes {
+		p.seal()
+	}
+	for p.keptBytes+p.builder.Len()+size > p.cfg.BudgetBytes && p.last > p.freed {
+		if p.acks == 0 {
+			return nil
+		}
+		p.free()
+	}
+	if p.building == nil {
+		if p.last == p.acked {
+			p.progressAt = p.session.watch.Now()
+		}
+		p.building = &Flight{Done: make(chan struct{}), Publication: p.id}
+	}
+	p.last++
+	e.Sequence = p.last
+	if p.builder.Add(e); p.last == 1 {
+		for _, l := range p.session.lanes {
+			p.open(l)
+		}
+	}
+	return p.building
+}
+
+// Room is closed when Add is worth trying again.
+func (p *Publisher) Room() <-chan struct{} {
+	if p.room == nil {
+		p.room = make(chan struct{})
+	}
+	return p.room
+}
+
+func (p *Publisher) wake() {
+	if p.room != nil {
+		close(p.room)
+		p.room = nil
+	}
+}
+
+func (p *Publisher) seal() {
+	f := p.building
+	if f.last, f.batch = p.last, p.builder.Finish(p.id, p.session.cfg.Clock.Wall()); len(f.batch) < wire.SharedBytes {
+		f.batch = bytes.Clone(f.batch)
+	}
+	p.building, p.kept = nil, append(p.kept, f)
+	p.keptBytes += len(f.batch) + flightCost
+}
+
+// free drops the oldest batch, which must have been acked.
+func (p *Publisher) free() {
+	f := p.kept[0]
+	p.kept[0], p.kept, p.acks = nil, p.kept[1:], p.acks-1
+	p.keptBytes -= len(f.batch) + flightCost
+	p.freed, f.batch = f.last, nil
+}
+
+// Pump sends what the lanes have room for. The open batch is closed only for a
+// lane that has nothing else to do, so batches grow with load and never linger.
+func (p *Publisher) Pump() {
+	for _, st := range p.streams {
+		if st.resumed && p.building != nil && st.after >= p.sealed() && st.Queued() == 0 {
+			p.seal()
+		}
+	}
+	for _, st := range p.streams {
+		for st.resumed && st.after < p.sealed() && len(p.kept) > 0 && st.Queued() < laneQueueBytes {
+			f := p.kept[sort.Search(len(p.kept), func(i int) bool { return p.kept[i].last > st.after })]
+			st.Send(&wire.Publish{Batch: f.batch})
+			if st.after = f.last; st.lane == p.session.lanes[0] {
+				f.wireEnd = st.Sent()
+			}
+		}
+	}
+}
+
+func (p *Publisher) sealed() uint64 {
+	if len(p.kept) == 0 {
+		return 0
+	}
+	return p.kept[len(p.kept)-1].last
+}
+
+func (l *lane) publisherFrame(f wire.Frame) bool {
+	publishers := l.session.byPublication
+	switch f := f.(type) {
+	case *wire.Ack:
+		if p := publishers[f.Publication]; p != nil {
+			p.ack(f)
+		}
+	case *wire.Resume:
+		if p := publishers[f.Publication]; p != nil {
+			p.resume(l, f)
+		}
+	case *wire.Waiting:
+		if p := publishers[f.Publication]; p != nil {
+			if p.cause = f.Cause; f.Elsewhere {
+				l.session.avoid(l, f.Cause)
+			}
+		}
+	case *wire.Refuse:
+		if p := publishers[f.Publication]; p != nil {
+			p.fail(f.Cause.Message, f.Cause.Reason != wire.CodeNoDisk)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// resume also pins the level, so that a failover cannot weaken a default one.
+func (p *Publisher) resume(l *lane, f *wire.Resume) {
+	for _, st := range p.streams {
+		if st.lane != l {
+			continue
+		}
+		if p.level == wire.LevelDefault {
+			p.level = f.Level
+		}
+		if st.resumed, st.after = f.Level == p.level, f.After; !st.resumed {
+			p.detach(l)
+			p.open(l)
+			break
+		}
+	}
+	p.Pump()
+}
+
+func (p *Publisher) ack(a *wire.Ack) {
+	for ; p.acks < len(p.kept) && p.kept[p.acks].last <= a.Sequence; p.acks++ {
+		f := p.kept[p.acks]
+		f.Level, f.Copies = p.level, a.Copies
+		close(f.Done)
+		p.acked, p.progressAt, p.cause = f.last, p.session.watch.Now(), ""
+	}
+	for p.acks > 0 && p.kept[0].last <= a.Spread {
+		p.free()
+	}
+	p.wake()
+}
+
+// uploading counts a long batch that is still crossing a slow link as progress.
+func (p *Publisher) uploading(received uint64) {
+	if p.acks < len(p.kept) && received < p.kept[p.acks].wireEnd {
+		p.progressAt = p.session.watch.Now()
+	}
+}
+
+func (p *Publisher) tick(now time.Duration) {
+	s, still := p.session, now-p.progressAt
+	switch {
+	case p.last == p.acked:
+		if p.last > 0 && still >= s.welcome.ForgetAfter/2 {
+			p.renew()
+		}
+	case still >= p.cfg.AckTimeout:
+		p.fail(p.describeTimeout(), true)
+	case still >= stallAfter && p.avoidedAt <= p.progressAt && len(s.lanes) > 0:
+		p.avoidedAt = now
+		s.avoid(s.lanes[0], "its acks stalled")
+	}
+}
+
+func (p *Publisher) describeTimeout() string {
+	cause, ack := p.cause, p.level.String()+" ack"
+	if len(p.session.lanes) == 0 {
+		cause = "no broker answers (" + p.session.Unreachable() + ")"
+	} else if cause == "" {
+		cause = "the broker gave no reason"
+	}
+	if p.level == wire.LevelDefault {
+		ack = "ack"
+	}
+	return fmt.Sprintf("no %s in %v: %s", ack, p.cfg.AckTimeout, cause)
+}
+
+// failure is a publish that got no ack.
+type failure struct {
+	message string
+	kinds   []error
+}
+
+func (f *failure) Error() string   { return f.message }
+func (f *failure) Unwrap() []error { return f.kinds }
+
+// fail gives up on all that is unacked. Brokers may hold some of it, and will
+// then deliver it, so later messages need a publication without that doubt.
+func (p *Publisher) fail(message string, unknown bool) {
+	err := &failure{message: message}
+	if unknown {
+		err.kinds = append(err.kinds, ErrOutcomeUnknown)
+	}
+	if p.closed {
+		err.kinds = append(err.kinds, ErrClosed)
+	}
+	if p.building != nil {
+		p.seal()
+	}
+	for _, f := range p.kept[p.acks:] {
+		f.Err, f.batch = err, nil
+		if close(f.Done); p.failure == nil {
+			p.failure = err
+		}
+	}
+	p.renew()
+}
+
+// Last returns the newest flight that is not done, or nil.
+func (p *Publisher) Last() *Flight {
+	if p.building == nil && p.acks < len(p.kept) {
+		return p.kept[len(p.kept)-1]
+	}
+	return p.building
+}
+
+// TakeFailure returns the first failure since it was last called.
+func (p *Publisher) TakeFailure() error {
+	err := p.failure
+	p.failure = nil
+	return err
+}
+
+// Close ends the publisher, and reports any messages that are left unacked.
+func (p *Publisher) Close() error {
+	if p.closed {
+		return nil
+	}
+	p.closed = true
+	p.session.publishers.Remove(p)
+	last := p.Last()
+	p.fail(fmt.Sprintf("closed with %d messages unacked, which may or may not be delivered", p.last-p.acked), true)
+	if last != nil {
+		return last.Err
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/disk"
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/record"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const fileName = "snapshots"
+
+var format = record.Format{Name: "aether snapshots", Version: 1}
+
+// Kept is a part that a broker keeps: its own, or a replica of a peer's. It
+// never changes.
+type Kept struct {
+	Manifest *Manifest
+	Part     *Part
+	Encoded  []byte
+
+	at    time.Duration
+	timed bool // false when it was loaded from disk
+}
+
+// Code implements codec.Value.
+func (k *Kept) Code(c *codec.Coder) {
+	k.Manifest.Code(c)
+	codec.Text(c, &k.Encoded)
+}
+
+// decode fills Part, if the manifest vouches for Encoded.
+func (k *Kept) decode() error {
+	k.Part = new(Part)
+	if err := codec.Unmarshal(k.Encoded, k.Part); err != nil {
+		return fmt.Errorf("a part is malformed: %w", err)
+	}
+	if p := k.Manifest.Find(k.Part.Broker.Incarnation); p == nil || p.Checksum != Checksum(k.Encoded) {
+		return errors.New("the checksum of " + k.Part.Broker.Name() + "'s part is wrong")
+	}
+	return nil
+}
+
+// Store keeps parts in memory and in one file. It is not safe for concurrent use.
+type Store struct {
+	dir    disk.Dir
+	exec   env.Executor
+	clock  env.Clock
+	logger *slog.Logger
+
+	kept    []*Kept // oldest first
+	latest  *Manifest
+	unsaved bool
+	saving  bool
+	waiters []func()
+}
+
+// OpenStore loads the kept parts, and blocks while it does. It passes over
+// damaged ones: the next round replaces them.
+func OpenStore(dir disk.Dir, exec env.Executor, clock env.Clock, logger *slog.Logger) (*Store, error) {
+	s := &Store{dir: dir, exec: exec, clock: clock, logger: logger}
+	data, err := disk.ReadFile(dir, fileName)
+	if err != nil {
+		return nil, fmt.Errorf("open the snapshots: %w", err)
+	}
+	records, damagedBytes, err := format.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("open the snapshots: %w", err)
+	}
+	if damagedBytes > 0 {
+		logger.Warn("passed over damaged bytes in the snapshots", "event_type", "snapshot_damage", "bytes", damagedBytes)
+	}
+	for _, r := range records {
+		if k := (&Kept{Manifest: new(Manifest)}); codec.Unmarshal(r.Payload, k) == nil && k.decode() == nil {
+			s.kept = append(s.kept, k)
+		}
+	}
+	return s, nil
+}
+
+// All lists the kept parts, oldest first. The slice never changes.
+func (s *Store) All() []*Kept { return s.kept }
+
+// Latest is the last round that this process stored, or nil.
+func (s *Store) Latest() *Manifest { return s.latest }
+
+// Age is the time since a part's round, unless the process has restarted since.
+func (s *Store) Age(k *Kept) (time.Duration, bool) { return s.clock.Now() - k.at, k.timed }
+
+// Newest returns the newest part of a broker at an address, or nil. It leaves
+// out those that one boot of a broker recorded.
+func (s *Store) Newest(address string, exceptBoot uint64) *Kept {
+	for _, k := range slices.Backward(s.kept) {
+		if k.Part.Boot != exceptBoot && slices.Contains(k.Part.Broker.Addresses, address) {
+			return k
+		}
+	}
+	return nil
+}
+
+// Drop discards the parts of a broker that has left the roster.
+func (s *Store) Drop(id wire.Incarnation) {
+	kept := slices.DeleteFunc(slices.Clone(s.kept), func(k *Kept) bool { return k.Part.Broker.Incarnation == id })
+	if len(kept) < len(s.kept) {
+		s.kept, s.unsaved = kept, true
+		s.save()
+	}
+}
+
+// keep replaces what is kept of a round's members. A member's last part from
+// before its restart stays too, since that is the one a recovery wants.
+func (s *Store) keep(m *Manifest, parts [][]byte, done func()) error {
+	var kept, fresh []*Kept
+	for _, encoded := range parts {
+		k := &Kept{Manifest: m, Encoded: encoded, at: s.clock.Now(), timed: true}
+		if err := k.decode(); err != nil {
+			return err
+		}
+		fresh = append(fresh, k)
+	}
+	earlier := map[wire.Incarnation]bool{}
+	for _, k := range slices.Backward(s.kept) {
+		id := k.Part.Broker.Incarnation
+		if p := m.Find(id); p == nil || (p.Boot != k.Part.Boot && !earlier[id]) {
+			earlier[id] = true
+			kept = append(kept, k)
+		}
+	}
+	slices.Reverse(kept)
+	level := slog.LevelDebug
+	if s.latest == nil || s.latest.Digest != m.Digest {
+		s.unsaved, level = true, slog.LevelInfo
+	}
+	s.logger.Log(context.Background(), level, "stored a snapshot", "event_type", "snapshot_completed",
+		"snapshot_id", m.Round.String(), "brokers", len(m.Members), "in_flight_batches", m.InFlight, "consistent", m.Consistent)
+	s.kept, s.latest, s.waiters = append(kept, fresh...), m, append(s.waiters, done)
+	s.save()
+	return nil
+}
+
+// Idle reports whether no write is under way.
+func (s *Store) Idle() bool { return !s.saving }
+
+// save answers the waiters even if the write fails: a recovery can use the
+// parts in memory, and a full disk is when one may be needed.
+func (s *Store) save() {
+	if s.saving {
+		return
+	}
+	waiters, kept := s.waiters, s.kept
+	s.waiters = nil
+	notify := func() {
+		for _, done := range waiters {
+			done()
+		}
+	}
+	if !s.unsaved {
+		notify()
+		return
+	}
+	s.unsaved, s.saving = false, true
+	var err error
+	s.exec.Go(func() {
+		records := make([]record.Record, len(kept))
+		for i, k := range kept {
+			records[i].Payload = codec.Marshal(k)
+		}
+		err = disk.Replace(s.dir, fileName, format.Encode(records...))
+	}, func() {
+		s.saving = false
+		notify()
+		s.save()
+		if err != nil {
+			s.unsaved = true // for the next round
+			s.logger.Warn("a snapshot could not be written, and is kept only in memory", "error", err)
+		}
+	})
+}

@@ -1,0 +1,128 @@
+// Package stream runs stepped logic on real goroutines and connections. One
+// lock makes the steps take turns. Each connection has a reader, which takes
+// the lock once for all the frames of a read, and a writer, which sends all that
+// has gathered in one system call.
+//
+// It imports env, network and wire.
+package stream
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// Loop owns the goroutines around one piece of logic. It is its env.Executor.
+type Loop struct {
+	// Mutex is held during a step. Locking it directly makes a step without the flush.
+	sync.Mutex
+	flush func()
+
+	ctx        context.Context
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+}
+
+// NewLoop makes a loop. Nothing runs before Start.
+func NewLoop() *Loop {
+	l := &Loop{}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l
+}
+
+// Start runs tick now and at every env.TickInterval, and flush at the end of
+// every step.
+func (l *Loop) Start(tick, flush func()) {
+	l.flush = flush
+	l.Do(func() { flush(); tick() })
+	l.goroutines.Go(func() {
+		ticker := time.NewTicker(env.TickInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				l.Do(tick)
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// Do runs a step.
+func (l *Loop) Do(step func()) {
+	l.Lock()
+	defer l.Unlock()
+	step()
+	l.flush()
+}
+
+// Go implements env.Executor.
+func (l *Loop) Go(work, done func()) {
+	if l.ctx.Err() == nil {
+		l.goroutines.Go(func() {
+			work()
+			l.Do(done)
+		})
+	}
+}
+
+// Stop ends ticks and dials, and waits for all goroutines. The logic must have
+// closed its connections, and the listeners given to Serve must be closed.
+func (l *Loop) Stop() {
+	l.Lock()
+	l.cancel()
+	l.Unlock()
+	l.goroutines.Wait()
+}
+
+// Serve gives a listener's connections to the logic, until it is closed.
+func (l *Loop) Serve(listener net.Listener, accept func(wire.Conn) wire.Handler) {
+	l.goroutines.Go(func() {
+		for {
+			raw, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			l.attach(raw, accept)
+		}
+	})
+}
+
+func (l *Loop) attach(raw net.Conn, accept func(wire.Conn) wire.Handler) {
+	c := newConn(l, raw)
+	l.Do(func() { c.handler = accept(c) })
+	l.goroutines.Go(c.read)
+	l.goroutines.Go(c.write)
+}
+
+// Dialer is a wire.Dialer on a Loop.
+type Dialer struct {
+	Loop    *Loop
+	Open    func(ctx context.Context, addr string) (net.Conn, error)
+	Kind    network.Kind
+	Timeout time.Duration
+}
+
+// Dial implements wire.Dialer.
+func (d Dialer) Dial(addr string, opened func(wire.Conn) wire.Handler, failed func(error)) {
+	l := d.Loop
+	if l.ctx.Err() != nil {
+		return
+	}
+	l.goroutines.Go(func() {
+		ctx, cancel := context.WithTimeout(l.ctx, d.Timeout)
+		defer cancel()
+		raw, err := network.DialKind(ctx, d.Open, addr, d.Kind)
+		if err != nil {
+			l.Do(func() { failed(err) })
+			return
+		}
+		l.attach(raw, opened)
+	})
+}

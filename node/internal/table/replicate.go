@@ -1,0 +1,99 @@
+package table
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	buckets    = 256
+	frameBytes = 64 << 10
+)
+
+// peer is the state of one link. Its queue holds keys, not changes, so a slow
+// peer costs at most one slot for each key.
+type peer struct {
+	*link.Link
+	untold    fifo.Set[string]
+	answering bool // its digest has come, and the answer is not complete
+	heard     bool // it has answered ours
+}
+
+func bucket(key string) uint64 { return hash([]byte(key)) % buckets }
+
+func (t *Table) digest() []uint64 {
+	digest := make([]uint64, buckets)
+	for key, r := range t.rows {
+		digest[bucket(key)] += r.hash()
+	}
+	return digest
+}
+
+// Opened starts the comparison on a new link.
+func (t *Table) Opened(l *link.Link) {
+	t.peers = append(t.peers, &peer{Link: l})
+	l.Send(&wire.TableDigest{Buckets: t.digest()})
+}
+
+// Lost forgets a link.
+func (t *Table) Lost(l *link.Link) {
+	t.peers = slices.DeleteFunc(t.peers, func(p *peer) bool { return p.Link == l })
+}
+
+// Received handles a frame, and reports whether it was one of the table's.
+func (t *Table) Received(l *link.Link, f wire.Frame) bool {
+	p := t.peers[slices.IndexFunc(t.peers, func(p *peer) bool { return p.Link == l })]
+	switch f := f.(type) {
+	case *wire.TableDigest:
+		own := t.digest()
+		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
+			if b := bucket(key); len(f.Buckets) != buckets || f.Buckets[b] != own[b] {
+				p.untold.Add(key)
+			}
+		}
+		p.answering = true
+	case *wire.TableEntries:
+		for _, e := range f.List {
+			t.merge(e, p)
+		}
+		p.heard = p.heard || f.Complete
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *Table) tell(p *peer) {
+	for (p.untold.Len() > 0 || p.answering) && !p.Congested() {
+		var f wire.TableEntries
+		bytes := 0
+		for key := range p.untold.Drain() {
+			if t.rows[key] == nil {
+				continue
+			}
+			e := t.Get(key)
+			f.List = append(f.List, e)
+			if bytes += 16 + len(e.Key) + len(e.Value) + 24*len(e.Cursor); bytes >= frameBytes {
+				break
+			}
+		}
+		if p.answering && p.untold.Len() == 0 {
+			f.Complete, p.answering = true, false
+		}
+		p.Send(&f)
+	}
+}
+
+// Heard reports whether every linked peer has sent what this copy lacked.
+func (t *Table) Heard() bool {
+	return !slices.ContainsFunc(t.peers, func(p *peer) bool { return !p.heard })
+}
+
+// Told reports whether every change has been queued for every linked peer.
+func (t *Table) Told() bool {
+	return !slices.ContainsFunc(t.peers, func(p *peer) bool { return p.answering || p.untold.Len() > 0 })
+}

@@ -1,0 +1,188 @@
+// Package table is a small map that every broker holds whole, for what must
+// outlive retention. Any broker may write, and copies converge by one rule: the
+// higher generation wins, and equal entries merge their cursors by maximum.
+//
+// It imports link, record, disk and what is beneath them.
+package table
+
+import (
+	"cmp"
+	"hash/fnv"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/disk"
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// Final is the generation of a tombstone that nothing overrides or expires.
+const Final = math.MaxUint64
+
+// Config describes a table. Every field is required.
+type Config struct {
+	Dir    disk.Dir
+	Exec   env.Executor
+	Clock  *env.Running
+	Logger *slog.Logger
+	// ForgetAfter is how long a tombstone stays.
+	ForgetAfter time.Duration
+	// Changed is called after each change, a peer's too.
+	Changed func(key string)
+}
+
+// Entry is one key's state. The Cursor of one that the table returned is the
+// table's own, and only to be read.
+type Entry = wire.TableEntry
+
+type row struct {
+	Entry
+	stamp time.Duration
+}
+
+// Table is one broker's copy. It is not safe for concurrent use.
+type Table struct {
+	cfg        Config
+	rows       map[string]*row
+	peers      []*peer
+	nextExpiry time.Duration
+	file
+}
+
+// Get returns a key's entry, which may be a tombstone. One that was never
+// written has generation 0.
+func (t *Table) Get(key string) Entry {
+	r := t.rows[key]
+	if r == nil {
+		return Entry{Key: key, Deleted: true}
+	}
+	e := r.Entry
+	e.Age = max(0, t.cfg.Clock.Now()-r.stamp)
+	return e
+}
+
+// List returns the entries under a prefix by key, tombstones included.
+func (t *Table) List(prefix string) []Entry {
+	var entries []Entry
+	for key := range t.rows {
+		if strings.HasPrefix(key, prefix) {
+			entries = append(entries, t.Get(key))
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Key, b.Key) })
+	return entries
+}
+
+// Put starts a key's next generation, and returns it.
+func (t *Table) Put(key, value string, cursor frontier.Frontier) uint64 {
+	generation := min(t.Get(key).Generation, Final-1) + 1
+	t.Merge(Entry{Key: key, Generation: generation, Value: value, Cursor: cursor})
+	return generation
+}
+
+// Delete leaves a tombstone that a later Put overrides.
+func (t *Table) Delete(key string) {
+	t.Merge(Entry{Key: key, Generation: min(t.Get(key).Generation, Final-1) + 1, Deleted: true})
+}
+
+// Merge applies an entry, whose cursor may be only the part that has moved.
+func (t *Table) Merge(e Entry) { t.merge(e, nil) }
+
+func (t *Table) merge(e Entry, from *peer) {
+	if t.expired(e) {
+		// It must still kill an entry that slept through its whole life.
+		if r := t.rows[e.Key]; r == nil || r.Deleted {
+			return
+		}
+	}
+	if !t.apply(e, t.cfg.Clock.Now()-e.Age) {
+		return
+	}
+	t.unsaved.Add(e.Key)
+	for _, p := range t.peers {
+		if p != from {
+			p.untold.Add(e.Key)
+		}
+	}
+	t.cfg.Changed(e.Key)
+}
+
+// precedence orders entries totally, apart from their cursors.
+func precedence(a, b *Entry) int {
+	deleted := func(e *Entry) int {
+		if e.Deleted {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(a.Generation, b.Generation), cmp.Compare(deleted(a), deleted(b)), cmp.Compare(a.Value, b.Value))
+}
+
+// apply merges an entry, and reports whether that changed anything.
+func (t *Table) apply(e Entry, stamp time.Duration) bool {
+	r := t.rows[e.Key]
+	if r == nil || precedence(&e, &r.Entry) > 0 {
+		e.Cursor, e.Age = maps.Clone(e.Cursor), 0
+		t.rows[e.Key] = &row{Entry: e, stamp: stamp}
+		return true
+	}
+	// An entry that is written again unchanged is renewed only now and then, so
+	// that the delay of a link cannot pass for news and echo for ever.
+	if precedence(&e, &r.Entry) < 0 || (!r.Cursor.Merge(e.Cursor) && (e.Deleted || stamp-r.stamp < t.renewal())) {
+		return false
+	}
+	r.stamp = max(r.stamp, stamp)
+	return true
+}
+
+func (t *Table) renewal() time.Duration { return max(t.cfg.ForgetAfter/64, time.Second) }
+
+func (t *Table) expired(e Entry) bool {
+	return e.Deleted && e.Generation != Final && e.Age >= t.cfg.ForgetAfter
+}
+
+// Forget takes a publication out of every cursor. Each broker does so by itself.
+func (t *Table) Forget(id frontier.ID) {
+	for _, r := range t.rows {
+		if _, listed := r.Cursor[id]; listed {
+			delete(r.Cursor, id)
+			t.stale = true
+		}
+	}
+}
+
+// Flush ends a step: it sends and saves what has changed.
+func (t *Table) Flush() {
+	for _, p := range t.peers {
+		t.tell(p)
+	}
+	t.save()
+}
+
+// Tick expires tombstones.
+func (t *Table) Tick() {
+	if now := t.cfg.Clock.Now(); now >= t.nextExpiry {
+		t.nextExpiry = now + t.renewal()
+		for key := range t.rows {
+			if t.expired(t.Get(key)) {
+				delete(t.rows, key)
+				t.stale = true
+			}
+		}
+	}
+}
+
+// hash spreads keys over buckets, and tells entries apart.
+func hash(data []byte) uint64 {
+	h := fnv.New64a()
+	_, _ = h.Write(data) // a hash.Hash never fails
+	return h.Sum64()
+}
+
+func (r *row) hash() uint64 { return hash(codec.Marshal(&r.Entry)) }
