@@ -13,9 +13,14 @@ import (
 	"time"
 )
 
-// raceOptions ends a process at its first race, and spares the others the
-// second that the detector sleeps on exit.
-const raceOptions = "halt_on_error=1 atexit_sleep_ms=0"
+// baseEnv is given to every process.
+var baseEnv = []string{
+	// End at the first race, and otherwise skip the detector's sleep on exit.
+	"GORACE=halt_on_error=1 atexit_sleep_ms=0",
+	// A busy machine must not fail a test.
+	"AETHER_CLIENT_CONNECT_TIMEOUT=" + patience.String(),
+	"AETHER_CLIENT_ACK_TIMEOUT=" + patience.String(),
+}
 
 // command describes one run of aether.
 type command struct {
@@ -61,7 +66,7 @@ func (c command) start(t testing.TB) *process {
 		p.cmd.Dir = t.TempDir()
 	}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AETHER_") })
-	p.cmd.Env = slices.Concat(inherited, []string{"GORACE=" + raceOptions}, c.env)
+	p.cmd.Env = slices.Concat(inherited, baseEnv, c.env)
 	stdout, stderr := p.create("stdout"), p.create("stderr")
 	defer stdout.Close()
 	defer stderr.Close()

@@ -31,6 +31,7 @@ func main() {
 }
 
 func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false // the help keeps the order below
 	root := &cobra.Command{
 		Use:   "aether",
 		Short: "A pub-sub broker mesh that heals itself and keeps what it acknowledged",
@@ -45,12 +46,30 @@ func newRootCommand() *cobra.Command {
 	config.Flag(flags, "log-level", "logging.level", "`level` to log from: debug, info, warning or error")
 	config.Flag(flags, "log-file", "logging.log_file", "also log to this `file`, at every level")
 
-	addGroup(root, "Run a mesh:")
-	addGroup(root, "Publish and subscribe:")
+	addGroup(root, "Run a mesh:",
+		newDemoCommand(),
+		newOrchestratorCommand(),
+		newBrokerCommand(),
+		newBootstrapCommand(),
+	)
+	addGroup(root, "Publish and subscribe:",
+		newPubCommand(),
+		newSubCommand(),
+	)
 	addGroup(root, "Look after a mesh:",
+		newStatusCommand(),
+		newMemberCommand(),
+		newDurableCommand(),
+		newSnapshotCommand(),
 		newConfigCommand(),
 	)
-	addGroup(root, "Make load:")
+	addGroup(root, "Make load:",
+		newBenchCommand(),
+		newPublisherCommand(),
+		newSubscriberCommand(),
+		newLocalCommand(),
+		newDistributedCommand(),
+	)
 	return root
 }
 

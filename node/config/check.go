@@ -1,14 +1,16 @@
 package config
 
 import (
+	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
-// Check loads a file and lists what it warns of.
-// It touches nothing but the file.
+// Check loads a file, and asks of every broker that it describes whether it
+// could start. It touches nothing but the file.
 func Check(path string) (warnings []string, err error) {
 	c, err := Load(Sources{File: path})
 	if err != nil {
@@ -22,21 +24,26 @@ func Check(path string) (warnings []string, err error) {
 		}
 		brokers = []ListedBroker{self}
 	}
-	exposed := []string{c.Bootstrap.Host, c.Publishers.LocalHost, c.Subscribers.LocalHost}
+	var problems []string
+	exposed := []string{c.Bootstrap.Host, c.Orchestrator.Host, c.Publishers.LocalHost, c.Subscribers.LocalHost}
 	for _, b := range brokers {
 		cfg := c.brokerConfig(b)
 		exposed = append(exposed, cfg.Host)
+		cfg.Insecure = true // a flag may yet allow it, so it is only warned of
+		if err := cfg.Validate(); err != nil {
+			problems = append(problems, strings.Split(err.Error(), "\n")...)
+		}
 	}
-	exposed = slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(exposed, isLoopback))))
+	exposed = distinct(slices.DeleteFunc(exposed, func(host string) bool { return network.CheckExposure(host, false) == nil }))
 	if len(exposed) > 0 && !c.Insecure {
 		c.warnings = append(c.warnings, fmt.Sprintf("%s: listening beyond loopback (on %s) needs --insecure, or insecure: true",
 			path, strings.Join(exposed, ", ")))
 	}
-	return c.warnings, nil
+	var errs []error
+	for _, problem := range distinct(problems) { // the brokers share most keys, and so most mistakes
+		errs = append(errs, fmt.Errorf("%s: %s", path, problem))
+	}
+	return c.warnings, errors.Join(errs...)
 }
 
-// isLoopback judges by spelling, so as to ask no name server.
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "" || strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
+func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"math"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/broker"
+)
+
+func newBrokerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "broker",
+		Short: "Run one broker",
+		Long: `Run one broker until SIGINT or SIGTERM, or until it is removed from the mesh and
+has drained.
+
+With a config file that lists brokers, --broker-id picks this one's address, and
+it joins the others. Give --join from the very first start: a broker that knows
+of no other acks with one copy.`,
+		Example: `  aether broker                     # alone, on 127.0.0.1:8000
+  aether broker --broker-id 2 --port 8010 --data-dir data/2 --join 127.0.0.1:8000
+  aether broker --broker-id 2 --config config.yaml --insecure`,
+		Args: arguments(),
+	}
+	keyFlag(cmd, "broker-id", "broker.id", "`number` of this broker (default 1, where no file lists several)")
+	keyFlag(cmd, "host", "broker.host", "`host` to listen on (default 127.0.0.1)")
+	keyFlag(cmd, "port", "broker.port", "`port` for clients and peers; 0 picks a free one (default 8000)")
+	keyFlag(cmd, "status-port", "broker.status_port", "`port` for HTTP (default port + 10000)")
+	keyFlag(cmd, "data-dir", "data_dir", "`directory` for the journal and identity (default .aether/broker-ID)")
+	keyFlag(cmd, "storage", "storage", "`kind` of journal: disk or memory (default disk)")
+	keyFlag(cmd, "host-id", "host_id", "`name` of this machine, so that copies land on different ones (default its host name)")
+	keyFlag(cmd, "snapshot-interval", "snapshot.interval", "time between snapshots; off means only on demand (default 30s)")
+	memberFlags(cmd)
+	pprofAddr := cmd.Flags().String("pprof", "", "serve Go's profiles at /debug/pprof/ on this loopback `host:port`")
+
+	cmd.RunE = daemon(func(ctx context.Context, in invocation) error {
+		cfg, err := in.cfg.BrokerConfig()
+		if err != nil {
+			return err
+		}
+		cfg.Logger = in.log
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(softMemoryLimit(cfg))
+		}
+		if *pprofAddr != "" {
+			stop, err := serveProfiles(*pprofAddr, in.log)
+			if err != nil {
+				return err
+			}
+			defer stop()
+		}
+		return broker.Run(ctx, cfg)
+	}, "port")
+	return cmd
+}
+
+// memberFlags adds what every member of a mesh takes.
+func memberFlags(cmd *cobra.Command) {
+	keyFlag(cmd, "join", "join", "members of the mesh, as `host:port,...`; may include this one")
+	keyFlag(cmd, "advertise", "advertise", "`host` that others dial (default --host, or every address for 0.0.0.0)")
+	keyFlag(cmd, "mesh-id", "mesh_id", "`name` that keeps meshes on one network apart (default \"default\")")
+	insecureFlag(cmd)
+}
+
+// softMemoryLimit is what the broker may hold, and room for the runtime and for
+// garbage. Without a limit the heap grows to twice what is live, and with one
+// too near what is live the collector never rests.
+func softMemoryLimit(cfg broker.Config) int64 {
+	const runtimeBytes = 16 << 20
+	budget := min(cfg.MemoryBudget(), math.MaxInt64/2)
+	return budget + budget/4 + runtimeBytes
+}

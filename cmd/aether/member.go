@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/admin"
+)
+
+func newMemberCommand() *cobra.Command {
+	return newParentCommand("member", "List the roster of brokers, or take one off it",
+		newMemberListCommand(), newMemberRemoveCommand())
+}
+
+func newMemberListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List every broker on the roster, running or not",
+		Example: "  aether member list",
+		Args:    arguments(),
+	}
+	serverFlag(cmd)
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = adminTool(func(_ context.Context, _ invocation, _ *admin.Client, status admin.Status) error {
+		if *asJSON {
+			return printJSONList(cmd.OutOrStdout(), byBrokerID(status.Members))
+		}
+		return printMembers(cmd.OutOrStdout(), status.Members)
+	})
+	return cmd
+}
+
+func newMemberRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove MEMBER",
+		Short: "Take a broker off the roster for ever",
+		Long: `Take a broker off the roster for ever. MEMBER is its broker id, its address or
+its incarnation.
+
+If it is running, or comes back, it moves its clients away, waits until others
+hold all that it holds, and exits. Its data directory is left as it is, but
+cannot join again.`,
+		Example: `  aether member remove 3
+  aether member remove 127.0.0.1:8020`,
+		Args: arguments("MEMBER"),
+		RunE: adminTool(func(ctx context.Context, in invocation, broker *admin.Client, status admin.Status) error {
+			m, err := findMember(status.Members, in.args[0])
+			if err != nil {
+				return err
+			}
+			if err := broker.RemoveMember(ctx, m.Incarnation); err != nil {
+				return err
+			}
+			say(in.cmd, "removed %s", describeMember(m))
+			return nil
+		}),
+	}
+	serverFlag(cmd)
+	return cmd
+}
+
+// findMember never guesses. A replacement has the id, and often the address, of
+// the broker that it replaced, and a removal cannot be undone.
+func findMember(members []admin.Member, name string) (admin.Member, error) {
+	var found []admin.Member
+	for _, m := range members {
+		if name == m.Incarnation || name == strconv.Itoa(m.BrokerID) || name == m.Address || slices.Contains(m.Addresses, name) {
+			found = append(found, m)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return admin.Member{}, fmt.Errorf("unknown broker id, address or incarnation %q: the roster has%s", name, describeMembers(members))
+	case 1:
+		return found[0], nil
+	}
+	return admin.Member{}, fmt.Errorf("%q names %d members, so give the incarnation of the one to remove:%s", name, len(found), describeMembers(found))
+}
+
+func describeMember(m admin.Member) string {
+	return fmt.Sprintf("broker %d at %s (incarnation %s)", m.BrokerID, m.Address, m.Incarnation)
+}
+
+func describeMembers(members []admin.Member) string {
+	var text strings.Builder
+	for _, m := range byBrokerID(members) {
+		fmt.Fprintf(&text, "\n  %s, %s", describeMember(m), memberState(m))
+	}
+	return text.String()
+}
+
+func printMembers(w io.Writer, members []admin.Member) error {
+	t := newTable(w, "ID", "ADDRESS", "STATE", "HOST", "STORAGE", "INCARNATION")
+	for _, m := range byBrokerID(members) {
+		t.row(m.BrokerID, m.Address, memberState(m), m.HostID, m.Storage, m.Incarnation)
+	}
+	return t.Flush()
+}
+
+func memberState(m admin.Member) string {
+	switch {
+	case m.Self:
+		return "self"
+	case m.Linked:
+		return "linked"
+	case m.Alive:
+		return "unlinked"
+	}
+	return "down"
+}
+
+func byBrokerID(members []admin.Member) []admin.Member {
+	return slices.SortedStableFunc(slices.Values(members), func(a, b admin.Member) int { return cmp.Compare(a.BrokerID, b.BrokerID) })
+}

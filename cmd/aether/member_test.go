@@ -1,0 +1,27 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/aether/aether/node/admin"
+)
+
+func TestFindMemberNeverGuessesBetweenABrokerAndItsReplacement(t *testing.T) {
+	members := []admin.Member{
+		{Incarnation: "aaaa", BrokerID: 1, Address: "a:1", Addresses: []string{"a:1", "a2:1"}},
+		{Incarnation: "dead", BrokerID: 2, Address: "b:1"},
+		{Incarnation: "beef", BrokerID: 2, Address: "b:1", Linked: true},
+	}
+	for name, want := range map[string]string{"1": "aaaa", "a2:1": "aaaa", "dead": "dead"} {
+		if m, err := findMember(members, name); err != nil || m.Incarnation != want {
+			t.Errorf("%q gave %q, %v", name, m.Incarnation, err)
+		}
+	}
+	for _, name := range []string{"2", "b:1"} {
+		_, err := findMember(members, name)
+		if err == nil || !strings.Contains(err.Error(), "dead), down") || !strings.Contains(err.Error(), "beef), linked") {
+			t.Errorf("%q gave %v", name, err)
+		}
+	}
+}

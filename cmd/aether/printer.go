@@ -1,0 +1,161 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+	"unicode/utf8"
+
+	"github.com/aether/aether/node/client"
+)
+
+const (
+	// commitInterval bounds what a durable subscription repeats after kill -9.
+	commitInterval = time.Second
+	// commitTimeout outlasts a failover.
+	commitTimeout = 10 * time.Second
+)
+
+// subscription is what a printer needs of a client.Subscription.
+type subscription interface {
+	Next(context.Context) (client.Message, error)
+	Buffered() bool
+	Commit(context.Context) error
+}
+
+// printer writes a subscription's messages out. It commits only after a flush,
+// so a durable subscription never skips what did not leave the process.
+type printer struct {
+	sub     subscription
+	out     *bufio.Writer
+	notices io.Writer
+	json    *json.Encoder // nil for bare payloads
+	durable bool
+
+	// uncommitted says that Next has returned something since the last commit.
+	uncommitted bool
+}
+
+func newPrinter(sub subscription, out, notices io.Writer, asJSON bool) *printer {
+	p := &printer{sub: sub, out: bufio.NewWriterSize(out, 64<<10), notices: notices}
+	if asJSON {
+		p.json = json.NewEncoder(p.out)
+		p.json.SetEscapeHTML(false)
+	}
+	return p
+}
+
+// run prints count messages, or fewer if ctx ends first.
+func (p *printer) run(ctx context.Context, count uint64) error {
+	for {
+		printed, readErr := p.printAWhile(ctx, count)
+		count -= printed
+		if err := p.out.Flush(); err != nil {
+			return err
+		}
+		if readErr != nil || count == 0 || ctx.Err() != nil {
+			return errors.Join(readErr, p.commit(context.WithoutCancel(ctx)))
+		}
+		// The next commit covers for one that fails while no broker is in reach.
+		if err := p.commit(ctx); err != nil && ctx.Err() == nil {
+			fmt.Fprintln(p.notices, "warning:", err)
+		}
+	}
+}
+
+// printAWhile prints up to count messages, and returns when ctx ends or a commit
+// is due.
+func (p *printer) printAWhile(ctx context.Context, count uint64) (printed uint64, err error) {
+	if p.durable {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, commitInterval)
+		defer cancel()
+	}
+	for printed < count && ctx.Err() == nil {
+		m, err := p.sub.Next(ctx)
+		if err == nil {
+			err = p.print(&m)
+			printed++
+		} else if gap, ok := errors.AsType[*client.GapError](err); ok {
+			err = p.out.Flush() // so that a terminal shows the gap in its place
+			fmt.Fprintln(p.notices, gap)
+		} else if ctx.Err() != nil {
+			break
+		} else {
+			return printed, err
+		}
+		p.uncommitted = true
+		if err == nil && !p.sub.Buffered() {
+			err = p.out.Flush()
+		}
+		if err != nil {
+			return printed, err
+		}
+	}
+	return printed, nil
+}
+
+func (p *printer) commit(ctx context.Context) error {
+	if !p.durable || !p.uncommitted {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	if err := p.sub.Commit(ctx); err != nil {
+		return fmt.Errorf("what was printed since the last commit may come again: %w", err)
+	}
+	p.uncommitted = false
+	return nil
+}
+
+func (p *printer) print(m *client.Message) error {
+	if p.json != nil {
+		return p.json.Encode(newJSONMessage(m))
+	}
+	if _, err := p.out.Write(m.Payload); err != nil {
+		return err
+	}
+	return p.out.WriteByte('\n')
+}
+
+// jsonMessage is a line of sub --json. JSON strings cannot hold every byte, so
+// what is not UTF-8 goes into the field's _base64 twin instead.
+type jsonMessage struct {
+	Subject       string       `json:"subject"`
+	Publication   string       `json:"publication"`
+	Sequence      uint64       `json:"sequence"`
+	Time          time.Time    `json:"time"`
+	Headers       []jsonHeader `json:"headers,omitempty"`
+	Payload       *string      `json:"payload,omitempty"`
+	PayloadBase64 []byte       `json:"payload_base64,omitempty"`
+}
+
+type jsonHeader struct {
+	Key         *string `json:"key,omitempty"`
+	KeyBase64   []byte  `json:"key_base64,omitempty"`
+	Value       *string `json:"value,omitempty"`
+	ValueBase64 []byte  `json:"value_base64,omitempty"`
+}
+
+func newJSONMessage(m *client.Message) *jsonMessage {
+	j := &jsonMessage{Subject: m.Subject, Publication: m.Publication.String(), Sequence: m.Sequence, Time: m.Time.UTC()}
+	j.Payload, j.PayloadBase64 = textOrBytes(string(m.Payload))
+	for _, header := range m.Headers {
+		var h jsonHeader
+		h.Key, h.KeyBase64 = textOrBytes(header.Key)
+		h.Value, h.ValueBase64 = textOrBytes(header.Value)
+		j.Headers = append(j.Headers, h)
+	}
+	return j
+}
+
+func textOrBytes(s string) (*string, []byte) {
+	if utf8.ValidString(s) {
+		return &s, nil
+	}
+	return nil, []byte(s)
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/config"
+)
+
+type subFlags struct {
+	opts   client.SubscribeOptions
+	count  uint64
+	asJSON bool
+}
+
+func newSubCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sub FILTER",
+		Short: "Print the messages whose subjects match a filter",
+		Long: `Print each matching message's payload and a newline, once and in its publisher's
+order, whichever brokers fail meanwhile. In FILTER, * matches one token and >
+the rest.
+
+Standard error says when it is subscribed, and reports any gap: messages that
+retention or lost disks took before they were read.`,
+		Example: `  aether sub 'orders.>'
+  aether sub 'logs.*' --from 15m --json
+  aether sub 'orders.>' --durable billing --from start --count 100`,
+		Args: arguments("FILTER"),
+	}
+	var f subFlags
+	flags := cmd.Flags()
+	flags.Func("from", "`where` to begin: now, start, a time (2026-01-31T09:00:00Z) or an age (15m) (default now)", func(text string) (err error) {
+		f.opts.From, err = parseStart(text, time.Now())
+		return err
+	})
+	flags.Func("range", "take only payloads whose first byte is in `low-high`, such as 0-127", func(text string) (err error) {
+		f.opts.Range, err = parseRange(text)
+		return err
+	})
+	flags.Uint64Var(&f.count, "count", 0, "exit after this `number` of messages (default no limit)")
+	flags.StringVar(&f.opts.Durable, "durable", "", "keep its place in the mesh under this `name`, and resume there; --from applies only the first time")
+	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object a line, with the subject, id, time and headers")
+	serverFlag(cmd)
+	cmd.RunE = tool(f.run)
+	return cmd
+}
+
+func (f *subFlags) run(ctx context.Context, in invocation) error {
+	filter := in.args[0]
+	if err := client.ValidateFilter(filter); err != nil {
+		return err
+	}
+	if in.cmd.Flags().Changed("durable") && f.opts.Durable == "" {
+		return usagef("--durable needs a name")
+	}
+	c, err := connect(ctx, in)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	sub, err := c.Subscribe(ctx, filter, f.opts)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	say(in.cmd, "subscribed to %s on %s", filter, c.Stats().Broker)
+
+	p := newPrinter(sub, in.cmd.OutOrStdout(), in.cmd.ErrOrStderr(), f.asJSON)
+	p.durable = f.opts.Durable != ""
+	count := uint64(math.MaxUint64)
+	if in.cmd.Flags().Changed("count") {
+		count = f.count
+	}
+	return p.run(ctx, count)
+}
+
+func parseRange(text string) (*client.Range, error) {
+	lowText, highText, isRange := strings.Cut(text, "-")
+	if !isRange {
+		highText = lowText
+	}
+	low, lowErr := strconv.ParseUint(strings.TrimSpace(lowText), 10, 8)
+	high, highErr := strconv.ParseUint(strings.TrimSpace(highText), 10, 8)
+	switch {
+	case lowErr != nil || highErr != nil:
+		return nil, errors.New("write LOW-HIGH with numbers from 0 to 255, such as 0-127")
+	case low > high:
+		return nil, fmt.Errorf("the range is inverted: put the lower number first, as in %d-%d", high, low)
+	}
+	return &client.Range{Low: byte(low), High: byte(high)}, nil
+}
+
+func parseStart(text string, now time.Time) (client.Start, error) {
+	switch strings.ToLower(text) {
+	case "now":
+		return client.Start{}, nil
+	case "start":
+		return client.FromStart(), nil
+	}
+	t, err := parseTime(text, now)
+	return client.FromTime(t), err
+}
+
+// parseTime reads a time, in now's zone unless it names another, or an age.
+func parseTime(text string, now time.Time) (time.Time, error) {
+	iso := strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, iso, now.Location()); err == nil {
+			return t, nil
+		}
+	}
+	// A bare number is an age in seconds, as everywhere, unless it is so large
+	// (over 31 years) that it can only be a Unix time.
+	const unixFrom = 1e9 * time.Second
+	switch age, err := config.ParseDuration(strings.TrimPrefix(text, "-")); {
+	case err != nil:
+		return time.Time{}, errors.New("write now, start, a time such as 2026-01-31T09:00:00Z or '2026-01-31 09:00', Unix seconds, or an age such as 15m")
+	case age >= unixFrom && strings.Trim(text, "0123456789.") == "":
+		return time.Unix(0, int64(age)), nil
+	default:
+		return now.Add(-age), nil
+	}
+}
