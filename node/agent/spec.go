@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Kind is a kind of component.
+type Kind string
+
+// The kinds of component, which are all that an agent will run.
+const (
+	Bootstrap  Kind = "bootstrap"
+	Broker     Kind = "broker"
+	Publisher  Kind = "publisher"
+	Subscriber Kind = "subscriber"
+)
+
+// Name identifies a component across its restarts.
+type Name struct {
+	Kind Kind `json:"kind"`
+	ID   int  `json:"id"`
+}
+
+// String returns a name such as broker-1.
+func (n Name) String() string { return fmt.Sprintf("%s-%d", n.Kind, n.ID) }
+
+// Spec describes one run of a component.
+type Spec struct {
+	Name Name `json:"name"`
+	// Launch tells this run from the component's others, which makes Start
+	// safe to repeat.
+	Launch uint64 `json:"launch"`
+	// Port, for a broker or bootstrap node, and StatusPort are wishes. One
+	// that is zero or taken gives way to a free port.
+	Port       int `json:"port"`
+	StatusPort int `json:"status_port"`
+	// Peers are the members to join, or a client's brokers, as host:port.
+	Peers []string `json:"peers"`
+
+	// SnapshotInterval is a broker's, as in broker.Config. Zero leaves it to
+	// the broker's own configuration.
+	SnapshotInterval time.Duration `json:"snapshot_interval,omitempty"`
+	// PublishInterval is the time between a publisher's messages.
+	PublishInterval time.Duration `json:"publish_interval,omitempty"`
+	// Low and High are a subscriber's range.
+	Low  int `json:"low,omitempty"`
+	High int `json:"high,omitempty"`
+	// OrchestratorURL is where a subscriber asks for its assignment.
+	OrchestratorURL string `json:"orchestrator_url,omitempty"`
+}
+
+// isMember reports whether the kind joins the mesh, and so has a main port.
+func (k Kind) isMember() bool { return k == Broker || k == Bootstrap }
+
+// commandLine turns a spec into arguments. Each value is joined to its flag,
+// so that none can be taken for a flag itself.
+func (a *Agent) commandLine(spec Spec) ([]string, error) {
+	args := []string{string(spec.Name.Kind)}
+	flag := func(name, value string) {
+		if value != "" {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	id, peers := strconv.Itoa(spec.Name.ID), strings.Join(spec.Peers, ",")
+	switch spec.Name.Kind {
+	case Bootstrap:
+	case Broker:
+		flag("broker-id", id)
+		flag("data-dir", a.dataDir(spec.Name))
+		if spec.SnapshotInterval < 0 {
+			flag("snapshot-interval", "off")
+		} else if spec.SnapshotInterval > 0 {
+			flag("snapshot-interval", spec.SnapshotInterval.String())
+		}
+	case Publisher:
+		flag("publisher-id", id)
+		flag("interval", spec.PublishInterval.String())
+	case Subscriber:
+		flag("subscriber-id", id)
+		flag("range-low", strconv.Itoa(spec.Low))
+		flag("range-high", strconv.Itoa(spec.High))
+		flag("orchestrator-url", spec.OrchestratorURL)
+	default:
+		return nil, fmt.Errorf("%q is no kind of Aether component", spec.Name.Kind)
+	}
+	flag("host", a.cfg.Host)
+	if spec.Name.Kind.isMember() {
+		flag("port", strconv.Itoa(spec.Port))
+		// With no list it would join whatever the config file lists.
+		flag("join", cmp.Or(peers, net.JoinHostPort(a.cfg.Host, strconv.Itoa(spec.Port))))
+	} else {
+		flag("server", peers)
+	}
+	flag("status-port", strconv.Itoa(spec.StatusPort))
+	flag("config", a.cfg.ConfigFile)
+	// Its output is its log. A log file from the config would be shared by all.
+	args = append(args, "--log-file=")
+	if a.cfg.Insecure {
+		args = append(args, "--insecure")
+	}
+	return args, nil
+}
