@@ -1,0 +1,119 @@
+package orchestrator
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/internal/network"
+)
+
+// Config describes one orchestrator. Each field says what its zero value means.
+type Config struct {
+	// Host is the address that it and its components listen on. Empty means
+	// 127.0.0.1.
+	Host string
+	// Port serves the API. Zero picks a free one.
+	Port int
+	// MovePort takes a free port when Port is in use, in place of failing.
+	MovePort bool
+	// Advertise is the host that others dial. Empty means Host, or the
+	// machine's best address when Host is 0.0.0.0 or ::.
+	Advertise string
+	// Insecure permits listening beyond loopback, where anyone who can reach
+	// the port can run and remove components.
+	Insecure bool
+	// DataDir holds its state and its components' data and logs, and is locked
+	// while in use.
+	DataDir string
+
+	// BrokerPort is where broker 1 would like to listen, with broker 2 on the
+	// next port and so on. A broker whose port is taken gets a free one. Zero
+	// means free ports for all.
+	BrokerPort int
+	// RequireBrokerPort makes Start fail if a stranger holds BrokerPort.
+	RequireBrokerPort bool
+	// BootstrapPort is the same wish for the bootstrap node.
+	BootstrapPort int
+	// Join lists members of a mesh that its components should become part of.
+	Join []string
+
+	// Driver says how components run. Empty means "host": plain processes.
+	Driver string
+	// Executable is the aether binary. Empty means the running program.
+	Executable string
+	// ConfigFile is passed to every component, unless it is empty.
+	ConfigFile string
+
+	// SnapshotInterval is the brokers' time between rounds. Zero means 30 s,
+	// and a negative value means only on demand.
+	SnapshotInterval time.Duration
+	// SnapshotMaxAge is how old a snapshot may be for Path A. Zero means one
+	// interval and 15 s.
+	SnapshotMaxAge time.Duration
+	// PollInterval is the time between polls of a component. Zero means 1 s.
+	PollInterval time.Duration
+	// PollTimeout is how long a poll may take. Zero means 1 s.
+	PollTimeout time.Duration
+	// FailureThreshold is how many polls in a row a broker must fail before
+	// its peers are asked whether it is dead. Zero means 3.
+	FailureThreshold int
+	// StartTimeout is how long a new process has to answer. Zero means 60 s.
+	StartTimeout time.Duration
+	// DrainTimeout is how long a removal waits for other brokers to sync what
+	// this one holds, before it keeps the data instead. Zero means 30 s.
+	DrainTimeout time.Duration
+	// StopTimeout is how long a process has to exit before it is killed. Zero
+	// means 5 s.
+	StopTimeout time.Duration
+
+	// Logger is silent when nil.
+	Logger *slog.Logger
+}
+
+const (
+	defaultSnapshotInterval = 30 * time.Second
+	// snapshotSlack covers a round that is slow, or abandoned and run again.
+	snapshotSlack = 15 * time.Second
+)
+
+// Validate touches nothing.
+func (c Config) Validate() error {
+	if err := c.agent().Validate(); err != nil {
+		return err
+	}
+	for _, port := range []int{c.Port, c.BrokerPort, c.BootstrapPort} {
+		if port < 0 || port > 65535 {
+			return fmt.Errorf("%d is not a port: use 1 to 65535, or 0 for a free one", port)
+		}
+	}
+	if shortest := min(c.SnapshotMaxAge, c.PollInterval, c.PollTimeout, c.StartTimeout, c.DrainTimeout, c.StopTimeout); shortest < 0 {
+		return fmt.Errorf("%v is negative, which only the snapshot interval may be", shortest)
+	}
+	if c.FailureThreshold < 0 {
+		return fmt.Errorf("the failure threshold is %d, and must be positive", c.FailureThreshold)
+	}
+	return network.CheckExposure(c.Host, c.Insecure)
+}
+
+func (c Config) withDefaults() Config {
+	c.Host = cmp.Or(strings.Trim(c.Host, "[]"), "127.0.0.1")
+	c.SnapshotMaxAge = cmp.Or(c.SnapshotMaxAge, cmp.Or(max(c.SnapshotInterval, 0), defaultSnapshotInterval)+snapshotSlack)
+	c.PollInterval = cmp.Or(c.PollInterval, time.Second)
+	c.PollTimeout = cmp.Or(c.PollTimeout, time.Second)
+	c.FailureThreshold = cmp.Or(c.FailureThreshold, 3)
+	c.StartTimeout = cmp.Or(c.StartTimeout, time.Minute)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, 30*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+func (c Config) agent() agent.Config {
+	return agent.Config{
+		DataDir: c.DataDir, Driver: c.Driver, Executable: c.Executable, Host: c.Host, Insecure: c.Insecure,
+		ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout, Logger: c.Logger,
+	}
+}

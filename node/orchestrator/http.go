@@ -1,0 +1,162 @@
+package orchestrator
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const (
+	maxBodyBytes = 64 << 10
+	// readTimeout bounds how long a caller may take to send its request.
+	readTimeout = 10 * time.Second
+)
+
+func (o *Orchestrator) newServer() *http.Server {
+	return &http.Server{
+		Handler:           o.handler(),
+		BaseContext:       func(net.Listener) context.Context { return o.life },
+		ReadHeaderTimeout: readTimeout,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(o.log.Handler(), slog.LevelDebug),
+	}
+}
+
+func (o *Orchestrator) handler() http.Handler {
+	mux := http.NewServeMux()
+	cfg := huma.DefaultConfig("Aether orchestrator", "1")
+	cfg.Info.Description = "Runs and watches an Aether mesh. Events are on the WebSocket /ws/events, and Prometheus metrics on /metrics."
+	cfg.DocsPath = "" // huma's own page loads from a CDN
+	cfg.CreateHooks = nil
+	cfg.Transformers = []huma.Transformer{spellOutCauses}
+	o.addRoutes(humago.New(mux, cfg))
+	addDocs(mux)
+	mux.Handle("GET /{$}", http.RedirectHandler("/docs", http.StatusFound))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(o.metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /ws/events", o.serveEvents)
+	return refuseForeignOrigins(explainMisses(mux, readJSON(mux)))
+}
+
+// spellOutCauses puts the causes of a 422 into its detail, which is all that
+// many callers print.
+func spellOutCauses(_ huma.Context, _ string, v any) (any, error) {
+	if problem, ok := v.(*huma.ErrorModel); ok && len(problem.Errors) > 0 {
+		causes := make([]string, len(problem.Errors))
+		for i, e := range problem.Errors {
+			causes[i] = strings.TrimPrefix(e.Location+": "+e.Message, ": ")
+		}
+		problem.Detail = strings.Join(causes, "; ")
+	}
+	return v, nil
+}
+
+// httpError gives an operation's error its status.
+func httpError(err error) error {
+	status := http.StatusInternalServerError
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrInvalid):
+		status = http.StatusUnprocessableEntity
+	case errors.Is(err, ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, ErrConflict):
+		status = http.StatusConflict
+	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
+		status = http.StatusServiceUnavailable
+	}
+	return huma.NewError(status, err.Error())
+}
+
+func writeProblem(w http.ResponseWriter, status int, format string, args ...any) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, fmt.Sprintf(format, args...))) // the caller has gone
+}
+
+// refuseForeignOrigins keeps other sites from driving the API through the
+// user's browser. Programs send no Origin, and are let in.
+func refuseForeignOrigins(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reads := (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == ""
+		if origin := r.Header.Get("Origin"); origin != "" && !reads {
+			if u, err := url.Parse(origin); err != nil || u.Host == "" || !strings.EqualFold(u.Host, r.Host) {
+				writeProblem(w, http.StatusForbidden, "the Origin %s is foreign: only pages served by %s may call this route", origin, r.Host)
+				return
+			}
+		}
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// explainMisses answers in JSON what the mux would refuse in plain text.
+func explainMisses(mux *http.ServeMux, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern != "" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		var allowed []string
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+			other := *r
+			other.Method = method
+			if _, pattern := mux.Handler(&other); pattern != "" {
+				allowed = append(allowed, method)
+			}
+		}
+		if len(allowed) == 0 {
+			writeProblem(w, http.StatusNotFound, "there is no route %s: /docs lists them", r.URL.Path)
+			return
+		}
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		writeProblem(w, http.StatusMethodNotAllowed, "%s takes %s, not %s", r.URL.Path, strings.Join(allowed, " or "), r.Method)
+	})
+}
+
+// readJSON takes any body as JSON, whatever its Content-Type, so that a bare
+// curl -d works. No body means an empty object.
+func readJSON(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			next.ServeHTTP(w, r)
+			return
+		}
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer that has no deadlines needs none
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			writeProblem(w, http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", maxBodyBytes)
+			return
+		}
+		if err != nil {
+			writeProblem(w, http.StatusBadRequest, "read the body: %v", err)
+			return
+		}
+		_ = control.SetReadDeadline(time.Time{})
+		if body = bytes.TrimSpace(body); len(body) == 0 || string(body) == "null" {
+			body = []byte("{}")
+		}
+		if err := json.Unmarshal(body, new(any)); err != nil {
+			writeProblem(w, http.StatusUnprocessableEntity, "the body is not JSON: %v", err)
+			return
+		}
+		r = r.Clone(r.Context())
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		r.Header.Set("Content-Type", "application/json")
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,291 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+)
+
+// Decide returns the next step towards the wanted state for each component
+// that needs one, and for the mesh. It changes nothing. Called again with the
+// same arguments it says the same, so a crash at any point loses no decision.
+func Decide(policy Policy, s *State, w World) []Action {
+	d := decider{Policy: policy, state: s, world: w}
+	var actions []Action
+	for i := range s.Components {
+		c := &s.Components[i]
+		if a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next(); a != nil {
+			actions = append(actions, *a)
+		}
+	}
+	if a := d.meshTask(); a != nil {
+		actions = append(actions, *a)
+	}
+	return actions
+}
+
+type decider struct {
+	Policy
+	state *State
+	world World
+}
+
+// step decides for one component. A nil action means wait.
+type step struct {
+	decider
+	c    *Component
+	seen Seen
+}
+
+func (s step) commit(cmd Command) *Action {
+	cmd.Name, cmd.Revision = s.c.Name, s.c.Revision
+	return &Action{Command: &cmd}
+}
+
+func (s step) do(task Action) *Action {
+	if s.seen.Busy || s.seen.Last.resting(task.Verb) {
+		return nil
+	}
+	task.Name = s.c.Name
+	return &task
+}
+
+// launched reports whether the process of the current launch was started.
+func (s step) launched() bool { return s.seen.Process != nil && s.seen.Process.Launch == s.c.Launch }
+
+// occupied reports whether a process of any launch is running.
+func (s step) occupied() bool { return s.seen.Process != nil && s.seen.Process.Running }
+
+func (s step) alive() bool { return s.launched() && s.occupied() }
+
+func (s step) isBroker() bool { return s.c.Name.Kind == agent.Broker }
+
+// ending says why the component is not alive.
+func (s step) ending() string {
+	if !s.launched() {
+		return "it ended while the orchestrator was down"
+	}
+	return "its process ended (" + s.seen.Process.Exit + ")"
+}
+
+func (s step) next() *Action {
+	switch s.c.Phase {
+	case Starting:
+		return s.starting()
+	case Running:
+		return s.running()
+	case Waiting:
+		return s.waiting()
+	case Dead:
+		return s.dead()
+	case Replacing:
+		return s.replacing()
+	case Redistributing:
+		return s.commit(Command{Op: OpRedistribute})
+	case Draining:
+		return s.draining()
+	case Stopping:
+		return s.stopping()
+	}
+	return nil
+}
+
+func (s step) starting() *Action {
+	if action, up := s.bringUp(OpExited); !up {
+		return action
+	}
+	if s.isBroker() && !s.seen.Broker.Health.Ready {
+		return nil // catching up takes as long as it takes
+	}
+	return s.becomeReady()
+}
+
+// bringUp gets the current launch running and answering, or commits giveUp.
+func (s step) bringUp(giveUp Op) (action *Action, up bool) {
+	fail := func(reason string) (*Action, bool) { return s.commit(Command{Op: giveUp, Reason: reason}), false }
+	switch {
+	case s.seen.Last.failed(Start):
+		return fail(s.seen.Last.Error)
+	case !s.launched() && s.occupied():
+		return s.do(Action{Verb: Stop}), false
+	case !s.launched():
+		if spec, ok := s.spec(); ok {
+			return s.do(Action{Verb: Start, Spec: spec}), false
+		}
+		return nil, false
+	case !s.alive():
+		return fail(s.ending())
+	case !s.c.Placed || s.c.Port != s.seen.Process.Port || s.c.StatusPort != s.seen.Process.StatusPort:
+		return s.commit(Command{Op: OpPlaced, Port: s.seen.Process.Port, StatusPort: s.seen.Process.StatusPort}), false
+	case s.seen.Answering:
+		return nil, true
+	case s.seen.Age > s.StartTimeout && s.seen.Failures >= s.FailureThreshold:
+		return fail(fmt.Sprintf("it did not answer within %v of its start", s.StartTimeout))
+	}
+	return nil, false
+}
+
+func (s step) becomeReady() *Action {
+	cmd := Command{Op: OpReady}
+	if b := s.seen.Broker; b != nil {
+		cmd.Address, cmd.Incarnation = b.Broker, b.Incarnation
+		if b.Recovery != nil {
+			cmd.Shortfall = b.Recovery.Shortfall
+		}
+	}
+	return s.commit(cmd)
+}
+
+// running leaves a silent client or bootstrap node alone: nothing waits for
+// it, and a frozen subscriber catches up whole when it thaws.
+func (s step) running() *Action {
+	stable := s.seen.Age >= stableAfter
+	switch {
+	case s.isBroker():
+		if cause := s.causeOfDeath(); cause != "" {
+			return s.commit(Command{Op: OpDeclareDead, Reason: cause, Stable: stable})
+		}
+	case !s.alive():
+		return s.commit(Command{Op: OpExited, Reason: s.ending(), Stable: stable})
+	case s.c.Name.Kind == agent.Subscriber:
+		return s.keepHome()
+	}
+	return nil
+}
+
+func (s step) waiting() *Action {
+	switch {
+	case s.occupied():
+		return s.do(Action{Verb: Stop})
+	case s.seen.Age < Backoff(s.c.Crashes):
+		return nil
+	case s.c.Crashes > 1 && s.expelled():
+		return s.leaveExpelled()
+	}
+	return s.commit(Command{Op: OpLaunch})
+}
+
+// moveInterval paces advice to a subscriber that stays away from its broker.
+const moveInterval = 2 * time.Second
+
+// keepHome keeps a subscriber assigned to a broker that can serve it, and on it.
+func (s step) keepHome() *Action {
+	if s.seen.Process.OrchestratorURL != s.OrchestratorURL {
+		// It was adopted, and would ask whoever has the old address now.
+		return s.commit(Command{Op: OpLaunch})
+	}
+	home := s.state.Broker(s.c.BrokerID)
+	if home == nil || home.Leaving() || home.Phase == Waiting && home.Crashes >= CrashLoop {
+		if s.state.leastLoaded() == nil {
+			return nil
+		}
+		return s.commit(Command{Op: OpReassign})
+	}
+	at := s.world.Hosts(s.c.Name)
+	if home.Phase != Running || !s.world.Components[home.Name].Answering || len(at) != 1 || at[0].Incarnation == home.Incarnation {
+		return nil
+	}
+	if s.seen.Last.Verb == Move && s.seen.Last.Age < moveInterval {
+		return nil
+	}
+	return s.do(Action{Verb: Move, Brokers: []string{at[0].Broker}, Subject: home.Address})
+}
+
+// Hosts returns the brokers that a publisher or subscriber is connected to.
+func (w World) Hosts(client agent.Name) []*admin.Status {
+	name := client.String()
+	var hosts []*admin.Status
+	for _, b := range w.Witnesses {
+		if slices.ContainsFunc(b.Clients, func(p admin.Peer) bool { return p.Name == name }) {
+			hosts = append(hosts, b)
+		}
+	}
+	return hosts
+}
+
+func (s step) draining() *Action {
+	stop := func(drained bool, reason string) *Action {
+		return s.commit(Command{Op: OpStop, Drained: drained, Reason: reason})
+	}
+	switch b := s.seen.Broker; {
+	case !s.alive():
+		return stop(false, "it is not running, so it cannot be drained")
+	case b != nil && b.Health.Status == "drained":
+		return stop(true, "it is drained")
+	case s.seen.Age > s.DrainTimeout:
+		return stop(false, fmt.Sprintf("it did not drain within %v", s.DrainTimeout))
+	case b == nil:
+		return nil
+	case len(s.witnesses()) == 0 && b.PeerCount == 0:
+		return stop(false, "no other broker is left to take what it holds")
+	case s.seen.Last.succeeded(Drain):
+		return nil
+	}
+	return s.do(Action{Verb: Drain, Brokers: []string{s.seen.Address}})
+}
+
+func (s step) stopping() *Action {
+	switch {
+	case s.occupied():
+		return s.do(Action{Verb: Stop})
+	case s.seen.Last.succeeded(Forget):
+		return s.commit(Command{Op: OpRemoved})
+	}
+	return s.do(Action{Verb: Forget, KeepData: !s.c.Drained})
+}
+
+// meshTask tidies the roster, and has a round taken of each new topology, so
+// that the next death can take Path A without waiting for the interval.
+func (d decider) meshTask() *Action {
+	running := d.state.All(agent.Broker, Running)
+	var addrs []string
+	for _, b := range running {
+		if d.world.Components[b.Name].Answering {
+			addrs = append(addrs, b.Address)
+		}
+	}
+	switch mesh := d.world.Mesh; {
+	case mesh.Busy || len(addrs) == 0 || mesh.Last.resting(mesh.Last.Verb):
+		return nil
+	case len(d.state.Retired) > 0:
+		return &Action{Verb: Unlist, Brokers: addrs, Subject: d.state.Retired[0]}
+	case len(addrs) == len(running) && d.snapshotDue():
+		return &Action{Verb: Snapshot, Brokers: addrs}
+	}
+	return nil
+}
+
+func (d decider) snapshotDue() bool {
+	return d.SnapshotInterval >= 0 && d.world.SnapshotGeneration != d.state.Generation &&
+		len(d.state.All(agent.Broker, Running)) > 1
+}
+
+// Unsettled says what keeps the mesh from being as it is wanted, with every
+// client connected and a snapshot taken. It is empty when nothing does.
+func Unsettled(policy Policy, s *State, w World) string {
+	d := decider{Policy: policy, state: s, world: w}
+	hasBrokers := len(s.All(agent.Broker)) > 0
+	for _, c := range s.Components {
+		isClient := c.Name.Kind == agent.Publisher || c.Name.Kind == agent.Subscriber
+		seen := w.Components[c.Name]
+		switch {
+		case isClient && !hasBrokers:
+		case c.Phase == Starting && seen.Broker != nil:
+			return fmt.Sprintf("%s is not ready: %s", c.Name, seen.Broker.Health.Detail)
+		case c.Phase != Running:
+			return fmt.Sprintf("%s is %s", c.Name, c.Phase)
+		case !seen.Answering:
+			return fmt.Sprintf("%s does not answer", c.Name)
+		case isClient && len(w.Hosts(c.Name)) == 0:
+			return fmt.Sprintf("%s is connected to no broker", c.Name)
+		}
+	}
+	if d.snapshotDue() {
+		return "no snapshot has been taken: " + cmp.Or(w.Mesh.Last.Error, "the round is under way")
+	}
+	return ""
+}

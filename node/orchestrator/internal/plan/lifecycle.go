@@ -1,0 +1,131 @@
+package plan
+
+import "slices"
+
+// NoSurvivors is the failure of a recovery that had nowhere to send the orphans.
+const NoSurvivors = "no_surviving_brokers"
+
+// decided applies one of Decide's commands. The revision has been checked, so
+// the component is in the phase that the decision was made for.
+func (t *transition) decided(c *Component) Outcome {
+	switch t.cmd.Op {
+	case OpLaunch:
+		t.relaunch(c)
+		t.enter(c, Starting, "")
+	case OpPlaced:
+		t.placed(c)
+	case OpReady:
+		t.ready(c)
+	case OpExited:
+		t.crashed(c)
+		t.enter(c, Waiting, t.cmd.Reason)
+	case OpDeclareDead:
+		t.crashed(c)
+		c.Announced = false
+		c.Recovery = &Recovery{ID: t.next(), BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
+		t.tell(Change{What: DeclaredDead}, c)
+		t.enter(c, Dead, t.cmd.Reason)
+	case OpChoosePath:
+		t.takePath(c, t.cmd.Path, t.cmd.Reason)
+	case OpReplaceFail:
+		failed := *c.Recovery
+		failed.Failure = t.cmd.Reason
+		told := *c
+		told.Recovery = &failed
+		t.tell(Change{What: PathFailed}, &told)
+		t.takePath(c, Redistribution, "the replacement failed: "+t.cmd.Reason)
+	case OpRedistribute:
+		t.redistribute(c)
+	case OpReassign:
+		t.reassign([]*Component{c})
+	case OpStop:
+		c.Drained = t.cmd.Drained
+		t.depart(c, Stopping, t.cmd.Reason)
+	case OpRemoved:
+		t.removed(c)
+	default:
+		return refuse(Invalid, "this build does not know the command %q", t.cmd.Op)
+	}
+	return t.out
+}
+
+func (t *transition) relaunch(c *Component) {
+	c.Launch, c.Placed = t.next(), false
+}
+
+func (t *transition) crashed(c *Component) {
+	if t.cmd.Stable {
+		c.Crashes = 0
+	}
+	c.Crashes++
+}
+
+func (t *transition) placed(c *Component) {
+	c.Placed, c.Port, c.StatusPort = true, t.cmd.Port, t.cmd.StatusPort
+	c.Revision = t.next()
+	if !c.Announced {
+		c.Announced = true
+		t.tell(Change{What: Added}, c)
+	}
+}
+
+func (t *transition) ready(c *Component) {
+	if c.Incarnation != t.cmd.Incarnation {
+		// It lost its data directory, so its predecessor will never be back.
+		t.retire(c.Incarnation)
+	}
+	c.Address, c.Incarnation = t.cmd.Address, t.cmd.Incarnation
+	t.enter(c, Running, "")
+	if c.Recovery != nil {
+		c.Recovery.Subscribers, c.Recovery.Shortfall = len(t.subscribersOf(c.Name.ID)), t.cmd.Shortfall
+		t.endRecovery(c, "")
+	}
+}
+
+func (t *transition) takePath(c *Component, path Path, why string) {
+	c.Recovery.Path, c.Recovery.Why, c.Recovery.SnapshotID = path, why, t.cmd.SnapshotID
+	t.tell(Change{What: RecoveryStarted}, c)
+	if path == Replacement {
+		t.relaunch(c)
+		t.enter(c, Replacing, c.Reason)
+	} else {
+		t.enter(c, Redistributing, c.Reason)
+	}
+}
+
+// redistribute is Path B. However it ends, the capacity is refilled.
+func (t *transition) redistribute(c *Component) {
+	if t.leastLoaded() == nil {
+		t.endRecovery(c, NoSurvivors)
+	} else {
+		orphans := t.subscribersOf(c.Name.ID)
+		t.reassign(orphans)
+		c.Recovery.Subscribers = len(orphans)
+		t.endRecovery(c, "")
+	}
+	t.enter(c, Waiting, c.Reason)
+}
+
+// reassign deals subscribers to the least loaded brokers, if any is running.
+func (t *transition) reassign(subscribers []*Component) {
+	for _, c := range subscribers {
+		if home := t.leastLoaded(); home != nil && home.Name.ID != c.BrokerID {
+			old := c.BrokerID
+			c.BrokerID = home.Name.ID
+			t.Generation++
+			t.tell(Change{What: Reassigned, OldBrokerID: old}, c)
+		}
+	}
+}
+
+func (t *transition) endRecovery(c *Component, failure string) {
+	c.Recovery.EndedAt, c.Recovery.Failure = t.cmd.At, failure
+	if failure == "" {
+		t.tell(Change{What: Recovered}, c)
+	} else {
+		t.tell(Change{What: RecoveryFailed}, c)
+	}
+	t.History = append(t.History, *c.Recovery)
+	t.History = slices.Delete(t.History, 0, max(0, len(t.History)-maxHistory))
+	c.Recovery = nil
+}

@@ -1,0 +1,143 @@
+package orchestrator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/orchestrator/internal/plan"
+)
+
+// picture is the wanted state beside the observed one. Decisions and answers
+// to callers are both drawn from it.
+type picture struct {
+	state *plan.State
+	world plan.World
+	// readings are those of the running components.
+	readings map[agent.Name]reading
+	// brokers are all that are being polled.
+	brokers map[target]reading
+	// unmanaged are the brokers that others run, ordered by id.
+	unmanaged []stranger
+}
+
+// stranger is a broker of the mesh that the orchestrator does not run.
+type stranger struct {
+	admin.Member
+	// status is nil unless it answers.
+	status *admin.Status
+}
+
+func (o *Orchestrator) look() picture {
+	// Tasks are read before what they act on, so that one that is seen to have
+	// ended is never seen without its effect.
+	p := picture{state: o.store.state(), readings: map[agent.Name]reading{}, brokers: map[target]reading{}}
+	p.world = o.tracker.world(p.state)
+	processes, readings := o.agent.Processes(), o.monitor.snapshot()
+
+	for _, process := range processes {
+		seen, wanted := p.world.Components[process.Name]
+		if !wanted {
+			continue
+		}
+		seen.Process, seen.Address = &process, o.address(process.Port)
+		if process.Running {
+			t := o.targetOf(process)
+			r := readings[t]
+			p.readings[process.Name] = r
+			seen.Answering, seen.Failures = r.answering(), r.failures
+			if process.Name.Kind == agent.Broker {
+				p.brokers[t] = r
+				seen.Broker = p.admit(r)
+			}
+		}
+		p.world.Components[process.Name] = seen
+	}
+	for _, t := range slices.SortedFunc(maps.Keys(readings), func(a, b target) int { return cmp.Compare(a.addr, b.addr) }) {
+		if r := readings[t]; !t.managed() && r.answering() && !o.isOurs(p, r.broker.Incarnation, r.broker.Broker) && p.admit(r) != nil {
+			p.brokers[t] = r
+		}
+	}
+	p.unmanaged = o.strangers(p)
+	return p
+}
+
+// admit makes a witness of a broker that answers, once however many addresses it has.
+func (p *picture) admit(r reading) *admin.Status {
+	if !r.answering() || p.witness(r.broker.Incarnation) != nil {
+		return nil
+	}
+	p.world.Witnesses = append(p.world.Witnesses, r.broker)
+	return r.broker
+}
+
+func (p picture) witness(incarnation string) *admin.Status {
+	for _, w := range p.world.Witnesses {
+		if w.Incarnation == incarnation {
+			return w
+		}
+	}
+	return nil
+}
+
+func (o *Orchestrator) targetOf(p agent.Process) target {
+	t := target{name: p.Name, addr: o.address(p.StatusPort), pid: p.PID}
+	if p.Name.Kind == agent.Broker {
+		t.addr = o.address(p.Port)
+	}
+	return t
+}
+
+// isOurs goes by the address too, since a new broker's incarnation is known
+// to its peers before it is known here.
+func (o *Orchestrator) isOurs(p picture, incarnation, addr string) bool {
+	return o.tracker.wasManaged(incarnation) || slices.ContainsFunc(p.state.All(agent.Broker), func(c *plan.Component) bool {
+		return p.world.Components[c.Name].Address == addr
+	})
+}
+
+// strangers reads the witnesses' rosters.
+func (o *Orchestrator) strangers(p picture) []stranger {
+	found := map[string]stranger{}
+	for _, w := range p.world.Witnesses {
+		for _, m := range w.Members {
+			if known := found[m.Incarnation]; !known.Alive && !o.isOurs(p, m.Incarnation, m.Address) {
+				m.Alive = m.Alive || m.Linked
+				found[m.Incarnation] = stranger{Member: m, status: p.witness(m.Incarnation)}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b stranger) int {
+		return cmp.Or(cmp.Compare(a.BrokerID, b.BrokerID), cmp.Compare(a.Incarnation, b.Incarnation))
+	})
+}
+
+// targets says what to poll, and whether eagerly.
+func (o *Orchestrator) targets(p picture) map[target]bool {
+	targets := map[target]bool{}
+	var others []string
+	for _, c := range p.state.Components {
+		seen := p.world.Components[c.Name]
+		if seen.Process != nil && seen.Process.Running {
+			// Brokers tell who is connected, which is what a settling mesh waits for.
+			awaited := c.Name.Kind == agent.Broker && o.settling.Load() > 0
+			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || awaited
+		}
+		if r := p.readings[c.Name].report; r != nil {
+			others = append(others, r.RegisteredBrokers...)
+		}
+	}
+	for _, s := range p.unmanaged {
+		if s.Alive {
+			others = append(others, s.Address)
+		}
+	}
+	for _, addr := range others {
+		if !o.isOurs(p, "", addr) {
+			targets[target{name: agent.Name{Kind: agent.Broker}, addr: addr}] = false
+		}
+	}
+	return targets
+}

@@ -1,0 +1,222 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+)
+
+const (
+	// eagerPollInterval paces polls of a component whose next step is awaited.
+	eagerPollInterval = 50 * time.Millisecond
+	maxStatusBytes    = 8 << 20
+)
+
+// target is one process to poll.
+type target struct {
+	// name has the id 0 for a broker that the orchestrator does not run.
+	name agent.Name
+	// addr is a broker's main port, or any other component's status port.
+	addr string
+	pid  int
+}
+
+func (t target) managed() bool { return t.name.ID != 0 }
+
+// report is the part of a publisher's, subscriber's or bootstrap node's
+// /status that the orchestrator reads.
+type report struct {
+	PID               int      `json:"pid"`
+	TotalSent         uint64   `json:"total_sent"`
+	TotalReceived     uint64   `json:"total_received"`
+	Latency           Latency  `json:"latency_us"`
+	RegisteredBrokers []string `json:"registered_brokers"`
+	// whole is a bootstrap node's entire answer.
+	whole map[string]any
+}
+
+// reading is what the polls of one target have shown. Its broker or report is
+// the last answer, however old.
+type reading struct {
+	broker   *admin.Status
+	report   *report
+	asked    time.Time
+	failures int
+	err      error
+
+	// rate is a broker's messages per second since the sample before base.
+	rate      float64
+	baseCount uint64
+	baseTime  time.Time
+}
+
+func (r reading) everAnswered() bool { return r.broker != nil || r.report != nil }
+
+func (r reading) answering() bool { return r.everAnswered() && r.failures == 0 }
+
+// monitor polls each target from a goroutine of its own, so that a frozen one
+// delays no other.
+type monitor struct {
+	interval, timeout time.Duration
+	// onPoll is called in order, and must not call the monitor.
+	onPoll func(t target, before, after reading)
+	http   *http.Client
+
+	mu       sync.Mutex
+	pollers  map[target]*poller
+	readings map[target]reading
+	polling  sync.WaitGroup
+}
+
+type poller struct {
+	cancel context.CancelFunc
+	eager  atomic.Bool
+	now    chan struct{}
+}
+
+func newMonitor(interval, timeout time.Duration, onPoll func(t target, before, after reading)) *monitor {
+	return &monitor{
+		interval: interval, timeout: timeout, onPoll: onPoll,
+		http:    &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Minute}},
+		pollers: map[target]*poller{}, readings: map[target]reading{},
+	}
+}
+
+// watch makes targets the ones that are polled, eagerly where the value is true.
+func (m *monitor) watch(targets map[target]bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for t, p := range m.pollers {
+		if _, wanted := targets[t]; !wanted {
+			p.cancel()
+			delete(m.pollers, t)
+			delete(m.readings, t)
+		}
+	}
+	for t, eager := range targets {
+		p := m.pollers[t]
+		if p == nil {
+			ctx, cancel := context.WithCancel(context.Background())
+			p = &poller{cancel: cancel, now: make(chan struct{}, 1)}
+			m.pollers[t] = p
+			m.polling.Go(func() { m.run(ctx, t, p) })
+		}
+		if !p.eager.Swap(eager) && eager {
+			signal(p.now)
+		}
+	}
+}
+
+func (m *monitor) close() {
+	m.watch(nil)
+	m.polling.Wait()
+	m.http.CloseIdleConnections()
+}
+
+func (m *monitor) run(ctx context.Context, t target, p *poller) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		m.poll(ctx, t, m.timeout)
+		pause := m.interval
+		if p.eager.Load() {
+			pause = min(pause, eagerPollInterval)
+		}
+		select {
+		case <-ctx.Done():
+		case <-p.now:
+		case <-time.After(pause - time.Since(began)):
+		}
+	}
+}
+
+func (m *monitor) snapshot() map[target]reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.readings)
+}
+
+// poll asks a target now, and records the answer.
+func (m *monitor) poll(ctx context.Context, t target, timeout time.Duration) {
+	fresh := reading{asked: time.Now()}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	fresh.broker, fresh.report, fresh.err = m.fetch(bounded, t)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.readings[t]
+	if ctx.Err() != nil || m.pollers[t] == nil || fresh.asked.Before(before.asked) {
+		return
+	}
+	m.readings[t] = before.followedBy(fresh, m.interval)
+	m.onPoll(t, before, m.readings[t])
+}
+
+func (r reading) followedBy(fresh reading, interval time.Duration) reading {
+	r.asked, r.err = fresh.asked, fresh.err
+	if fresh.err != nil {
+		r.failures++
+		return r
+	}
+	r.broker, r.report, r.failures = fresh.broker, fresh.report, 0
+	// Eager polls come too close together to give a steady rate.
+	if elapsed := r.asked.Sub(r.baseTime); r.broker != nil && elapsed >= interval*9/10 {
+		count := r.broker.MessagesPublished
+		if !r.baseTime.IsZero() {
+			r.rate = float64(count-min(count, r.baseCount)) / elapsed.Seconds()
+		}
+		r.baseCount, r.baseTime = count, r.asked
+	}
+	return r
+}
+
+func (m *monitor) fetch(ctx context.Context, t target) (broker *admin.Status, rep *report, err error) {
+	var pid int
+	if t.name.Kind == agent.Broker {
+		var status admin.Status
+		status, err = admin.New(t.addr).Status(ctx)
+		broker, pid = &status, status.PID
+	} else {
+		rep = &report{}
+		err = m.fetchReport(ctx, t, rep)
+		pid = rep.PID
+	}
+	if err == nil && t.managed() && pid != t.pid {
+		err = fmt.Errorf("%s is answered by process %d, not %d", t.addr, pid, t.pid)
+	}
+	return broker, rep, err
+}
+
+func (m *monitor) fetchReport(ctx context.Context, t target, into *report) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.addr+"/status", nil)
+	if err != nil {
+		return err
+	}
+	resp, err := m.http.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxStatusBytes))
+	if err != nil {
+		return err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("GET %s: %s", req.URL, resp.Status)
+	}
+	if t.name.Kind == agent.Bootstrap {
+		if err := json.Unmarshal(body, &into.whole); err != nil {
+			return err
+		}
+	}
+	return json.Unmarshal(body, into)
+}

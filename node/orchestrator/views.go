@@ -1,0 +1,270 @@
+package orchestrator
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/orchestrator/internal/plan"
+)
+
+const createdAtLayout = "2006-01-02T15:04:05.000000"
+
+func statusOf(phase plan.Phase) ComponentStatus {
+	switch phase {
+	case plan.Starting, plan.Replacing:
+		return Starting
+	case plan.Running:
+		return Running
+	case plan.Draining, plan.Stopping:
+		return Stopping
+	default:
+		return Faulty
+	}
+}
+
+func newComponent(name agent.Name, host string, port, statusPort int) Component {
+	c := Component{
+		Type: name.Kind, ID: name.ID, Hostname: name.String(), ContainerName: "aether-" + name.String(), Host: host,
+		InternalPort: port, InternalStatusPort: statusPort, HostPort: optional(port), HostStatusPort: optional(statusPort),
+		BrokerIDs: []int{},
+	}
+	if port != 0 {
+		c.Address = net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	return c
+}
+
+func (o *Orchestrator) describe(wanted *plan.Component, seen plan.Seen) Component {
+	c := newComponent(wanted.Name, o.host, wanted.Port, wanted.StatusPort)
+	c.Managed, c.Incarnation, c.CreatedAt = true, wanted.Incarnation, wanted.CreatedAt.Format(createdAtLayout)
+	c.Status, c.Phase, c.Detail = statusOf(wanted.Phase), string(wanted.Phase), wanted.Reason
+	if seen.Process != nil && seen.Process.Running {
+		c.PID = new(seen.Process.PID)
+	}
+	switch {
+	case c.Status == Running && c.PID == nil:
+		c.Status, c.Detail = Faulty, "its process has ended"
+	case c.Status == Running && seen.Failures >= o.cfg.FailureThreshold:
+		c.Status, c.Detail = Faulty, fmt.Sprintf("it has failed %d polls in a row", seen.Failures)
+	case seen.Broker != nil && seen.Broker.Health.Detail != "":
+		c.Detail = seen.Broker.Health.Detail
+	}
+	switch c.Type {
+	case agent.Publisher:
+		c.BrokerIDs, c.PublishInterval = append(c.BrokerIDs, wanted.BrokerIDs...), wanted.Interval.Seconds()
+	case agent.Subscriber:
+		c.BrokerID, c.RangeLow, c.RangeHigh = optional(wanted.BrokerID), new(wanted.Low), new(wanted.High)
+	}
+	return c
+}
+
+func describeStranger(s stranger) Component {
+	host, service, _ := net.SplitHostPort(s.Address)
+	port, _ := strconv.Atoi(service)
+	c := newComponent(agent.Name{Kind: agent.Broker, ID: s.BrokerID}, host, port, s.StatusPort)
+	c.Incarnation = s.Incarnation
+	switch {
+	case s.status != nil:
+		c.Status, c.Detail, c.PID = Running, s.status.Health.Detail, optional(s.status.PID)
+		c.CreatedAt = time.Now().UTC().Add(-seconds(s.status.UptimeSeconds)).Truncate(time.Second).Format(createdAtLayout)
+	case s.Alive:
+		c.Status, c.Detail = Faulty, "its peers see it, but it has not answered the orchestrator"
+	default:
+		c.Status, c.Detail = Stopped, "it is on the roster, and not running"
+	}
+	return c
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// components lists one kind, with unmanaged brokers after the others.
+func (o *Orchestrator) components(p picture, kind agent.Kind) []Component {
+	list := []Component{}
+	for _, c := range p.state.All(kind) {
+		list = append(list, o.describe(c, p.world.Components[c.Name]))
+	}
+	if kind != agent.Broker {
+		return list
+	}
+	for _, s := range p.unmanaged {
+		c := describeStranger(s)
+		// An id is only a label, but a hostname must be unique.
+		if slices.ContainsFunc(list, func(other Component) bool { return other.Hostname == c.Hostname }) {
+			c.Hostname += "-" + c.Incarnation
+		}
+		list = append(list, c)
+	}
+	return list
+}
+
+// State lists the components.
+func (o *Orchestrator) State() State {
+	p := o.look()
+	state := State{
+		Brokers:     o.components(p, agent.Broker),
+		Publishers:  o.components(p, agent.Publisher),
+		Subscribers: o.components(p, agent.Subscriber),
+	}
+	for _, c := range p.state.All(agent.Bootstrap) {
+		if r := p.readings[c.Name]; r.answering() {
+			state.Bootstrap = r.report.whole
+		}
+	}
+	return state
+}
+
+// Topology shows the components and the connections that brokers report.
+func (o *Orchestrator) Topology() Topology {
+	p := o.look()
+	graph := Topology{Nodes: []Node{}, Edges: []Edge{}}
+	brokers := o.components(p, agent.Broker)
+	clients := slices.Concat(o.components(p, agent.Publisher), o.components(p, agent.Subscriber))
+	for _, c := range slices.Concat(o.components(p, agent.Bootstrap), brokers, clients) {
+		graph.Nodes = append(graph.Nodes, Node{ID: c.Hostname, Type: c.Type, ComponentID: c.ID, Status: c.Status})
+	}
+	for i, b := range brokers {
+		status := p.witness(b.Incarnation)
+		if status == nil {
+			continue
+		}
+		for _, peer := range brokers[i+1:] {
+			linked := func(m admin.Member) bool { return m.Linked && m.Incarnation == peer.Incarnation }
+			if slices.ContainsFunc(status.Members, linked) {
+				graph.Edges = append(graph.Edges, Edge{Source: b.Hostname, Target: peer.Hostname, Type: "peer"})
+			}
+		}
+		for _, c := range clients {
+			if slices.ContainsFunc(status.Clients, func(client admin.Peer) bool { return client.Name == c.Hostname }) {
+				edge := Edge{Source: c.Hostname, Target: b.Hostname, Type: "subscribe"}
+				if c.Type == agent.Publisher {
+					edge.Type = "publish"
+				}
+				graph.Edges = append(graph.Edges, edge)
+			}
+		}
+	}
+	return graph
+}
+
+// published is the mesh's count of messages: every broker holds every one.
+func (p picture) published() (most uint64) {
+	for _, b := range p.world.Witnesses {
+		most = max(most, b.MessagesPublished)
+	}
+	return most
+}
+
+// throughput is read off the broker that has been up longest, since a new one
+// counts what it catches up on.
+func (p picture) throughput() (rate float64) {
+	var longest float64
+	for _, r := range p.brokers {
+		if r.answering() && r.broker.UptimeSeconds >= longest {
+			longest, rate = r.broker.UptimeSeconds, r.rate
+		}
+	}
+	return rate
+}
+
+// Metrics returns the latest samples.
+func (o *Orchestrator) Metrics() Metrics {
+	p := o.look()
+	m := Metrics{
+		Brokers: []BrokerMetrics{}, Subscribers: []SubscriberMetrics{},
+		TotalMessagesProcessed: p.published(), Throughput: p.throughput(),
+		TotalBrokers:       len(p.state.All(agent.Broker)) + len(p.unmanaged),
+		TotalPublishers:    len(p.state.All(agent.Publisher)),
+		TotalSubscribers:   len(p.state.All(agent.Subscriber)),
+		TopologyGeneration: p.state.Generation,
+		FetchedAt:          unixSeconds(time.Now()), SampleIntervalSeconds: o.cfg.PollInterval.Seconds(),
+	}
+	for _, b := range p.world.Witnesses {
+		m.Brokers = append(m.Brokers, BrokerMetrics{
+			BrokerID: b.BrokerID, Host: b.Host, Port: b.Port, PeerCount: b.PeerCount, SubscriberCount: b.Subscribers.Count,
+			MessagesProcessed: b.MessagesProcessed, UptimeSeconds: b.UptimeSeconds, SnapshotState: b.SnapshotState,
+		})
+	}
+	for _, c := range p.state.All(agent.Subscriber) {
+		if r := p.readings[c.Name]; r.answering() {
+			m.Subscribers = append(m.Subscribers, SubscriberMetrics{
+				SubscriberID: c.Name.ID, BrokerID: optional(c.BrokerID), TotalReceived: r.report.TotalReceived, Latency: r.report.Latency,
+			})
+		}
+	}
+	return m
+}
+
+// Assignment says where a subscriber belongs. It fails with ErrNotFound while
+// that broker is neither starting nor running.
+func (o *Orchestrator) Assignment(subscriberID int) (Assignment, error) {
+	state := o.store.state()
+	name := agent.Name{Kind: agent.Subscriber, ID: subscriberID}
+	c := state.Find(name)
+	if c == nil {
+		return Assignment{}, fail(ErrNotFound, "there is no %s", name)
+	}
+	b := state.Broker(c.BrokerID)
+	if b == nil {
+		return Assignment{}, fail(ErrNotFound, "%s has no broker, and gets one as soon as one runs", name)
+	}
+	if status := statusOf(b.Phase); !b.Placed || status != Starting && status != Running {
+		return Assignment{}, fail(ErrNotFound, "%s is assigned to %s, which is not running (it is %s)", name, b.Name, b.Phase)
+	}
+	return Assignment{SubscriberID: subscriberID, BrokerID: b.Name.ID, BrokerHost: o.host, BrokerPort: b.Port}, nil
+}
+
+// Assignments lists the subscribers that have a broker.
+func (o *Orchestrator) Assignments() []Pairing {
+	list := []Pairing{}
+	for _, c := range o.store.state().All(agent.Subscriber) {
+		if c.BrokerID != 0 {
+			list = append(list, Pairing{SubscriberID: c.Name.ID, BrokerID: c.BrokerID})
+		}
+	}
+	return list
+}
+
+// Recoveries lists those under way and the last 64 to have ended, oldest first.
+func (o *Orchestrator) Recoveries() []Recovery {
+	state := o.store.state()
+	all := slices.Clone(state.History)
+	for _, b := range state.All(agent.Broker) {
+		if b.Recovery != nil {
+			all = append(all, *b.Recovery)
+		}
+	}
+	slices.SortFunc(all, func(a, b plan.Recovery) int { return cmp.Compare(a.ID, b.ID) })
+	list := make([]Recovery, len(all))
+	for i, r := range all {
+		list[i] = Recovery{
+			ID: r.ID, BrokerID: r.BrokerID, Result: "running", Cause: r.Cause, Path: cmp.Or(string(r.Path), "unknown"), Why: r.Why,
+			SnapshotID: optional(r.SnapshotID), Reason: optional(r.Failure), Subscribers: r.Subscribers, Shortfall: r.Shortfall,
+			StartedAt: unixSeconds(r.StartedAt),
+		}
+		if !r.EndedAt.IsZero() {
+			list[i].Result, list[i].EndedAt = "success", new(unixSeconds(r.EndedAt))
+		}
+		if r.Failure != "" {
+			list[i].Result = "failure"
+		}
+	}
+	return list
+}
+
+// Status describes the orchestrator itself.
+func (o *Orchestrator) Status() Status {
+	p := o.look()
+	unsettled := plan.Unsettled(o.policy, p.state, p.world)
+	return Status{
+		Orchestrator: o.address(o.port), Host: o.host, Port: o.port, PID: os.Getpid(), Driver: cmp.Or(o.cfg.Driver, "host"),
+		UptimeSeconds: time.Since(o.started).Seconds(), Components: len(p.state.Components), Adopted: o.adopted,
+		Settled: unsettled == "", Detail: unsettled,
+	}
+}
