@@ -53,6 +53,8 @@ type Config struct {
 	Subscribers     Subscribers `koanf:"subscribers"`
 	OrchestratorURL string      `koanf:"orchestrator_url" is:"url"`
 
+	Orchestrator Orchestrator `koanf:"orchestrator"`
+
 	Logging Logging `koanf:"logging"`
 	Network Network `koanf:"network"`
 

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/orchestrator"
+)
+
+var demoDataDir = filepath.Join(".aether", "demo")
+
+const (
+	// demoServer is where client commands look unless they are told otherwise.
+	demoServer = "127.0.0.1:8000"
+	// demoProgressInterval is how often a slow start says what it waits for.
+	demoProgressInterval = 10 * time.Second
+)
+
+func newDemoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run 3 brokers, 2 publishers and 3 subscribers, and heal them",
+		Long: `Run a small mesh as separate processes, under an orchestrator that replaces
+whatever dies. A default port that is taken gives way to a free one.
+
+Ctrl-C stops everything. A second run on the same data directory resumes with
+the same messages, and adopts whatever a killed demo left running.`,
+		Example: `  aether demo
+  aether demo --snapshot-interval off      # a dead broker takes Path B
+  aether demo --port 0 --broker-port 0 --data-dir /tmp/second`,
+		Args: arguments(),
+		RunE: daemon(runDemo),
+	}
+	orchestratorFlags(cmd, demoDataDir)
+	return cmd
+}
+
+func runDemo(ctx context.Context, in invocation) error {
+	ctx, release := outlastSignals(ctx)
+	defer release()
+	cfg := in.cfg.OrchestratorConfig(demoDataDir)
+	cfg.Logger, cfg.MovePort = in.log, in.cfg.Orchestrator.Port == nil
+	// Even if it is interrupted it must get far enough to stop what it adopts.
+	o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
+	if err != nil {
+		return err
+	}
+	switch adopted := o.Status().Adopted; {
+	case adopted > 0:
+		say(in.cmd, "Resuming the mesh in %s: adopted %s.", cfg.DataDir, counted(adopted, "running process", "running processes"))
+	case len(o.State().Brokers) > 0:
+		say(in.cmd, "Resuming the mesh in %s.", cfg.DataDir)
+	default:
+		say(in.cmd, "Starting a mesh in %s.", cfg.DataDir)
+	}
+	if err = bringUpDemo(ctx, in, o); err == nil {
+		printWelcome(in.cmd.OutOrStdout(), cfg, o.Status(), o.State())
+		<-ctx.Done()
+	}
+	if ctx.Err() == nil {
+		return errors.Join(fmt.Errorf("%w (the components' logs are in %s)", err, filepath.Join(cfg.DataDir, "logs")), o.Shutdown())
+	}
+	say(in.cmd, "\nStopping every process. The data stays in %s.", cfg.DataDir)
+	return o.Shutdown()
+}
+
+// outlastSignals keeps the demo alive until it has stopped its components,
+// through a second Ctrl-C, a closed terminal or a closed pipe. A hangup ends
+// the context, except under nohup.
+func outlastSignals(ctx context.Context) (context.Context, func()) {
+	unread := make(chan os.Signal, 1)
+	signal.Notify(unread, os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+	stop := func() {}
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+	}
+	return ctx, func() {
+		stop()
+		signal.Stop(unread)
+	}
+}
+
+func bringUpDemo(ctx context.Context, in invocation, o *orchestrator.Orchestrator) error {
+	if _, err := o.Seed(ctx); err != nil {
+		return err
+	}
+	for {
+		patience, cancel := context.WithTimeout(ctx, demoProgressInterval)
+		err := o.WaitSettled(patience)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		say(in.cmd, "Still waiting: %s.", o.Status().Detail)
+	}
+}
+
+func printWelcome(w io.Writer, cfg orchestrator.Config, status orchestrator.Status, state orchestrator.State) {
+	// It is written at once, so that a script that sees any of it sees all.
+	var text strings.Builder
+	url := "http://" + status.Orchestrator
+	brokers := slices.DeleteFunc(state.Brokers, func(c orchestrator.Component) bool { return !c.Managed || c.PID == nil })
+	fmt.Fprintf(&text, "\nAether is ready: %s, %s and %s.\n\n", counted(len(brokers), "broker", "brokers"),
+		counted(len(state.Publishers), "publisher", "publishers"), counted(len(state.Subscribers), "subscriber", "subscribers"))
+
+	rows := newTable(&text)
+	for i, b := range brokers {
+		note := "pid " + strconv.Itoa(*b.PID)
+		if i == 0 && b.ID == 1 && cfg.BrokerPort != 0 && b.InternalPort != cfg.BrokerPort {
+			note += fmt.Sprintf("  (port %d was taken)", cfg.BrokerPort)
+		}
+		rows.row("  "+b.Hostname, b.Address, note)
+	}
+	api := url + "/docs"
+	if cfg.Port != 0 && status.Port != cfg.Port {
+		api += fmt.Sprintf("  (port %d was taken)", cfg.Port)
+	}
+	rows.row("  API", api)
+	rows.row("  logs", filepath.Join(cfg.DataDir, "logs"))
+	_ = rows.Flush() // a strings.Builder cannot fail
+
+	if len(brokers) > 0 {
+		text.WriteString("\nTry these in other terminals:\n\n")
+		printSuggestions(&text, cfg, url, brokers[0])
+	}
+	text.WriteString("\nRecoveries are logged here. Ctrl-C stops everything.\n\n")
+	fmt.Fprint(w, text.String())
+}
+
+func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first orchestrator.Component) {
+	if first.Address != demoServer {
+		fmt.Fprintf(w, "  export AETHER_SERVER=%s\n", first.Address)
+	}
+	path := "Path A replaces it"
+	if cfg.SnapshotInterval < 0 {
+		path = "with no snapshot it takes Path B"
+	}
+	program := os.Args[0]
+	rows := newTable(w)
+	rows.row("  "+program+" sub 'orders.>'", "# listen")
+	rows.row("  "+program+" pub orders.new hello", "# publish")
+	rows.row(fmt.Sprintf("  kill -9 %d", *first.PID), fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
+	rows.row("  curl -X POST "+url+"/api/chaos", "# kill a broker at random")
+	rows.row("  "+program+" status", "# see the mesh")
+	_ = rows.Flush() // w is in memory
+}
