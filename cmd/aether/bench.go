@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/internal/bench"
+	"github.com/aether/aether/internal/bench/mesh"
+	"github.com/aether/aether/node/client"
+)
+
+type benchFlags struct {
+	options      bench.Options
+	measures     []string
+	ack, storage string
+	json         *bool
+}
+
+// benchReport is what --json prints.
+type benchReport struct {
+	Machine         string        `json:"machine"`
+	Brokers         int           `json:"brokers"`
+	Storage         string        `json:"storage"`
+	Ack             string        `json:"ack"`
+	PayloadBytes    int           `json:"payload_bytes"`
+	DurationSeconds float64       `json:"duration_seconds"`
+	Rate            int           `json:"latency_messages_per_second"`
+	Figures         bench.Figures `json:"figures"`
+}
+
+func newBenchCommand() *cobra.Command {
+	f := &benchFlags{options: bench.DefaultOptions()}
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure throughput, latency, failover stall and memory",
+		Long: `Measure throughput, latency, failover stall and memory.
+
+bench starts 3 brokers of its own on free loopback ports, and removes them and
+their files when it ends. A message counts once, when a subscriber on another
+broker than the publisher's has it. A lost or repeated message fails the run.
+
+With --server it measures the throughput and latency of a running mesh, and
+kills nothing. Its messages fill that mesh's journals like any others, so
+retention may drop older ones. For that reason $AETHER_SERVER is not used.`,
+		Example: `  aether bench                                         # everything, in about 30 s
+  aether bench --storage memory --measure throughput
+  aether bench --measure latency --rate 20000 --json
+  aether bench --server 127.0.0.1:8000 --size 1024     # a running mesh`,
+		Args: arguments(),
+		RunE: tool(f.run),
+	}
+	flags, o := cmd.Flags(), &f.options
+	keyFlag(cmd, "server", "server", "measure the running mesh at `host:port,...`")
+	flags.StringSliceVar(&f.measures, "measure", nil, "`list` of throughput, latency, memory, kill and freeze (default all that apply)")
+	flags.IntVar(&o.PayloadBytes, "size", o.PayloadBytes, "`bytes` in a message")
+	durationFlag(cmd, &o.Duration, "duration", o.Duration, "length of the throughput run; each latency run takes half")
+	flags.IntVar(&o.Rate, "rate", o.Rate, "`messages` per second in the delivery latency run")
+	flags.StringVar(&f.ack, "ack", "", "`level`: durable, replicated or accepted (default the broker's)")
+	flags.StringVar(&f.storage, "storage", "disk", "`kind` of journal: disk or memory")
+	flags.StringVar(&o.Dir, "dir", "", "`directory` on the disk to measure (default the temporary one)")
+	f.json = jsonFlag(cmd)
+	return cmd
+}
+
+func (f *benchFlags) run(ctx context.Context, in invocation) error {
+	ack, err := f.check(in.cmd)
+	if err != nil {
+		return err
+	}
+	report := benchReport{
+		Machine: bench.Machine(), Ack: cmp.Or(f.ack, "default"),
+		PayloadBytes: f.options.PayloadBytes, DurationSeconds: f.options.Duration.Seconds(), Rate: f.options.Rate,
+	}
+	prepare := f.ownMesh
+	if in.cmd.Flags().Changed("server") {
+		prepare = f.existingMesh
+	}
+	setup, err := prepare(ctx, in, ack, &report)
+	if err != nil {
+		return err
+	}
+	f.options.Progress = func(line string) { say(in.cmd, "%s", line) }
+	report.Figures, err = bench.Run(ctx, setup, f.options)
+	if err != nil && ctx.Err() != nil {
+		return errors.New("bench was interrupted")
+	}
+	if err != nil {
+		return err
+	}
+	if *f.json {
+		return printJSON(in.cmd.OutOrStdout(), report)
+	}
+	return report.print(in.cmd)
+}
+
+// check refuses what cannot be measured, before anything is started.
+func (f *benchFlags) check(cmd *cobra.Command) (ack client.AckLevel, err error) {
+	if f.options.Measures, err = bench.ParseMeasures(f.measures); err != nil {
+		return ack, usageError{err}
+	}
+	if err := f.options.Validate(); err != nil {
+		return ack, usageError{err}
+	}
+	if f.ack != "" {
+		if ack, err = client.ParseAckLevel(f.ack); err != nil {
+			return ack, usageError{err}
+		}
+	}
+	if cmd.Flags().Changed("server") {
+		return ack, f.checkExisting(cmd)
+	}
+	switch {
+	case f.storage != "disk" && f.storage != "memory":
+		return ack, usagef("--storage is %q: choose disk or memory", f.storage)
+	case f.storage == "memory" && ack == client.Durable:
+		return ack, usagef("a durable ack needs a disk: use --ack replicated with --storage memory")
+	}
+	return ack, nil
+}
+
+func (f *benchFlags) checkExisting(cmd *cobra.Command) error {
+	for _, name := range []string{"storage", "dir"} {
+		if cmd.Flags().Changed(name) {
+			return usagef("--%s is for the brokers that bench starts, and with --server it starts none", name)
+		}
+	}
+	for _, m := range []bench.Measure{bench.Memory, bench.Kill, bench.Freeze} {
+		if len(f.measures) > 0 && slices.Contains(f.options.Measures, m) {
+			return usagef("--measure %s needs brokers that bench starts itself: leave out --server", m)
+		}
+	}
+	return nil
+}
+
+func (f *benchFlags) ownMesh(_ context.Context, in invocation, ack client.AckLevel, report *benchReport) (bench.Setup, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return bench.Setup{}, fmt.Errorf("find this binary, to start brokers from it: %w", err)
+	}
+	report.Brokers, report.Storage = bench.ClusterSize, f.storage
+	if f.ack == "" {
+		report.Ack = map[string]string{"disk": "durable", "memory": "replicated"}[f.storage]
+	}
+	if warning := f.options.DiskWarning(); warning != "" && f.storage == "disk" {
+		say(in.cmd, "warning: %s", warning)
+	}
+	say(in.cmd, "starting %d brokers on loopback", bench.ClusterSize)
+	return mesh.Own(self, f.storage, ack), nil
+}
+
+func (f *benchFlags) existingMesh(ctx context.Context, in invocation, ack client.AckLevel, report *benchReport) (bench.Setup, error) {
+	found, err := mesh.Find(ctx, in.cfg.Server)
+	if err != nil {
+		return bench.Setup{}, err
+	}
+	report.Brokers, report.Storage = len(found.Servers), found.Storage
+	if len(found.Servers) == 1 {
+		say(in.cmd, "warning: %s has no peer, so the subscriber shares the publisher's broker", found.Servers[0])
+	}
+	say(in.cmd, "loading the mesh at %s, whose retention may drop older messages to make room", found.Servers[0])
+	return found.Setup(ack), nil
+}
+
+func (r benchReport) print(cmd *cobra.Command) error {
+	say(cmd, "")
+	t := newTable(cmd.OutOrStdout())
+	t.row("machine", r.Machine)
+	t.row("mesh", fmt.Sprintf("%s, %s storage", counted(r.Brokers, "broker", "brokers"), r.Storage))
+	t.row("load", fmt.Sprintf("%d-byte messages, %s acks", r.PayloadBytes, r.Ack))
+	for _, figure := range bench.AllFigures {
+		value, measured := r.Figures[figure]
+		if !measured {
+			continue
+		}
+		text := figure.Format(value)
+		switch figure {
+		case bench.MessagesPerSecond:
+			text += fmt.Sprintf(" (%s MB/s of payload)", bench.Number(value*float64(r.PayloadBytes)/1e6))
+		case bench.DeliveryP50:
+			text += fmt.Sprintf(" (at %d messages a second)", r.Rate)
+		case bench.AckP50:
+			text += " (one publish at a time)"
+		}
+		t.row(figure.Label(), text)
+	}
+	return t.Flush()
+}
