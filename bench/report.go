@@ -1,0 +1,157 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aether/aether/internal/bench"
+)
+
+// report gathers every round's figures.
+type report struct {
+	Machine         string   `json:"machine"`
+	NATS            string   `json:"nats,omitempty"`
+	NATSTuning      []string `json:"nats_tuning,omitempty"`
+	PayloadBytes    int      `json:"payload_bytes"`
+	DurationSeconds float64  `json:"duration_seconds"`
+	Rate            int      `json:"latency_messages_per_second"`
+	LeadMessages    int      `json:"lead_messages"`
+	Rounds          int      `json:"rounds"`
+	// Samples holds one value a round, by setup and figure.
+	Samples  map[string]map[bench.Figure][]float64 `json:"samples"`
+	Warning  string                                `json:"warning,omitempty"`
+	Failures []string                              `json:"failures,omitempty"`
+}
+
+func newReport(s settings) *report {
+	return &report{
+		Machine: bench.Machine(), Warning: s.options.DiskWarning(),
+		PayloadBytes: s.options.PayloadBytes, DurationSeconds: s.options.Duration.Seconds(),
+		Rate: s.options.Rate, LeadMessages: s.options.Lead(), Rounds: s.rounds,
+		Samples: map[string]map[bench.Figure][]float64{},
+	}
+}
+
+func (r *report) add(setup string, figures bench.Figures) {
+	for figure, value := range figures {
+		if r.Samples[setup] == nil {
+			r.Samples[setup] = map[bench.Figure][]float64{}
+		}
+		r.Samples[setup][figure] = append(r.Samples[setup][figure], value)
+	}
+}
+
+func (r *report) median(setup string, figure bench.Figure) (float64, bool) {
+	values := slices.Sorted(slices.Values(r.Samples[setup][figure]))
+	if len(values) == 0 {
+		return 0, false
+	}
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
+}
+
+func (r *report) writeJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+func (r *report) markdown() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s.\n%d brokers, %d-byte messages, delivery latency at %s/s. Median (lowest–highest) of %d round(s).\n",
+		r.Machine, bench.ClusterSize, r.PayloadBytes, bench.Number(float64(r.Rate)), r.Rounds)
+	if r.NATS != "" {
+		fmt.Fprintf(&out, "%s.\n", strings.Join(append([]string{r.NATS}, r.NATSTuning...), "; "))
+	}
+	if r.Warning != "" {
+		fmt.Fprintf(&out, "\n**Warning:** %s.\n", r.Warning)
+	}
+	if len(r.Failures) > 0 {
+		fmt.Fprintf(&out, "\n**Incomplete:** %d run(s) did not finish, and their figures are missing below.\n", len(r.Failures))
+	}
+	writeTable(&out, r.goalRows())
+	writeTable(&out, r.figureRows())
+	return out.String()
+}
+
+const absent = "–"
+
+func (r *report) goalRows() [][]string {
+	rows := [][]string{{"Measure", "Aether", "NATS", "Aether ÷ NATS", "Goal", "Met"}}
+	for _, g := range goals {
+		ours, haveOurs := r.median(g.ours, g.figure)
+		theirs, haveTheirs := r.median(g.theirs, g.figure)
+		if !haveOurs || (!haveTheirs && !g.absolute) {
+			continue
+		}
+		rival, ratio, target, verdict := absent, absent, absent, absent
+		if haveTheirs {
+			rival = fmt.Sprintf("%s (%s)", g.figure.Format(theirs), g.theirs)
+			ratio = bench.Number(ours/theirs) + "×"
+		}
+		if g.met != nil {
+			target, verdict = g.target, "**no**"
+			if g.met(ours, theirs) {
+				verdict = "yes"
+			}
+		}
+		rows = append(rows, []string{g.measure, g.figure.Format(ours), rival, ratio, target, verdict})
+	}
+	return rows
+}
+
+func (r *report) figureRows() [][]string {
+	setups := slices.DeleteFunc(slices.Clone(setupNames), func(name string) bool { return r.Samples[name] == nil })
+	rows := [][]string{append([]string{"Figure"}, setups...)}
+	for _, figure := range bench.AllFigures {
+		row, measured := []string{figure.Label()}, false
+		for _, setup := range setups {
+			cell := r.spread(setup, figure)
+			row, measured = append(row, cell), measured || cell != absent
+		}
+		if measured {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (r *report) spread(setup string, figure bench.Figure) string {
+	median, ok := r.median(setup, figure)
+	if !ok {
+		return absent
+	}
+	values := r.Samples[setup][figure]
+	if len(values) == 1 {
+		return figure.Format(median)
+	}
+	return fmt.Sprintf("%s (%s–%s)", figure.Format(median), bench.Number(slices.Min(values)), bench.Number(slices.Max(values)))
+}
+
+// writeTable pads the cells, so that the Markdown reads well on a terminal too.
+// It leaves out a table that has only its heading.
+func writeTable(out *strings.Builder, rows [][]string) {
+	if len(rows) < 2 {
+		return
+	}
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	rule := make([]string, len(widths))
+	for i, width := range widths {
+		rule[i] = strings.Repeat("-", width)
+	}
+	out.WriteString("\n")
+	for _, row := range slices.Insert(rows, 1, rule) {
+		for i, cell := range row {
+			fmt.Fprintf(out, "| %-*s ", widths[i], cell)
+		}
+		out.WriteString("|\n")
+	}
+}
