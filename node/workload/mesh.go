@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,6 +47,7 @@ func RunDistributed(ctx context.Context, cfg DistributedConfig) (Report, error) 
 type mesh struct {
 	cfg     DistributedConfig
 	network network.Network
+	closing atomic.Bool
 
 	bootstrap   *bootstrap.Bootstrap
 	brokers     []*broker.Broker
@@ -57,8 +61,8 @@ func runMesh(ctx context.Context, n network.Network, cfg DistributedConfig) (rep
 	}
 	cfg.Interval = cmp.Or(cfg.Interval, defaultInterval)
 	cfg.Seed = new(chooseSeed(cfg.Seed))
-	cfg.Logger = orSilent(cfg.Logger)
 	m := &mesh{cfg: cfg, network: n}
+	m.cfg.Logger = slog.New(quietHandler{orSilent(cfg.Logger).Handler(), &m.closing})
 	defer func() { err = errors.Join(err, m.close()) }()
 	if err := m.startBrokers(); err != nil {
 		return Report{}, err
@@ -82,7 +86,8 @@ func (m *mesh) startBrokers() (err error) {
 		join = []string{m.bootstrap.Addr()}
 	}
 	for i := range m.cfg.Brokers {
-		cfg := broker.Config{BrokerID: i + 1, Join: join, MeshID: meshID, Storage: broker.Memory, Logger: m.cfg.Logger, Network: m.network}
+		cfg := broker.Config{BrokerID: i + 1, Join: join, MeshID: meshID, Storage: broker.Memory, Network: m.network}
+		cfg.Logger = m.cfg.Logger.With("broker_id", cfg.BrokerID)
 		if m.cfg.BasePort != 0 {
 			cfg.Port = m.cfg.BasePort + i
 		}
@@ -145,7 +150,7 @@ func (m *mesh) run(ctx context.Context) error {
 }
 
 func (m *mesh) publish(ctx context.Context) error {
-	count, duration := uint64(endless), time.Duration(1<<63-1)
+	count, duration := uint64(endless), time.Duration(math.MaxInt64)
 	if m.cfg.Duration > 0 {
 		count, duration = uint64((m.cfg.Duration-1)/m.cfg.Interval)+1, m.cfg.Duration
 	}
@@ -226,6 +231,7 @@ func (m *mesh) report() Report {
 
 // close stops the members together, since each takes a moment to leave.
 func (m *mesh) close() error {
+	m.closing.Store(true)
 	var group errgroup.Group
 	for _, b := range m.brokers {
 		group.Go(b.Close)

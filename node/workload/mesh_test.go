@@ -83,11 +83,16 @@ func TestAnEndlessRunReportsWhenItIsStopped(t *testing.T) {
 
 func TestDistributedCountsEveryReplica(t *testing.T) {
 	t.Parallel()
+	var log strings.Builder
 	r, err := RunDistributed(t.Context(), DistributedConfig{
+		Logger:  slog.New(slog.NewTextHandler(&log, nil)),
 		Brokers: 3, SubscribersPerBroker: 2, Publishers: 2, Interval: time.Millisecond, Duration: 200 * time.Millisecond,
 	})
 	if err != nil || r.Published != 400 || r.Replicas != 1200 || r.Delivered != 400 || len(r.Subscribers) != 6 {
 		t.Fatalf("%v\n%v", err, r)
+	}
+	if !strings.Contains(log.String(), "member alive") || strings.Contains(log.String(), "member gone") {
+		t.Errorf("the log should tell of the start and not of the end:\n%s", &log)
 	}
 	if text := r.String(); !strings.Contains(text, "replicas on brokers:  1200") {
 		t.Errorf("the text lacks the total:\n%s", text)
