@@ -84,6 +84,7 @@ func badCommands(t *testing.T, b *broker) []badInput {
 		refused("unknown broker id to start", []string{"broker", "--config", listed, "--broker-id", "9"}, "unknown broker id 9", "lists brokers 1"),
 		refused("unknown broker id to remove", []string{"member", "remove", "9"}, "unknown broker id"),
 		refused("unknown key", []string{"broker", "--port", free(), "--config", configFile(t, "storag: disk")}, `"storag"`, `did you mean "storage"`),
+		refused("status port as the server", []string{"status", "--server", loopback(b.statusPort)}, "not a broker's client port"),
 		refused("port in use", []string{"broker", "--port", strconv.Itoa(b.port), "--status-port", free()}, b.addr(), "in use", "--port"),
 		refused("status port in use", []string{"broker", "--port", free(), "--status-port", strconv.Itoa(b.statusPort)}, "in use", "--status-port"),
 		refused("port in use for bootstrap", []string{"bootstrap", "--port", strconv.Itoa(b.port), "--status-port", free()}, b.addr(), "in use"),

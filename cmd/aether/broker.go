@@ -43,9 +43,7 @@ of no other acks with one copy.`,
 			return err
 		}
 		cfg.Logger = in.log
-		if os.Getenv("GOMEMLIMIT") == "" {
-			debug.SetMemoryLimit(softMemoryLimit(cfg))
-		}
+		limitMemory(cfg)
 		if *pprofAddr != "" {
 			stop, err := serveProfiles(*pprofAddr, in.log)
 			if err != nil {
@@ -66,11 +64,14 @@ func memberFlags(cmd *cobra.Command) {
 	insecureFlag(cmd)
 }
 
-// softMemoryLimit is what the broker may hold, and room for the runtime and for
-// garbage. Without a limit the heap grows to twice what is live, and with one
-// too near what is live the collector never rests.
-func softMemoryLimit(cfg broker.Config) int64 {
+// limitMemory sets Go's soft limit to the broker's budget, and room for the
+// runtime and for garbage. Without a limit the heap grows to twice what is live,
+// and with one too near what is live the collector never rests.
+func limitMemory(cfg broker.Config) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
 	const runtimeBytes = 16 << 20
 	budget := min(cfg.MemoryBudget(), math.MaxInt64/2)
-	return budget + budget/4 + runtimeBytes
+	debug.SetMemoryLimit(budget + budget/4 + runtimeBytes)
 }

@@ -76,13 +76,16 @@ func firstAnswer(ctx context.Context, addrs []string, timeout time.Duration) (*a
 	var causes []string
 	for i, addr := range addrs {
 		a := <-answers[i]
+		_, refused := errors.AsType[*admin.Error](a.err)
 		switch {
 		case a.err == nil:
 			return admin.New(addr), a.status, nil
 		case ctx.Err() != nil:
 			return nil, admin.Status{}, errInterrupted
 		case errors.Is(a.err, context.DeadlineExceeded):
-			causes = append(causes, fmt.Sprintf("%s: silent for %v", addr, timeout))
+			causes = append(causes, fmt.Sprintf("%s: no answer in %v", addr, timeout))
+		case refused:
+			causes = append(causes, addr+": this is an HTTP port, and not a broker's client port")
 		default:
 			causes = append(causes, a.err.Error())
 		}
