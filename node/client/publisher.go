@@ -66,8 +66,8 @@ func (p *Publisher) PublishAsync(ctx context.Context, m Message) (Pending, error
 }
 
 // PublishBatch is PublishAsync for many messages at the cost of one. It stops at
-// the first that it cannot take. Pending is that of the last one taken, also
-// beside an error.
+// the first that it cannot take, or when one that it took has failed. Pending is
+// that of the last one taken, also beside an error.
 func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) (last Pending, err error) {
 	if err := ctx.Err(); err != nil {
 		return last, err
@@ -85,8 +85,8 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) (last 
 			err = publishError(m.Subject, err)
 		} else if flight := p.core.Add(&e); flight != nil {
 			last, i = Pending{flight: flight, sequence: e.Sequence, subject: m.Subject}, i+1
-		} else {
-			err = p.awaitRoom(ctx)
+		} else if err = p.awaitRoom(ctx); last.flight != nil && last.flight.Err != nil {
+			err = publishError(last.subject, last.flight.Err) // going on would hide the hole
 		}
 	}
 	p.core.Pump()

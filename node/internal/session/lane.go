@@ -102,9 +102,9 @@ func (l *lane) sessionFrame(f wire.Frame) bool {
 	s := l.session
 	switch f := f.(type) {
 	case *wire.Pong:
-		if f.Received > l.uploaded && l == s.lanes[0] {
+		if f.Received > l.uploaded {
 			for p := range s.publishers.All() {
-				p.uploading(f.Received)
+				p.uploading(l, f.Received)
 			}
 		}
 		l.uploaded = f.Received

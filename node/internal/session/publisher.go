@@ -32,7 +32,8 @@ type Flight struct {
 
 	last    uint64
 	batch   wire.Batch
-	wireEnd uint64 // where it ends in the first lane's bytes
+	lane    *lane  // that it was last sent on
+	laneEnd uint64 // where it ends in that lane's bytes
 }
 
 // PublisherConfig describes a publisher. Every field is required.
@@ -188,7 +189,7 @@ func (p *Publisher) free() {
 	f := p.kept[0]
 	p.kept[0], p.kept, p.acks = nil, p.kept[1:], p.acks-1
 	p.keptBytes -= len(f.batch) + flightCost
-	p.freed, f.batch = f.last, nil
+	p.freed, f.batch, f.lane = f.last, nil, nil
 }
 
 // Pump sends what the lanes have room for. The open batch is closed only for a
@@ -203,9 +204,7 @@ func (p *Publisher) Pump() {
 		for st.resumed && st.after < p.sealed() && len(p.kept) > 0 && st.Queued() < laneQueueBytes {
 			f := p.kept[sort.Search(len(p.kept), func(i int) bool { return p.kept[i].last > st.after })]
 			st.Send(&wire.Publish{Batch: f.batch})
-			if st.after = f.last; st.lane == p.session.lanes[0] {
-				f.wireEnd = st.Sent()
-			}
+			st.after, f.lane, f.laneEnd = f.last, st.lane, st.Sent()
 		}
 	}
 }
@@ -276,8 +275,8 @@ func (p *Publisher) ack(a *wire.Ack) {
 }
 
 // uploading counts a long batch that is still crossing a slow link as progress.
-func (p *Publisher) uploading(received uint64) {
-	if p.acks < len(p.kept) && received < p.kept[p.acks].wireEnd {
+func (p *Publisher) uploading(l *lane, received uint64) {
+	if p.acks < len(p.kept) && p.kept[p.acks].lane == l && received < p.kept[p.acks].laneEnd {
 		p.progressAt = p.session.watch.Now()
 	}
 }

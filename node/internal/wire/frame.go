@@ -133,7 +133,10 @@ func Name(f Frame) string { return fmt.Sprintf("%T", f)[len("*wire."):] }
 // CheckLength refuses a frame's declared length before anything is read or
 // allocated for it.
 func CheckLength(length uint32, limitBytes int) error {
-	if uint64(length) > uint64(limitBytes) {
+	switch {
+	case length == binary.LittleEndian.Uint32([]byte("HTTP")):
+		return Errorf(CodeMalformed, "this is an HTTP port, not a broker's client port")
+	case uint64(length) > uint64(limitBytes):
 		return Errorf(CodeTooLarge, "a frame of %d bytes is over the limit of %d", length, limitBytes)
 	}
 	return nil
