@@ -5,8 +5,8 @@ package host
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -56,9 +56,6 @@ func TestRecordOfAReusedPIDIsNotAdopted(t *testing.T) {
 }
 
 func TestProcessWhosePIDWasNeverRecordedIsFound(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("needs /proc")
-	}
 	dir := t.TempDir()
 	d := open(t, "sleep", dir)
 	instance, err := d.Start(t.Context(), driver.Spec{Name: "a", Args: []string{"60"}})
@@ -74,11 +71,16 @@ func TestProcessWhosePIDWasNeverRecordedIsFound(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Truncate(path, int64(strings.Index(string(whole), "\n"))); err != nil {
+	if err := os.Truncate(path, int64(strings.Index(string(whole), "\n")+1)); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := open(t, "sleep", dir).List(t.Context()); len(got) != 1 || got[0] != instance {
 		t.Fatalf("List = %+v, %v; want %+v", got, err, instance)
+	}
+	if _, err := exec.LookPath("lsof"); err == nil {
+		if pid := holderByLsof(path); pid != instance.PID {
+			t.Errorf("lsof finds pid %d, want %d", pid, instance.PID)
+		}
 	}
 }
 

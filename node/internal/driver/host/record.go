@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aether/aether/node/internal/driver"
@@ -18,8 +17,6 @@ import (
 const (
 	recordFormat = 1
 	recordSuffix = ".json"
-	// recordFD is where a process finds its record: after the standard three.
-	recordFD = 3
 )
 
 // A record file holds a header, written before the process starts, and then
@@ -86,7 +83,7 @@ func readRecords(dir string) ([]driver.Instance, error) {
 }
 
 func readRecord(path string) (driver.Instance, error) {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)
 	if err != nil {
 		return driver.Instance{}, err
 	}
@@ -99,33 +96,11 @@ func readRecord(path string) (driver.Instance, error) {
 	instance := driver.Instance{Name: h.Name, Label: h.Label}
 	if decoder.Decode(&instance.PID) != nil || instance.PID <= 0 {
 		// The agent was killed between starting the process and noting its pid.
-		instance.PID, err = findHolder(f)
+		if instance.PID, err = findHolder(f); err == nil {
+			_ = recordPID(f, instance.PID) // it can be found again
+		}
 	}
 	return instance, err
-}
-
-// findHolder looks through /proc for the process that inherited the record.
-func findHolder(record *os.File) (int, error) {
-	want, err := record.Stat()
-	if err != nil {
-		return 0, err
-	}
-	entries, _ := os.ReadDir("/proc") // without one, nothing is found
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() {
-			continue
-		}
-		// The name comes first: a stat could hang on a stranger's network mount.
-		fd := fmt.Sprintf("/proc/%d/fd/%d", pid, recordFD)
-		if target, err := os.Readlink(fd); err != nil || filepath.Base(target) != want.Name() {
-			continue
-		}
-		if got, err := os.Stat(fd); err == nil && os.SameFile(got, want) {
-			return pid, nil
-		}
-	}
-	return 0, errors.New("its pid was never recorded")
 }
 
 // isLocked reports whether the record's process is running.
