@@ -142,7 +142,7 @@ func (b *Broker) join(boot uint64, streams net.Listener, packets net.PacketConn)
 			BrokerID: b.self.BrokerID, Addresses: b.self.Addresses, StatusPort: b.self.StatusPort,
 		},
 		MeshID: b.cfg.MeshID, Preset: b.cfg.Preset, Join: b.cfg.Join, Network: b.cfg.Network, Streams: streams, Packets: packets,
-		Remembered: b.rosterAddresses, OnChange: func() { <-started; b.discover() }, Logger: b.cfg.Logger,
+		Remembered: b.linkedAddresses, OnChange: func() { <-started; b.discover() }, Logger: b.cfg.Logger,
 	})
 	if err == nil {
 		b.members, b.closers = members, append(b.closers, members.Close)
@@ -150,14 +150,11 @@ func (b *Broker) join(boot uint64, streams net.Listener, packets net.PacketConn)
 	return err
 }
 
-func (b *Broker) rosterAddresses() (addresses []string) {
-	b.loop.Do(func() {
-		for _, m := range b.engine.Roster() {
-			if m.Incarnation != b.self.Incarnation {
-				addresses = append(addresses, m.Addresses...)
-			}
-		}
-	})
+// linkedAddresses lets memberlist follow the links, which dial the roster for
+// ever and check who answers. Joining the roster's addresses blindly would merge
+// this mesh with any stranger that has taken one of them over.
+func (b *Broker) linkedAddresses() (addresses []string) {
+	b.loop.Do(func() { addresses = b.engine.Linked() })
 	return addresses
 }
 

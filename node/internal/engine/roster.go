@@ -38,8 +38,15 @@ func (e *Engine) Discover(brokers []link.Hint) {
 	e.roster.discovered, e.roster.stale = brokers, true
 }
 
-// Roster lists the mesh's brokers by broker id. The slice never changes.
-func (e *Engine) Roster() []wire.Member { return e.roster.members }
+// Linked lists the addresses of the linked brokers, in order.
+func (e *Engine) Linked() []string {
+	addresses := []string{}
+	for _, l := range e.links.Links() {
+		addresses = append(addresses, l.Peer.Address())
+	}
+	slices.Sort(addresses)
+	return addresses
+}
 
 // Remove takes a broker off the roster for ever, and reports whether it was on
 // it. If it runs, or ever comes back, it drains and stops.

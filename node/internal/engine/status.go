@@ -25,7 +25,7 @@ func (e *Engine) Status() admin.Status {
 	s := admin.Status{
 		Broker: self.Address(), BrokerID: self.BrokerID, Incarnation: self.Incarnation.String(),
 		MeshID: e.cfg.Mesh, HostID: self.HostID, StatusPort: self.StatusPort, Health: e.Health(),
-		Peers: []string{}, PeerCount: len(e.links.Links()), Members: e.members(), Clients: []admin.Peer{},
+		Peers: e.Linked(), PeerCount: len(e.links.Links()), Members: e.members(), Clients: []admin.Peer{},
 		MessagesProcessed: stats.Appended, MessagesPublished: stats.Published, MessagesDelivered: e.hub.Delivered, SeenMessageIDs: stats.Held,
 		Journal: admin.Journal{
 			Storage: storageName(self.Disk), Bytes: stats.Bytes, RetentionBytes: stats.RetentionBytes,
@@ -33,10 +33,6 @@ func (e *Engine) Status() admin.Status {
 		},
 		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
 	}
-	for _, l := range e.links.Links() {
-		s.Peers = append(s.Peers, l.Peer.Address())
-	}
-	slices.Sort(s.Peers)
 	for c := range e.clients.all.All() {
 		if c.welcomed {
 			peer := c.describe()

@@ -68,7 +68,7 @@ func (c *conn) arrive(n int) {
 	switch {
 	case c.owner.dead || (to.owner.dead && !to.closed) || (c.closed && to.closed):
 		return
-	case w.cuts[[2]*process{c.owner, to.owner}] || to.owner.frozenUntil > w.now:
+	case w.cuts[[2]*process{c.owner, to.owner}] || to.owner.frozenUntil > w.now || (to.handler == nil && !to.closed):
 		c.transmit(retransmitDelay)
 		return
 	case n == 0 && len(c.out) == 0:
@@ -110,7 +110,9 @@ func (c *conn) handOver() {
 
 func (c *conn) fail(err error) {
 	c.owner.step(func() {
-		if !c.closed {
+		if c.handler == nil { // its process has not accepted it yet
+			c.owner.world.After(retransmitDelay, func() { c.fail(err) })
+		} else if !c.closed {
 			c.handler.Closed(err)
 			c.Close()
 		}

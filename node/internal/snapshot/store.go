@@ -140,7 +140,7 @@ func (s *Store) keep(m *Manifest, parts [][]byte, done func()) error {
 	}
 	s.logger.Log(context.Background(), level, "stored a snapshot", "event_type", "snapshot_completed",
 		"snapshot_id", m.Round.String(), "brokers", len(m.Members), "in_flight_batches", m.InFlight, "consistent", m.Consistent)
-	s.kept, s.latest, s.waiters = append(kept, fresh...), m, append(s.waiters, done)
+	s.kept, s.latest, s.waiters = slices.Concat(kept, fresh), m, append(s.waiters, done)
 	s.save()
 	return nil
 }

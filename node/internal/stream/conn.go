@@ -138,14 +138,14 @@ func (c *conn) write() {
 }
 
 // take moves the front of the queue to dst.
-func (c *conn) take(dst []piece) (taken []piece, bytes int) {
+func (c *conn) take(dst []piece) (_ []piece, bytes int) {
 	n := 0
 	for ; n < len(c.queue) && bytes < writeBytes; n++ {
 		bytes += len(c.queue[n].data)
 	}
-	taken = append(dst, c.queue[:n]...)
+	dst = append(dst, c.queue[:n]...)
 	rest := copy(c.queue, c.queue[n:])
 	clear(c.queue[rest:])
 	c.queue = c.queue[:rest]
-	return taken, bytes
+	return dst, bytes
 }

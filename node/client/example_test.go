@@ -1,0 +1,131 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/client"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+// embed starts a broker inside this process, so that the examples run as they are.
+func embed(join ...string) *broker.Broker {
+	b, err := broker.Start(broker.Config{Storage: broker.Memory, Join: join})
+	check(err)
+	check(b.WaitReady(context.Background()))
+	return b
+}
+
+func Example() {
+	b := embed()
+	defer b.Close()
+	ctx := context.Background()
+
+	c, err := client.Connect(ctx, client.Options{Servers: []string{b.Addr()}})
+	check(err)
+	defer c.Close()
+
+	orders, err := c.Subscribe(ctx, "orders.>", client.SubscribeOptions{})
+	check(err)
+
+	_, err = c.Publish(ctx, "orders.new", []byte("two coffees"))
+	check(err)
+
+	m, err := orders.Next(ctx)
+	check(err)
+	fmt.Printf("%s: %s\n", m.Subject, m.Payload)
+	// Output: orders.new: two coffees
+}
+
+// Messages that are published without waiting share batches and acks.
+func ExamplePublisher_PublishAsync() {
+	b := embed()
+	defer b.Close()
+	ctx := context.Background()
+	c, err := client.Connect(ctx, client.Options{Servers: []string{b.Addr()}})
+	check(err)
+	defer c.Close()
+
+	p, err := c.NewPublisher(client.PublisherOptions{Ack: client.Replicated})
+	check(err)
+	var last client.Pending
+	for i := range 10_000 {
+		last, err = p.PublishAsync(ctx, client.Message{Subject: "sensors.cellar", Payload: fmt.Append(nil, i)})
+		check(err)
+	}
+	check(p.Flush(ctx)) // it reports a failure of any of them
+
+	ack, err := last.Wait(ctx)
+	check(err)
+	fmt.Println(ack.Sequence, "messages are", ack.Level)
+	// Output: 10000 messages are replicated
+}
+
+// A durable subscription goes on from its last commit, and hears of any gap.
+func ExampleSubscription_Commit() {
+	b := embed()
+	defer b.Close()
+	ctx := context.Background()
+	c, err := client.Connect(ctx, client.Options{Servers: []string{b.Addr()}})
+	check(err)
+	defer c.Close()
+	for _, job := range []string{"wash", "dry"} {
+		_, err = c.Publish(ctx, "jobs", []byte(job))
+		check(err)
+	}
+
+	doOneJob := func() {
+		jobs, err := c.Subscribe(ctx, "jobs", client.SubscribeOptions{Durable: "worker", From: client.FromStart()})
+		check(err)
+		defer jobs.Close()
+		m, err := jobs.Next(ctx)
+		for gap := new(client.GapError); errors.As(err, &gap); m, err = jobs.Next(ctx) {
+			log.Print(gap)
+		}
+		check(err)
+		fmt.Printf("%s\n", m.Payload)
+		check(jobs.Commit(ctx))
+	}
+	doOneJob()
+	doOneJob()
+	// Output:
+	// wash
+	// dry
+}
+
+// A client needs one address. It learns the others, and fails over by itself.
+func ExampleConnect_failover() {
+	first := embed()
+	second, third := embed(first.Addr()), embed(first.Addr())
+	defer second.Close()
+	defer third.Close()
+	ctx := context.Background()
+	c, err := client.Connect(ctx, client.Options{Servers: []string{first.Addr()}})
+	check(err)
+	defer c.Close()
+	news, err := c.Subscribe(ctx, "news", client.SubscribeOptions{})
+	check(err)
+
+	_, err = c.Publish(ctx, "news", []byte("before"))
+	check(err)
+	check(first.Close())
+	_, err = c.Publish(ctx, "news", []byte("after"))
+	check(err)
+
+	for range 2 {
+		m, err := news.Next(ctx)
+		check(err)
+		fmt.Println(m.Sequence, string(m.Payload))
+	}
+	// Output:
+	// 1 before
+	// 2 after
+}
