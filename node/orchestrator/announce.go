@@ -19,6 +19,10 @@ func componentAttrs(name agent.Name) []any {
 // announce turns committed changes into events, log lines and metrics.
 func (o *Orchestrator) announce(changes []plan.Change) {
 	defer o.poke()
+	if len(changes) > 0 {
+		// The brokers' peers and clients change with the topology.
+		o.monitor.pollBrokersSoon()
+	}
 	for _, change := range changes {
 		c := &change.Component
 		switch change.What {
@@ -122,7 +126,7 @@ func (o *Orchestrator) polled(t target, before, after reading) {
 	case !before.everAnswered():
 	case after.err != nil && t.name.Kind == agent.Broker && t.managed():
 		// One that its peers vouch for could otherwise fill the log.
-		if after.failures <= o.cfg.FailureThreshold {
+		if c := o.store.state().Find(t.name); c != nil && c.Phase == plan.Running && after.failures <= o.cfg.FailureThreshold {
 			o.log.Warn(fmt.Sprintf("%s failed a poll", t.name), "event_type", "broker_poll_failed",
 				"broker_id", t.name.ID, "failures", after.failures, "error", after.err)
 		}

@@ -52,6 +52,9 @@ func (o *Orchestrator) look() picture {
 				p.brokers[t] = r
 				seen.Broker = p.admit(r)
 			}
+			if r.broker != nil {
+				seen.Incarnation = r.broker.Incarnation
+			}
 		}
 		p.world.Components[process.Name] = seen
 	}

@@ -116,6 +116,17 @@ func (m *monitor) watch(targets map[target]bool) {
 	}
 }
 
+// pollBrokersSoon leaves out those that are failing, whose count would rise too fast.
+func (m *monitor) pollBrokersSoon() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for t, p := range m.pollers {
+		if t.name.Kind == agent.Broker && m.readings[t].answering() {
+			signal(p.now)
+		}
+	}
+}
+
 func (m *monitor) close() {
 	m.watch(nil)
 	m.polling.Wait()

@@ -123,6 +123,11 @@ func (s step) bringUp(giveUp Op) (action *Action, up bool) {
 		return s.commit(Command{Op: OpPlaced, Port: s.seen.Process.Port, StatusPort: s.seen.Process.StatusPort}), false
 	case s.seen.Answering:
 		return nil, true
+	case s.seen.Incarnation != "":
+		// It has been up, so it is judged like any running broker.
+		if cause := s.causeOfDeath(); cause != "" {
+			return fail(cause)
+		}
 	case s.seen.Age > s.StartTimeout && s.seen.Failures >= s.FailureThreshold:
 		return fail(fmt.Sprintf("it did not answer within %v of its start", s.StartTimeout))
 	}

@@ -22,7 +22,8 @@ func (t *transition) decided(c *Component) Outcome {
 	case OpDeclareDead:
 		t.crashed(c)
 		c.Announced = false
-		c.Recovery = &Recovery{ID: t.next(), BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
+		t.Deaths++
+		c.Recovery = &Recovery{ID: t.Deaths, BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
 		t.tell(Change{What: DeclaredDead}, c)
 		t.enter(c, Dead, t.cmd.Reason)
 	case OpChoosePath:

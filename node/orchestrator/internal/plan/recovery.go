@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,8 +19,9 @@ func (s step) witnesses() []*admin.Status {
 // anyWitness reports whether some other broker lists this one in a way that
 // satisfies the test.
 func (s step) anyWitness(test func(admin.Member) bool) bool {
+	incarnation := cmp.Or(s.seen.Incarnation, s.c.Incarnation)
 	return slices.ContainsFunc(s.witnesses(), func(w *admin.Status) bool {
-		return slices.ContainsFunc(w.Members, func(m admin.Member) bool { return m.Incarnation == s.c.Incarnation && test(m) })
+		return slices.ContainsFunc(w.Members, func(m admin.Member) bool { return m.Incarnation == incarnation && test(m) })
 	})
 }
 

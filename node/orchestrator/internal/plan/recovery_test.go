@@ -65,6 +65,20 @@ func TestSilenceIsDeathOnlyWhenPeersAgree(t *testing.T) {
 	r.wantStory(pathA...)
 }
 
+func TestAReplacementThatFallsSilentIsJudgedByItsPeersToo(t *testing.T) {
+	r := newRig(t)
+	r.kill(broker(2))
+	for !slices.Contains(r.story, "broker-2 added") {
+		r.step()
+	}
+	r.processes[broker(2)].silent = true
+	r.run(2 * r.policy.StartTimeout)
+	r.wantStory(pathA[:3]...)
+	r.processes[broker(2)].suspected = true
+	r.step()
+	r.wantStory("broker-2 path_failed", "broker-2 recovery_started redistribution")
+}
+
 func TestSuspicionIsDeathOnlyWhenPollsFail(t *testing.T) {
 	r := newRig(t)
 	r.processes[broker(2)].suspected = true

@@ -48,6 +48,7 @@ type fake struct {
 	// silent fails polls, and suspected is also dead to memberlist.
 	silent, suspected bool
 	failures          int
+	answered          bool
 	recovered         bool
 	drained           bool
 	at                string // a client's broker
@@ -188,6 +189,10 @@ func (r *rig) world() World {
 			if seen.Answering && c.Name.Kind == agent.Broker {
 				seen.Broker = r.status(p)
 				w.Witnesses = append(w.Witnesses, seen.Broker)
+				p.answered = true
+			}
+			if p.answered && p.Running {
+				seen.Incarnation = r.disks[c.Name]
 			}
 		}
 		w.Components[c.Name] = seen

@@ -116,10 +116,12 @@ const maxHistory = 64
 // State is all that the orchestrator must not forget. The zero value is an
 // empty topology.
 type State struct {
-	// Serial is the last number used for a revision, launch or recovery.
+	// Serial is the last number used for a revision or a launch.
 	Serial uint64 `json:"serial"`
 	// Generation counts the changes of topology.
 	Generation uint64 `json:"generation"`
+	// Deaths counts the verdicts, and numbers their recoveries.
+	Deaths uint64 `json:"deaths"`
 	// Components are ordered by kind and id.
 	Components []Component `json:"components"`
 	// Retired are incarnations that have yet to be taken off the roster.

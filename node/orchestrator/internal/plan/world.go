@@ -51,6 +51,8 @@ type Seen struct {
 	Failures int
 	// Broker is a broker's last answer, and nil unless Answering.
 	Broker *admin.Status
+	// Incarnation is empty until a broker's process has answered once.
+	Incarnation string
 }
 
 // Progress follows tasks. There is at most one under way for each component.
