@@ -54,6 +54,16 @@ func TestPubFailsWhenAcksStopEvenThoughItsInputIsOpen(t *testing.T) {
 	requireSame(t, "what was acked", pub.stdout(), "")
 }
 
+func TestPubFailsAtTheFirstTimeoutWhenOneReadOverfillsItsBuffer(t *testing.T) {
+	mesh := startMesh(t, 2)
+	mesh[1].kill()
+	// Were each bufferful to get a timeout of its own, it would outlast the test.
+	config := configFile(t, "client: {buffer_bytes: 100}")
+	pub := publish(t, mesh[0], "x", lines(1, 2000, 30), "--print-acked", "--ack-timeout", "2", "--config", config)
+	pub.fails("no durable ack")
+	requireSame(t, "what was acked", pub.stdout(), "")
+}
+
 func TestSubReportsWhatRetentionTook(t *testing.T) {
 	const total, width = 20_000, 500
 	b := startMesh(t, 1, "--storage", "memory", "--config", configFile(t, "retention: {bytes: 2MiB}"))[0]

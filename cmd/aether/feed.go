@@ -126,11 +126,6 @@ func (f *feed) collect(ctx context.Context, groups <-chan group) (tally, error) 
 		if err != nil {
 			return t, err
 		}
-		// A publisher that fails within a group sends the rest as a new
-		// publication, so the last one's ack does not speak for the first.
-		if ack.Sequence < uint64(g.messages) {
-			return t, cmp.Or(f.publisher.Flush(ctx), client.ErrOutcomeUnknown)
-		}
 		if t.messages == 0 {
 			t.level, t.copies = ack.Level, ack.Copies
 		}
