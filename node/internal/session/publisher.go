@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
 	"github.com/aether/aether/node/internal/frontier"
@@ -13,7 +14,8 @@ import (
 
 const (
 	// batchBytes closes a batch. Four of them, framed, fill one of the journal's blocks.
-	batchBytes = 63 << 10
+	batchBytes  = 63 << 10
+	bufferBytes = 64 << 10
 	// laneQueueBytes keeps pings and credit from waiting behind a whole backlog.
 	laneQueueBytes = 512 << 10
 	// flightCost stands for a batch's bookkeeping in the byte budget.
@@ -21,6 +23,9 @@ const (
 	// stallAfter is how long acks may stand still before another broker is tried.
 	stallAfter = 4 * time.Second
 )
+
+// buffers spare a busy publisher a copy and an allocation for each batch.
+var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // Flight is one batch on its way. Its fields are final once Done is closed.
 type Flight struct {
@@ -177,18 +182,25 @@ func (p *Publisher) wake() {
 
 func (p *Publisher) seal() {
 	f := p.building
-	if f.last, f.batch = p.last, p.builder.Finish(p.id, p.session.cfg.Clock.Wall()); len(f.batch) < wire.SharedBytes {
+	switch f.last, f.batch = p.last, p.builder.Finish(p.id, p.session.cfg.Clock.Wall()); {
+	case len(f.batch) >= wire.SharedBytes:
+	case len(f.batch) >= bufferBytes/2 && cap(f.batch) <= 2*bufferBytes:
+		buffer, _ := buffers.Get().(*[bufferBytes]byte)
+		p.builder.Use(buffer[:])
+	default:
 		f.batch = bytes.Clone(f.batch)
 	}
 	p.building, p.kept = nil, append(p.kept, f)
-	p.keptBytes += len(f.batch) + flightCost
+	p.keptBytes += cap(f.batch) + flightCost
 }
 
 // free drops the oldest batch, which must have been acked.
 func (p *Publisher) free() {
 	f := p.kept[0]
 	p.kept[0], p.kept, p.acks = nil, p.kept[1:], p.acks-1
-	p.keptBytes -= len(f.batch) + flightCost
+	if p.keptBytes -= cap(f.batch) + flightCost; cap(f.batch) == bufferBytes {
+		buffers.Put((*[bufferBytes]byte)(f.batch[:bufferBytes]))
+	}
 	p.freed, f.batch, f.lane = f.last, nil, nil
 }
 

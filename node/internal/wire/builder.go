@@ -52,6 +52,10 @@ func (b *Builder) Add(e *Entry) {
 	b.last = e.Sequence
 }
 
+// Use gives the builder another buffer, between batches. The last batch is then
+// the caller's to keep.
+func (b *Builder) Use(buf []byte) { b.buf = buf[:0] }
+
 // Finish seals the batch. One smaller than SharedBytes is valid only until the
 // next Add; a larger one is the caller's to keep.
 func (b *Builder) Finish(publication frontier.ID, at time.Time) Batch {
