@@ -97,7 +97,7 @@ func (p *Publication) carve(gone frontier.Range, logEnd seglog.Position) {
 		}
 	}
 	p.runs = slices.Replace(p.runs, from, to, rest...)
-	p.carvedAt = logEnd
+	p.carvedAt = max(p.carvedAt, logEnd)
 	p.Held.Remove(gone)
 	p.Written.Remove(gone)
 	p.Synced.Remove(gone)

@@ -153,7 +153,8 @@ func (j *Journal) progress() {
 }
 
 func (j *Journal) confirm(b placed, set *frontier.Set) {
-	if b.p.Held.Covers(b.Range) { // else it was found damaged, or dropped, on the way
+	// On the way it may have been dropped, or found damaged and stored again.
+	if r, held := b.p.runOf(b.First); held && r.start < b.end {
 		set.Add(b.Range)
 		j.changed(b.p)
 	}
@@ -169,8 +170,8 @@ func (j *Journal) Learn(h *wire.Holding) *Publication {
 	if p == nil || h.Top > p.Top {
 		p = j.publication(h.Publication, j.cfg.Clock.Now()-h.Age)
 	}
-	if subjects := p.Subjects.Merge(h.Subjects); h.Top > p.Top || subjects != p.Subjects {
-		p.Top, p.Subjects = max(p.Top, h.Top), subjects
+	if subjects := p.Subjects.Merge(h.Subjects); h.Top > p.Top || h.Retired > p.Retired || subjects != p.Subjects {
+		p.Top, p.Retired, p.Subjects = max(p.Top, h.Top), max(p.Retired, h.Retired), subjects
 		j.changed(p)
 	}
 	return p
@@ -179,11 +180,9 @@ func (j *Journal) Learn(h *wire.Holding) *Publication {
 // Pass lets readers move past missing sequences, as a gap. Unless a peer's
 // retention explains it, nobody can say what subjects those messages had, so
 // the gap is then every subscription's business.
-func (j *Journal) Pass(p *Publication, r frontier.Range, byRetention bool) {
+func (j *Journal) Pass(p *Publication, r frontier.Range) {
 	p.Passed.Add(r)
-	if byRetention {
-		p.retired = max(p.retired, r.Last)
-	} else {
+	if r.First = max(r.First, p.Retired+1); !r.Empty() {
 		p.Subjects = subject.Everything
 		j.cfg.Logger.Warn("no broker in reach has these messages, so readers get a gap",
 			"event_type", "gap", "messages", frontier.Span{Publication: p.ID, Range: r}.String())

@@ -51,6 +51,7 @@ func (j *Journal) loadIndex(s *segment, stored *seglog.Segment) bool {
 	for _, e := range x.entries {
 		p := j.publication(e.id, e.stamp)
 		p.Subjects = p.Subjects.Merge(e.subjects)
+		p.carvedAt = stored.End // runs that sealing left apart may have stale copies between them
 		for _, r := range e.runs {
 			r.start, r.end = r.start+s.base, r.end+s.base
 			p.addRun(s, r)

@@ -17,6 +17,9 @@ type Publication struct {
 	ID frontier.ID
 	// Floor is the sequence up to which retention has dropped it here.
 	Floor uint64
+	// Retired is the highest floor that a peer is known to have had. It explains
+	// what is missing up to there, long after that peer has gone.
+	Retired uint64
 	// Top is the highest sequence that any broker is known to have had.
 	Top uint64
 	// Held can be read now.
@@ -29,9 +32,8 @@ type Publication struct {
 	// Subjects covers every message up to Top that any broker has seen.
 	Subjects subject.Summary
 
-	stamp   time.Duration // when its youngest message entered the mesh, in running time
-	retired uint64        // a peer's retention explains what is Passed up to here
-	runs    []run         // where Held lies, in sequence order
+	stamp time.Duration // when its youngest message entered the mesh, in running time
+	runs  []run         // where Held lies, in sequence order
 	// A run that starts before carvedAt may not grow: stale copies of the
 	// sequences after it could then lie within its stretch of the log.
 	carvedAt seglog.Position
@@ -52,7 +54,8 @@ func (p *Publication) GapAfter(seq uint64) (frontier.Range, wire.GapReason) {
 		return frontier.Range{First: seq + 1, Last: p.Floor}, wire.GapRetention
 	}
 	r := frontier.Range{First: seq + 1, Last: p.Passed.Reach(seq)}
-	if r.Last <= p.retired {
+	if r.First <= p.Retired {
+		r.Last = min(r.Last, p.Retired)
 		return r, wire.GapRetention
 	}
 	return r, wire.GapLost

@@ -130,6 +130,7 @@ type floor Publication
 func (f *floor) Code(c *codec.Coder) {
 	f.ID.Code(c)
 	codec.Uint(c, &f.Floor)
+	codec.Uint(c, &f.Retired)
 	codec.Uint(c, &f.Top)
 	codec.Text(c, &f.Subjects)
 	codec.Int(c, &f.stamp)
@@ -154,7 +155,7 @@ func (j *Journal) save() {
 	now := j.cfg.Clock.Now()
 	records := []record.Record{{Stamp: now, Payload: []byte{0}}} // holds the time even with no publication
 	for p := range j.Publications() {
-		if p.Floor > 0 || p.Held.Last() < p.Top {
+		if p.Floor > 0 || p.Retired > 0 || p.Held.Last() < p.Top {
 			records = append(records, record.Record{Stamp: now, Payload: codec.Marshal((*floor)(p))})
 		}
 	}
@@ -163,13 +164,15 @@ func (j *Journal) save() {
 	var err error
 	j.cfg.Exec.Go(func() {
 		err = disk.Replace(dir, floorsFile, floorsFormat.Encode(records...))
-		for _, deleteFiles := range deletions {
-			err = errors.Join(err, deleteFiles())
-		}
+		deletions = slices.DeleteFunc(deletions, func(deleteFiles func() error) bool {
+			failure := deleteFiles()
+			err = errors.Join(err, failure)
+			return failure == nil
+		})
 	}, func() {
 		j.saving = false
 		if err != nil {
-			j.unsaved = true
+			j.unsaved, j.deletions = true, append(deletions, j.deletions...)
 			j.cfg.Logger.Warn("retention could not update the disk, and will try again", "error", err)
 			return
 		}

@@ -35,6 +35,9 @@ type want struct {
 	p              *Publication
 	frontier.Range     // what is left
 	run            run // holds First
+	// boundary is where the last batch seen before First ends. A span may start
+	// inside a batch, but only a whole one can go missing and be refilled.
+	boundary uint64
 }
 
 // Stored is a batch read back. One smaller than wire.SharedBytes is valid
@@ -60,7 +63,9 @@ func (j *Journal) Scan(spans []frontier.Span, wake func()) *Scan {
 // locate queues a want for the run that holds its next sequence, if one does.
 func (s *Scan) locate(w *want) {
 	var held bool
-	switch w.run, held = w.p.runOf(w.First); {
+	w.run, held = w.p.runOf(w.First)
+	w.boundary = w.run.First - 1
+	switch {
 	case !held || w.Empty():
 	case w.run.start >= s.at:
 		heap.Push(&s.ahead, w)
@@ -133,9 +138,10 @@ func (s *Scan) take(b wire.Batch) bool {
 	for i := len(candidates) - 1; i >= 0; i-- { // backwards, since deactivating shortens the list
 		switch w := candidates[i]; {
 		case r.Last < w.First:
+			w.boundary = max(w.boundary, r.Last)
 		case r.First <= w.First:
 			taken = true
-			if w.First = r.Last + 1; w.Empty() || w.First > w.run.Last {
+			if w.boundary, w.First = r.Last, r.Last+1; w.Empty() || w.First > w.run.Last {
 				s.deactivate(w)
 				s.locate(w)
 			}
@@ -166,7 +172,7 @@ func (s *Scan) lose(w *want, last uint64) {
 	if !held || now.start > w.run.start {
 		return // dropped or fetched again since the scan began
 	}
-	gone := frontier.Range{First: w.First, Last: min(last, now.Last)}
+	gone := frontier.Range{First: max(w.boundary+1, now.First), Last: min(last, now.Last)}
 	w.p.carve(gone, s.j.log.End())
 	s.j.cfg.Logger.Warn("found damaged records in the journal; peers refill them",
 		"event_type", "journal_damage", "messages", frontier.Span{Publication: w.p.ID, Range: gone}.String())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,12 +37,19 @@ func Open(cfg Config) (*Log, error) {
 		return nil, err
 	}
 	for _, name := range names {
-		digits, _ := strings.CutSuffix(name, ".log")
-		base, err := strconv.ParseInt(digits, 10, 64)
-		if err != nil || base < 0 || name != segmentName(Position(base)) {
+		digits, _, _ := strings.Cut(name, ".")
+		number, err := strconv.ParseUint(digits, 10, 63)
+		if err != nil {
 			continue
 		}
-		if err := l.adopt(Position(base)); err != nil {
+		base := Position(number)
+		switch _, hasSegment := slices.BinarySearch(names, segmentName(base)); {
+		case name == segmentName(base):
+			err = l.adopt(base)
+		case name == indexName(base) && !hasSegment:
+			err = cfg.Dir.Remove(name) // it could pass for the index of a new segment
+		}
+		if err != nil {
 			return nil, fmt.Errorf("segment %s: %w", name, err)
 		}
 	}
