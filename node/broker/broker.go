@@ -103,8 +103,8 @@ func (b *Broker) start() error {
 	}
 	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
 	b.loop.Start(b.engine.Tick, b.engine.Flush)
-	b.loop.Serve(mux.Listener(network.KindClient), b.engine.AcceptClient)
-	b.loop.Serve(mux.Listener(network.KindLink), b.engine.AcceptLink)
+	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(cfg.Limits.MemoryBytes/engine.InboundShare), b.engine.AcceptClient)
+	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, mux.Listener(network.KindHTTP)))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }

@@ -44,6 +44,9 @@ func (p *Publisher) Open(f *wire.Open) {
 	g.byID[s.id] = append(g.byID[s.id], s)
 	g.all.Add(s)
 	g.dirty.Add(s)
+	if f.Freed > 0 { // the client may be the only witness that those messages existed
+		g.cfg.Journal.Learn(&wire.Holding{Publication: s.id, Top: f.Freed})
+	}
 	g.cfg.Gossip.Enter(s.id, level, g.cfg.Policy.Copies)
 	if level == wire.Durable {
 		g.cfg.Journal.WantSync()

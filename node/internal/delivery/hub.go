@@ -10,8 +10,10 @@
 package delivery
 
 import (
+	"strings"
 	"time"
 
+	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/journal"
@@ -20,12 +22,18 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-const progressInterval = time.Second
+const (
+	progressInterval = time.Second
+	// stepVisits bounds the publications that new subscriptions look at in one
+	// step, so that thousands failing over at once hold up no heartbeat.
+	stepVisits = 100_000
+)
 
 // Config describes a broker's delivery. Every field is required.
 type Config struct {
 	Journal          *journal.Journal
 	Table            *table.Table
+	Exec             env.Executor
 	Limits           subject.Limits
 	MaxSubscriptions int // on one connection
 	ForgetAfter      time.Duration
@@ -36,16 +44,20 @@ type Hub struct {
 	// Delivered counts the messages sent to subscribers.
 	Delivered uint64
 
-	cfg    Config
-	flows  map[frontier.ID]*flow
-	trie   subject.Trie[*subscription]
-	all    fifo.Set[*subscription] // those that have started
-	ready  fifo.Set[*subscription] // to pump when the step ends
-	joined bool
-	early  fifo.Set[*subscription] // wait for the broker to join
+	cfg   Config
+	flows map[frontier.ID]*flow
+	trie  subject.Trie[*subscription]
+	all   fifo.Set[*subscription] // those that have started
+	ready fifo.Set[*subscription] // to pump when the step ends
 
-	moved        fifo.Set[*flow] // since the last progress frames
-	nextProgress time.Duration
+	stage    Stage
+	early    fifo.Set[*subscription] // wait for a later stage
+	starting fifo.Set[*subscription] // wait for their turn
+	resuming bool                    // a step for those is on its way
+
+	moved             fifo.Set[*flow] // since the last progress frames
+	forgotten         []forgotten
+	now, nextProgress time.Duration
 
 	matcher
 }
@@ -77,36 +89,94 @@ func (h *Hub) flow(id frontier.ID) *flow {
 	return f
 }
 
-// Join says that the broker has heard its peers, and so knows what "now" is
-// and which durable subscriptions there are.
-func (h *Hub) Join() {
-	h.joined = true
-	for s := range h.early.Drain() {
-		s.resolve()
+// Stage is how far a broker has come since its start.
+type Stage int
+
+// The stages.
+const (
+	// Started is enough for subscriptions that bring a cursor.
+	Started Stage = iota
+	// Joined knows what "now" is, and which durable subscriptions there are.
+	Joined
+	// CaughtUp holds the messages in which to look for a time.
+	CaughtUp
+)
+
+// Reach starts the subscriptions that were waiting for a stage.
+func (h *Hub) Reach(stage Stage) {
+	h.stage = stage
+	for s := range h.early.All() {
+		if h.enqueue(s) {
+			h.early.Remove(s)
+		}
 	}
 }
 
-// Flush ends a step: subscriptions that are behind get what they have room for.
+// enqueue gives a new subscription its place in line, if the stage allows.
+func (h *Hub) enqueue(s *subscription) bool {
+	needs := [...]Stage{wire.FromNow: Joined, wire.FromStart: Joined, wire.FromTime: CaughtUp, wire.FromCursor: Started}
+	if h.stage >= needs[s.request.Start] {
+		h.starting.Add(s)
+	}
+	return h.starting.Has(s)
+}
+
+// Flush ends a step: new subscriptions start, and those that are behind get
+// what they have room for.
 func (h *Hub) Flush() {
+	for visits := 0; h.starting.Len() > 0 && !h.resuming; visits += 1 + len(h.flows) {
+		if h.resuming = visits >= stepVisits; h.resuming {
+			h.cfg.Exec.Go(func() {}, func() { h.resuming = false })
+		} else if s, ok := h.starting.Pop(); ok {
+			s.resolve()
+		}
+	}
 	for s := range h.ready.Drain() {
 		s.pump()
 	}
 }
 
+// concerned lists the subscriptions that a publication's subjects may match. The
+// list lasts until the next batch is matched.
+func (h *Hub) concerned(p *journal.Publication) []*subscription {
+	if p.Subjects != "" && !strings.ContainsAny(string(p.Subjects), "*>") {
+		h.matches = h.trie.Match(string(p.Subjects), h.matches[:0])
+		return h.matches
+	}
+	h.matches = h.matches[:0]
+	for s := range h.all.All() {
+		if p.Subjects.MayMatch(s.filter) {
+			h.matches = append(h.matches, s)
+		}
+	}
+	return h.matches
+}
+
+// forgotten is a publication that cursors may drop, once all brokers have.
+type forgotten struct {
+	*flow
+	tellAt time.Duration
+}
+
 // Tick takes the time, and now and then tells subscribers how far they have
 // come through messages that did not match.
 func (h *Hub) Tick(now time.Duration) {
-	if now < h.nextProgress {
+	if h.now = now; now < h.nextProgress {
 		return
 	}
 	h.nextProgress = now + progressInterval
 	for f := range h.moved.Drain() {
-		p := h.cfg.Journal.Find(f.id)
-		for s := range h.all.All() {
-			if p == nil || p.Subjects.MayMatch(s.filter) {
+		if p := h.cfg.Journal.Find(f.id); p != nil {
+			for _, s := range h.concerned(p) {
 				s.untold.Add(f)
 			}
 		}
+	}
+	for len(h.forgotten) > 0 && now >= h.forgotten[0].tellAt {
+		for s := range h.all.All() {
+			s.untold.Add(h.forgotten[0].flow)
+		}
+		h.forgotten = h.forgotten[1:]
 	}
 	for s := range h.all.All() {
 		s.tellProgress()
@@ -133,8 +203,8 @@ func (h observer) Appended(p *journal.Publication, b wire.Batch) {
 func (h observer) Changed(p *journal.Publication) {
 	f := h.flow(p.ID)
 	if level := p.Settled(f.level); level > f.level {
-		for s := range h.all.All() {
-			if !f.followers.Has(s) && p.Subjects.MayMatch(s.filter) {
+		for _, s := range h.concerned(p) {
+			if !f.followers.Has(s) {
 				s.follow(f, f.level)
 			}
 		}
@@ -155,14 +225,12 @@ func (h *Hub) wake(s *subscription) {
 func (h observer) Forgot(p *journal.Publication) {
 	f := h.flow(p.ID)
 	for s := range f.followers.All() {
-		if s.own[f] < p.Top { // it never had the room to hear of the gap
-			s.expired = true
-			h.wake(s)
+		if s.own[f] < p.Top && p.Subjects.MayMatch(s.filter) { // it never had the room to hear of the gap
+			s.expire()
 		}
 		s.unfollow(f)
 	}
 	delete(h.flows, p.ID)
 	f.level = 0
-	h.moved.Add(f)
-	h.cfg.Table.Forget(p.ID)
+	h.forgotten = append(h.forgotten, forgotten{f, h.now + h.cfg.ForgetAfter/4})
 }

@@ -36,12 +36,10 @@ func (c *Subscriber) Subscribe(f *wire.Subscribe) {
 	case len(c.subscriptions) >= c.hub.cfg.MaxSubscriptions:
 		s.reject(wire.Errorf(wire.CodeLimit, "a connection can have %d subscriptions (close some, or raise limits.subscriptions_per_connection)",
 			c.hub.cfg.MaxSubscriptions))
-	case c.hub.joined || f.Start == wire.FromCursor:
-		c.subscriptions[f.Subscription] = s
-		s.resolve()
 	default:
-		c.subscriptions[f.Subscription] = s
-		c.hub.early.Add(s)
+		if c.subscriptions[f.Subscription] = s; !c.hub.enqueue(s) {
+			c.hub.early.Add(s)
+		}
 	}
 }
 
@@ -91,7 +89,9 @@ func (s *subscription) accept(cursor frontier.Frontier, age time.Duration) {
 		answer.Cursor = cursor
 	}
 	s.to.sink.Send(&answer)
-	s.request.Cursor, s.expired = nil, age >= s.hub.cfg.ForgetAfter
+	if s.request.Cursor = nil; age >= s.hub.cfg.ForgetAfter {
+		s.expire()
+	}
 	s.start(cursor)
 }
 

@@ -24,7 +24,7 @@ type subscription struct {
 	scan    *journal.Scan
 	scanned []*flow
 	untold  fifo.Set[*flow]
-	expired bool // it is owed a gap of unknown size
+	expired bool // it has been sent a gap of unknown size, and nothing since
 	picks   []int32
 
 	lastCommit uint64
@@ -82,7 +82,11 @@ func (s *subscription) start(cursor frontier.Frontier) {
 	h := s.hub
 	s.own = map[*flow]uint64{}
 	for p := range h.cfg.Journal.Publications() {
-		if f, at := h.flow(p.ID), cursor[p.ID]; at > f.level || (at < f.level && p.Subjects.MayMatch(s.filter)) {
+		at, mayMatch := cursor[p.ID], p.Subjects.MayMatch(s.filter)
+		if at == 0 && !mayMatch {
+			continue
+		}
+		if f := h.flow(p.ID); at > f.level || (at < f.level && mayMatch) {
 			s.follow(f, at)
 		}
 	}
@@ -102,6 +106,7 @@ func (s *subscription) close() {
 	delete(s.to.subscriptions, s.request.Subscription)
 	s.to.stuck.Remove(s)
 	h.early.Remove(s)
+	h.starting.Remove(s)
 	h.ready.Remove(s)
 	if !h.all.Has(s) {
 		return
@@ -117,14 +122,10 @@ func (s *subscription) close() {
 
 // pump reads the journal for as long as there is something to read and room.
 func (s *subscription) pump() {
-	for !s.closed && (s.expired || s.scan != nil || s.stale.Len() > 0) && s.hasRoom() {
-		switch {
-		case s.expired:
-			s.expired = false
-			s.sendGap(&wire.Gap{Reason: wire.GapExpired})
-		case s.scan == nil:
+	for !s.closed && (s.scan != nil || s.stale.Len() > 0) && s.hasRoom() {
+		if s.scan == nil {
 			s.plan()
-		case !s.read():
+		} else if !s.read() {
 			return
 		}
 	}
@@ -183,6 +184,14 @@ func (s *subscription) read() bool {
 		}
 	}
 	return true
+}
+
+// expire does not wait for credit: no other broker could send this gap later.
+func (s *subscription) expire() {
+	if !s.expired {
+		s.expired = true
+		s.sendGap(&wire.Gap{Reason: wire.GapExpired})
+	}
 }
 
 func (s *subscription) sendGap(gap *wire.Gap) {

@@ -43,6 +43,7 @@ type client struct {
 	received          uint64
 	pongedAt          time.Duration
 	untold            bool // of the live brokers
+	sentAway          bool // since the last sweep
 }
 
 // AcceptClient takes a connection from a client.
@@ -184,14 +185,18 @@ func (e *Engine) tickClients(now time.Duration) {
 	}
 	e.clients.nextSweep = now + sweepInterval
 	for c := range e.clients.all.All() {
+		c.sentAway = c.Queued() > 0 && c.sentAway
 		switch received := c.Received(); {
-		case received != c.received && c.welcomed:
+		case c.welcomed && (received != c.received || c.Paused()):
 			if c.received, c.heardAt = received, now; now-c.pongedAt > 2*sweepInterval && c.Queued() == 0 {
 				c.pong()
 			}
 		case now-c.heardAt >= c.patience:
 			c.fail(wire.Errorf(wire.CodeUnavailable, "the client was silent for %v", c.patience))
 		}
+	}
+	if e.life.state.Faulty { // it takes in no new messages, so its subscribers would wait for ever
+		e.sendClientsAway()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/aether/aether/node/internal/delivery"
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/gossip"
 	"github.com/aether/aether/node/internal/journal"
 	"github.com/aether/aether/node/internal/link"
@@ -53,9 +54,11 @@ type Config struct {
 	MemoryBytes                      int64
 }
 
-// Shares of the memory budget, as divisors. What they leave is for buffers of
-// frames that are arriving, and for the garbage collector.
+// Shares of the memory budget, as divisors.
 const (
+	// InboundShare is for large frames that clients are still sending. Whoever
+	// runs the engine reads the connections, and so has to enforce it.
+	InboundShare = 4
 	cacheShare   = 8
 	backlogShare = 4
 	linkShare    = 4
@@ -99,7 +102,7 @@ func Open(cfg Config) (*Engine, error) {
 	})
 	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits})
 	e.hub = delivery.New(delivery.Config{
-		Journal: e.journal, Table: e.table, Limits: cfg.Limits.Subject, MaxSubscriptions: cfg.MaxSubscriptions, ForgetAfter: cfg.ForgetAfter,
+		Journal: e.journal, Table: e.table, Exec: cfg.Exec, Limits: cfg.Limits.Subject, MaxSubscriptions: cfg.MaxSubscriptions, ForgetAfter: cfg.ForgetAfter,
 	})
 	e.rounds = snapshot.New(snapshot.Config{
 		Self: cfg.Self, Links: e.links, Store: e.snapshots, Random: cfg.Random, Logger: cfg.Logger,
@@ -121,6 +124,7 @@ func (e *Engine) openFiles() (err error) {
 	}
 	e.table, err = table.Open(table.Config{
 		Dir: cfg.Dir, Exec: cfg.Exec, Clock: running, Logger: cfg.Logger, ForgetAfter: cfg.ForgetAfter, Changed: e.tableChanged,
+		Known: func(id frontier.ID) bool { return e.journal.Find(id) != nil },
 	})
 	if err != nil {
 		return err

@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/admin"
-	"github.com/aether/aether/node/internal/frontier"
-	"github.com/aether/aether/node/internal/gossip"
-	"github.com/aether/aether/node/internal/journal"
+	"github.com/aether/aether/node/internal/delivery"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -40,7 +38,7 @@ func (e *Engine) checkJoined() {
 	if met || now >= joinPatience || (!e.cfg.Joins && len(e.roster.members) <= 1) {
 		e.life.joined = true
 		e.announce()
-		e.hub.Join()
+		e.hub.Reach(delivery.Joined)
 		e.checkReady()
 	}
 }
@@ -49,6 +47,7 @@ func (e *Engine) checkReady() {
 	e.life.owed = e.gossip.Owed()
 	if !e.life.ready && e.life.joined && e.life.owed == 0 && e.gossip.Heard() {
 		e.life.ready = true
+		e.hub.Reach(delivery.CaughtUp)
 		e.cfg.Logger.Info("ready", "event_type", "broker_ready", "peers", len(e.links.Links()))
 	}
 }
@@ -93,64 +92,28 @@ func (e *Engine) Drain() {
 	}
 	e.life.draining, e.life.drainingSince = true, e.watch.Now()
 	e.restate()
-	var others []string
+	e.sendClientsAway()
+}
+
+// sendClientsAway deals the clients out among the peers that are fit, if any are.
+func (e *Engine) sendClientsAway() {
+	var fit []string
 	for _, l := range e.links.Links() {
-		if !l.State.Draining {
-			others = append(others, l.Peer.Address())
+		if l.State == (wire.Beat{}) {
+			fit = append(fit, l.Peer.Address())
 		}
 	}
 	n := 0
 	for c := range e.clients.all.All() {
-		if n++; len(others) > 0 && c.welcomed {
-			c.Send(&wire.Move{Address: others[n%len(others)]})
+		if n++; len(fit) > 0 && c.welcomed && !c.sentAway {
+			c.sentAway = true
+			c.Send(&wire.Move{Address: fit[n%len(fit)]})
 		}
 	}
 }
 
 // Finished reports whether the broker was removed and has nothing left to give.
 func (e *Engine) Finished() bool { return e.life.drained && e.roster.removed[e.cfg.Self.Incarnation] }
-
-// unsafeMessages counts those held here that would be short of copies without
-// this broker. A mesh that is left with fewer brokers than copies gets by with
-// those that it has.
-func (e *Engine) unsafeMessages() (count uint64) {
-	level, others, onDisk := wire.Replicated, 0, 0
-	for _, m := range e.roster.members {
-		if state, _ := e.stateOf(m.Incarnation); !state.Draining {
-			if others++; m.Disk {
-				onDisk++
-			}
-		}
-	}
-	if e.cfg.Self.Disk && onDisk > 0 {
-		level, others = wire.Durable, onDisk
-	}
-	policy := e.cfg.Policy
-	need := max(1, min(others, policy.Copies, max(policy.MinCopies, len(e.links.Links()))))
-	for p := range e.journal.Publications() {
-		count += e.shortOfCopies(p, level, need).Count()
-	}
-	return count
-}
-
-func (e *Engine) shortOfCopies(p *journal.Publication, level wire.Level, need int) frontier.Set {
-	short := make([]frontier.Set, need) // short[n] has at most n copies elsewhere
-	for n := range short {
-		short[n] = p.Held
-	}
-	for l, h := range e.gossip.Holdings(p.ID) {
-		if l.State.Draining || e.roster.removed[l.Peer.Incarnation] {
-			continue
-		}
-		for n := need - 1; n >= 0; n-- {
-			short[n] = short[n].Minus(gossip.Vouched(h, level)).Above(h.Floor)
-			for i := 0; n > 0 && i < len(short[n-1]); i++ {
-				short[n].Add(short[n-1][i])
-			}
-		}
-	}
-	return short[need-1]
-}
 
 // Health says how the broker is.
 func (e *Engine) Health() admin.Health {

@@ -137,7 +137,9 @@ func (e *Engine) announce() {
 			mesh.Reach = append(mesh.Reach, m)
 		}
 	}
-	e.gate.SetMesh(mesh)
+	if e.gate.SetMesh(mesh); len(mesh.Reach) > 0 {
+		live.Live = mesh.Reach // a broker with a faulty disk is only a last resort
+	}
 	if slices.Equal(codec.Marshal(&live), codec.Marshal(&r.live)) {
 		return
 	}

@@ -14,8 +14,9 @@ const (
 	// pushGrace is how long the newest messages get to arrive by push, after a
 	// peer has advertised them. A hole behind held messages gets none.
 	pushGrace = 250 * time.Millisecond
-	// fetchPatience is how long a fetch may bring nothing before another peer is asked.
-	fetchPatience = 2 * time.Second
+	// A peer whose fetches bring nothing for a time is passed over. That time
+	// doubles whenever it runs out, so a link that is only slow gets there.
+	minFetchPatience, maxFetchPatience = 2 * time.Second, 2 * time.Minute
 
 	// Fetches are granted their bytes in instalments, and only while the
 	// journal has room, so that a slow disk slows the sender.
@@ -45,20 +46,23 @@ func (g *Gossip) reconsider(t *topic, p *journal.Publication) {
 		return
 	case !g.lacking.Has(t):
 		g.lacking.Add(t)
-		t.lackingAt = g.now
+		t.lackingAt, t.ripening, t.ripeningAt = g.now, p.Top, g.now
 	}
 	if p.Held.Reach(p.Floor) < p.Held.Last() {
 		g.unplanned.Add(t)
 	}
 }
 
-// due returns the missing sequences that push cannot be expected to bring.
-func (g *Gossip) due(t *topic, p *journal.Publication) frontier.Set {
-	due := p.Missing().Minus(t.asked)
-	if g.now-max(t.pushedAt, t.lackingAt) < pushGrace {
-		return due.Intersect(frontier.Set{frontier.Through(p.Held.Last())})
+// due returns the missing sequences that push cannot be expected to bring, and
+// those that it is too slow with. The second may be queued behind the pushes,
+// so only another peer can help with them.
+func (g *Gossip) due(t *topic, p *journal.Publication) (due, overdue frontier.Set) {
+	missing := p.Missing().Minus(t.asked)
+	if g.now-max(t.pushedAt, t.lackingAt) >= pushGrace {
+		return missing, nil
 	}
-	return due
+	tail := missing.Above(p.Held.Last())
+	return missing.Minus(tail), tail.Minus(tail.Above(t.ripe))
 }
 
 func (g *Gossip) fetchesFrom(p *peer) (n int) {
@@ -100,11 +104,12 @@ func (g *Gossip) planFetches() {
 		if p == nil || first == maxFetches {
 			continue
 		}
-		if due := g.due(t, p); len(due) > 0 {
-			if sources == nil {
-				sources = g.sources()
-			}
-			g.assign(t, due, sources, first)
+		due, overdue := g.due(t, p)
+		if sources == nil && len(due)+len(overdue) > 0 {
+			sources = g.sources()
+		}
+		if g.assign(t, due, sources, first); len(overdue) > 0 {
+			g.assign(t, overdue, slices.DeleteFunc(slices.Clone(sources), func(p *peer) bool { return p == t.pusher }), first)
 		}
 	}
 	for _, f := range g.fetches[first:] {
@@ -148,9 +153,14 @@ func (g *Gossip) findFetch(p *peer, id uint64) *fetch {
 
 func (g *Gossip) repaired(p *peer, r *wire.Repair) {
 	g.Repaired++
+	for _, f := range g.fetches {
+		if f.from == p { // the others are queued behind this one
+			f.progress = g.now
+		}
+	}
 	f := g.findFetch(p, r.Fetch)
 	if f != nil {
-		f.progress, f.brought = g.now, true
+		f.brought = true
 	}
 	if f != nil || g.cfg.Journal.HasRoom() {
 		g.store(r.Batch, r.Age)
@@ -163,6 +173,7 @@ func (g *Gossip) fetched(p *peer, done *wire.Fetched) {
 	case done.More:
 		f.paused = true
 	default:
+		p.patience = max(minFetchPatience, p.patience*3/4)
 		g.endFetch(f)
 	}
 }
@@ -182,10 +193,22 @@ func (g *Gossip) endFetch(f *fetch) {
 
 func (g *Gossip) expireFetches() {
 	for _, f := range slices.Clone(g.fetches) {
-		if !f.paused && g.now-f.progress >= fetchPatience {
-			f.from.Send(&wire.Fetch{Fetch: f.id})
-			g.markLate(f.from)
+		if p := f.from; !f.paused && g.now-f.progress >= p.patience && g.offeredElsewhere(f) {
+			p.Send(&wire.Fetch{Fetch: f.id})
+			p.patience = min(2*p.patience, maxFetchPatience)
+			g.markLate(p)
 			g.endFetch(f)
 		}
 	}
+}
+
+func (g *Gossip) offeredElsewhere(f *fetch) bool {
+	for _, span := range f.spans {
+		for l, h := range g.Holdings(span.Publication) {
+			if l != f.from.Link && offered(h).Overlaps(span.Range) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -35,9 +35,9 @@ func (g *Gossip) judgeGaps() {
 }
 
 func (g *Gossip) judge(t *topic, p *journal.Publication, allHeard bool) {
-	unoffered, retired := p.Missing().Minus(p.Passed), uint64(0)
+	unoffered, retired := p.Missing().Minus(p.Passed), p.Retired
 	for _, h := range t.holdings {
-		unoffered, retired = unoffered.Minus(offered(h)), max(retired, h.Floor)
+		unoffered = unoffered.Minus(offered(h))
 	}
 	var passed frontier.Set
 	for i := range t.doubts {
@@ -56,11 +56,6 @@ func (g *Gossip) judge(t *topic, p *journal.Publication, allHeard bool) {
 		t.doubts = append(t.doubts, doubt{Set: unoffered, since: g.now})
 	}
 	for _, r := range passed {
-		if r.First <= retired {
-			g.cfg.Journal.Pass(p, frontier.Range{First: r.First, Last: min(r.Last, retired)}, true)
-		}
-		if r.Last > retired {
-			g.cfg.Journal.Pass(p, frontier.Range{First: max(r.First, retired+1), Last: r.Last}, false)
-		}
+		g.cfg.Journal.Pass(p, r)
 	}
 }

@@ -59,7 +59,8 @@ type peer struct {
 	serving  []*service
 	late     bool // it kept an ack or a fetch waiting, so others go first
 	lateAt   time.Duration
-	overrun  bool // its queue filled up, so it lives on repair
+	patience time.Duration // for its fetches
+	overrun  bool          // its queue filled up, so it lives on repair
 	unpushed fifo.Set[*topic]
 }
 
@@ -73,7 +74,11 @@ type topic struct {
 	asked     frontier.Set
 	pushedAt  time.Duration
 	lackingAt time.Duration
-	doubts    []doubt
+	pusher    *peer
+	// The top was ripe a whole pushGrace ago, and ripening at ripeningAt.
+	ripe, ripening uint64
+	ripeningAt     time.Duration
+	doubts         []doubt
 }
 
 // New starts with no peers, and observes the journal.
@@ -113,7 +118,7 @@ func (g *Gossip) peerOf(id wire.Incarnation) *peer {
 
 // Opened starts a full advertisement on a new link.
 func (g *Gossip) Opened(l *link.Link) {
-	p := &peer{Link: l, owed: map[*topic]frontier.Set{}}
+	p := &peer{Link: l, owed: map[*topic]frontier.Set{}, patience: minFetchPatience}
 	g.peers = append(g.peers, p)
 	g.epoch++
 	for pub := range g.cfg.Journal.Publications() {
@@ -137,7 +142,9 @@ func (g *Gossip) Lost(l *link.Link) {
 		}
 	}
 	for _, t := range g.topics {
-		delete(t.holdings, p)
+		if delete(t.holdings, p); t.pusher == p {
+			t.pusher = nil
+		}
 		t.watchers = slices.DeleteFunc(t.watchers, func(w watcher) bool { return w.peer == p })
 		g.release(t)
 	}
@@ -197,6 +204,9 @@ func (g *Gossip) Tick(now time.Duration) {
 	}
 	g.expireFetches()
 	for t := range g.lacking.All() {
+		if now-t.ripeningAt >= pushGrace {
+			t.ripe, t.ripening, t.ripeningAt = t.ripening, g.cfg.Journal.Find(t.id).Top, now
+		}
 		g.unplanned.Add(t)
 	}
 	g.judgeGaps()

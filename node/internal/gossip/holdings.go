@@ -53,7 +53,7 @@ func (g *Gossip) holding(t *topic) (wire.Holding, bool) {
 		return nothing, false
 	}
 	return wire.Holding{
-		Publication: p.ID, Floor: p.Floor, Top: p.Top, Written: p.Written, Synced: p.Synced,
+		Publication: p.ID, Floor: p.Floor, Retired: max(p.Floor, p.Retired), Top: p.Top, Written: p.Written, Synced: p.Synced,
 		Subjects: p.Subjects, Age: g.cfg.Journal.Age(p),
 	}, true
 }

@@ -110,11 +110,11 @@ func (g *Gossip) markLate(p *peer) {
 	}
 }
 
-func (g *Gossip) pushed(_ *peer, f *wire.Push) {
+func (g *Gossip) pushed(from *peer, f *wire.Push) {
 	g.Pushed++
 	t := g.topic(f.Batch.Publication())
 	if g.cfg.Journal.HasRoom() { // else repair fetches it once there is
-		t.pushedAt = g.now
+		t.pushedAt, t.pusher = g.now, from
 		g.store(f.Batch, 0)
 	}
 	// A duplicate goes on too: those in its cover may not have had the other copy.

@@ -60,7 +60,7 @@ func TestAPartlyOverlappingBatchIsAConflict(t *testing.T) {
 func TestPassedRangesAreGapsUntilTheyTurnUp(t *testing.T) {
 	r, all := newRig(t, roomy, nil), series(0, 5, 1)
 	r.add(all[1], all[3])
-	p := r.Learn(&wire.Holding{Publication: id(0), Top: 50})
+	p := r.Learn(&wire.Holding{Publication: id(0), Top: 50, Retired: 10})
 	r.wantSet("Missing", p.Missing(), all[0], all[2], all[4])
 	want := func(settled, after uint64, gap frontier.Range, reason wire.GapReason) {
 		t.Helper()
@@ -71,12 +71,12 @@ func TestPassedRangesAreGapsUntilTheyTurnUp(t *testing.T) {
 	}
 	none := frontier.Through(0)
 	want(0, 0, none, "")
-	r.Pass(p, all[0].Range(), true)
+	r.Pass(p, all[0].Range())
 	want(20, 0, all[0].Range(), wire.GapRetention)
 	if p.Subjects != "p.0" {
 		t.Errorf("Subjects = %q", p.Subjects)
 	}
-	r.Pass(p, all[2].Range(), false)
+	r.Pass(p, all[2].Range())
 	want(40, 20, all[2].Range(), wire.GapLost)
 	if p.Subjects != subject.Everything {
 		t.Errorf("after a loss, Subjects = %q", p.Subjects)

@@ -11,67 +11,94 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// interleave stores the batches of many publications in turn, each pair the
-// wrong way round with the given chance, and reopens the journal.
-func interleave(t *testing.T, publications, batches int, swapped float64) (*rig, []frontier.Span) {
-	t.Helper()
-	r, random := newRig(t, roomy, disk.NewMemory()), rand.New(rand.NewPCG(1, 3))
-	var spans []frontier.Span
-	for first := uint64(1); first <= uint64(batches); first += 2 {
-		for n := range publications {
-			pair := []wire.Batch{batch(n, first, 1, 700), batch(n, first+1, 1, 700)}
-			if random.Float64() < swapped {
-				slices.Reverse(pair)
-			}
-			r.add(pair...)
+// traffic is batches of one message, from many publications in turn.
+type traffic struct {
+	publications, batches int
+	// delay says by how many places in the log a batch is late.
+	delay func(random *rand.Rand, publication, seq int) int
+}
+
+func punctual(*rand.Rand, int, int) int { return 0 }
+
+func oneIn(chance, places int) func(*rand.Rand, int, int) int {
+	return func(random *rand.Rand, _, _ int) int {
+		if random.IntN(chance) > 0 {
+			return 0
 		}
-		r.settle()
+		return random.IntN(places)
 	}
-	for n := range publications {
+}
+
+// store returns a reopened journal, and a span for each publication.
+func (c traffic) store(t *testing.T) (r *rig, spans []frontier.Span) {
+	t.Helper()
+	type arrival struct{ place, publication, seq int }
+	r = newRig(t, roomy, disk.NewMemory())
+	random := rand.New(rand.NewPCG(1, 3))
+	arrivals := make([]arrival, c.publications*c.batches)
+	for i := range arrivals {
+		publication, seq := i%c.publications, 1+i/c.publications
+		arrivals[i] = arrival{i + c.delay(random, publication, seq), publication, seq}
+	}
+	slices.SortStableFunc(arrivals, func(a, b arrival) int { return a.place - b.place })
+	for _, a := range arrivals {
+		r.stream(batch(a.publication, uint64(a.seq), 1, 1400))
+	}
+	for n := range c.publications {
 		spans = append(spans, span(n, 1, frontier.MaxSequence))
 	}
 	r.restart()
 	return r, spans
 }
 
-func TestReadsAndTheIndexGrowNoFasterThanTheWork(t *testing.T) {
+func TestTheIndexGrowsWithBytesAndPublicationsNotBatches(t *testing.T) {
+	r, _ := traffic{20, 400, punctual}.store(t)
+	s, runs := r.Stats(), 0
+	for p := range r.Publications() {
+		runs += len(p.runs)
+	}
+	if most := s.Segments*s.Publications + int(s.Bytes/runBytes); runs > most {
+		t.Errorf("%d runs index %d batches, want at most %d", runs, s.Held, most)
+	}
+	if int64(r.readBytes) > s.Bytes/100 {
+		t.Errorf("opening read %d bytes of %d", r.readBytes, s.Bytes)
+	}
+}
+
+func TestAScanPassesOverTheLogOnlyAFewTimes(t *testing.T) {
 	for name, c := range map[string]struct {
-		publications, batches int
-		swapped               float64
-		sweeps                int64
+		traffic
+		passes int64
 	}{
-		"one publication":   {1, 16000, 0, 1},
-		"many publications": {200, 80, 0, 1},
-		"some out of order": {20, 800, 0.02, 3},
+		"in order":        {traffic{200, 80, punctual}, 1},
+		"a few late":      {traffic{20, 1000, oneIn(100, 100)}, 3},
+		"one always late": {traffic{2, 8000, func(_ *rand.Rand, n, seq int) int { return n * (seq % 2) * 500 }}, 3},
+		"refilled":        {traffic{200, 80, func(_ *rand.Rand, n, seq int) int { return max(0, 1-seq/40) * (16000 + n*8000) }}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, spans := interleave(t, c.publications, c.batches, c.swapped)
-			s, runs := r.Stats(), 0
-			for p := range r.Publications() {
-				runs += len(p.runs)
-			}
-			inversions := int(c.swapped * float64(s.Held) / 2)
-			if most := s.Segments*c.publications + int(s.Bytes/runBytes) + 4*inversions; runs > most {
-				t.Errorf("%d runs index %d batches, want at most %d", runs, s.Held, most)
-			}
-			if int64(r.readBytes) > s.Bytes/100 {
-				t.Errorf("opening read %d bytes of %d", r.readBytes, s.Bytes)
-			}
+			r, spans := c.store(t)
 			r.readBytes = 0
-			if got := len(r.read(spans...)); got != c.publications*c.batches {
-				t.Errorf("read %d batches", got)
+			scan, batches, walked := r.Scan(spans, func() {}), 0, 0
+			for status := seglog.Ready; status != seglog.Done; r.world.Settle() {
+				before := scan.walkedBytes
+				if _, status = scan.Next(); status == seglog.Ready {
+					batches++
+				}
+				walked += (scan.walkedBytes - before + yieldBytes) % yieldBytes
 			}
-			if int64(r.readBytes) > c.sweeps*s.Bytes*21/20 {
-				t.Errorf("the scan read %d bytes of a journal of %d", r.readBytes, s.Bytes)
+			size := r.Stats().Bytes
+			t.Logf("PROBE %s %dMB read %.1f walked %.1f", name, size>>20, float64(r.readBytes)/float64(size), float64(walked)/float64(size))
+			if batches != c.publications*c.batches || int64(max(r.readBytes, walked)) > c.passes*size*21/20 {
+				t.Errorf("for %d batches in %d bytes, the scan read %d and walked %d", batches, size, r.readBytes, walked)
 			}
 		})
 	}
 }
 
 func TestAShortScanReadsLittle(t *testing.T) {
-	r, _ := interleave(t, 1, 6000, 0)
+	r, _ := traffic{1, 4000, punctual}.store(t)
 	r.readBytes = 0
-	r.wantBatches(r.read(span(0, 3000, 3000)), []wire.Batch{batch(0, 3000, 1, 700)})
+	r.wantBatches(r.read(span(0, 3000, 3000)), []wire.Batch{batch(0, 3000, 1, 1400)})
 	if r.readBytes > 1<<20 {
 		t.Errorf("one batch took %d bytes of reading", r.readBytes)
 	}

@@ -20,7 +20,10 @@ type lane struct {
 	broker  wire.Member
 
 	since, heardAt, pingedAt time.Duration
-	received, uploaded       uint64
+	// vouchedAt is when the last answered ping was sent, by the clock that counts
+	// pauses too. The broker was serving this lane's cursors until then.
+	vouchedAt, askedAt time.Duration
+	received           uint64
 }
 
 func (l *lane) send(f wire.Frame) {
@@ -35,13 +38,13 @@ func (l *lane) tick(now time.Duration) {
 		return
 	}
 	if l.welcome != nil && l.Received() != l.received {
-		l.received, l.heardAt, l.session.servedAt = l.Received(), now, cfg.Clock.Now()
+		l.received, l.heardAt = l.Received(), now
 	}
 	switch {
 	case now-l.heardAt >= cfg.PingTimeout:
 		l.Closed(fmt.Errorf("no answer in %v", cfg.PingTimeout))
 	case l.welcome != nil && now-l.pingedAt >= cfg.PingInterval:
-		l.pingedAt = now
+		l.pingedAt, l.askedAt = now, cfg.Clock.Now()
 		l.Send(&wire.Ping{})
 	}
 }
@@ -51,7 +54,7 @@ func (l *lane) end() {
 	s, is := l.session, func(other *lane) bool { return other == l }
 	if l.ended = true; len(s.lanes) > 0 && s.lanes[0] == l {
 		for sub := range s.subscriptions.All() {
-			sub.accepted = false
+			sub.suspend(l)
 		}
 	}
 	s.lanes, s.attempts = slices.DeleteFunc(s.lanes, is), slices.DeleteFunc(s.attempts, is)
@@ -69,11 +72,7 @@ func (l *lane) Closed(err error) {
 	}
 }
 
-func (l *lane) Drained() {
-	for p := range l.session.publishers.All() {
-		p.Pump()
-	}
-}
+func (l *lane) Drained() { l.session.pumpAll() }
 
 func (l *lane) Frame(frame []byte) {
 	f, err := wire.Decode(frame)
@@ -102,12 +101,12 @@ func (l *lane) sessionFrame(f wire.Frame) bool {
 	s := l.session
 	switch f := f.(type) {
 	case *wire.Pong:
-		if f.Received > l.uploaded {
-			for p := range s.publishers.All() {
-				p.uploading(l, f.Received)
-			}
+		if l.askedAt-l.vouchedAt < l.welcome.ForgetAfter/2 { // else this answer lay in a buffer while the process slept
+			l.vouchedAt = l.askedAt
 		}
-		l.uploaded = f.Received
+		for p := range s.publishers.All() {
+			p.uploading(l, f.Received)
+		}
 	case *wire.Brokers:
 		if l == s.lanes[0] {
 			s.book.learn(f.Live, s.inUse)

@@ -56,6 +56,7 @@ type Publisher struct {
 	id      frontier.ID
 	level   wire.Level
 	closed  bool
+	hungry  bool // it is in the session's set of that name
 
 	builder  wire.Builder
 	building *Flight
@@ -78,6 +79,7 @@ type stream struct {
 	*lane
 	resumed bool
 	after   uint64
+	end     uint64 // of its last batch, in the lane's bytes
 }
 
 // NewPublisher adds a publisher to the session.
@@ -204,21 +206,55 @@ func (p *Publisher) free() {
 	p.freed, f.batch, f.lane = f.last, nil, nil
 }
 
-// Pump sends what the lanes have room for. The open batch is closed only for a
-// lane that has nothing else to do, so batches grow with load and never linger.
+// Pump sends what the lanes have room for.
 func (p *Publisher) Pump() {
-	for _, st := range p.streams {
-		if st.resumed && p.building != nil && st.after >= p.sealed() && st.Queued() == 0 {
-			p.seal()
+	for p.sendOne() {
+	}
+	if !p.hungry && p.hasUnsent() {
+		p.hungry = true
+		p.session.hungry.Add(p)
+	}
+}
+
+// pumpAll shares room that a lane has gained, one batch to each publisher in turn.
+func (s *Session) pumpAll() {
+	for idle := 0; idle < s.hungry.Len(); {
+		p, _ := s.hungry.Pop()
+		sent := p.sendOne()
+		if p.hungry = p.hasUnsent(); p.hungry {
+			s.hungry.Add(p)
+			idle++
+		}
+		if sent {
+			idle = 0
 		}
 	}
+}
+
+func (p *Publisher) hasUnsent() bool {
+	return slices.ContainsFunc(p.streams, func(st *stream) bool { return st.resumed && max(st.after, p.freed) < p.last })
+}
+
+// sendOne sends a batch on each lane that can take one. The open batch is closed
+// only once the one before has left, so batches grow with load and never linger.
+func (p *Publisher) sendOne() (sent bool) {
 	for _, st := range p.streams {
-		for st.resumed && st.after < p.sealed() && len(p.kept) > 0 && st.Queued() < laneQueueBytes {
-			f := p.kept[sort.Search(len(p.kept), func(i int) bool { return p.kept[i].last > st.after })]
-			st.Send(&wire.Publish{Batch: f.batch})
-			st.after, f.lane, f.laneEnd = f.last, st.lane, st.Sent()
+		if !st.resumed || st.Queued() >= laneQueueBytes {
+			continue
 		}
+		if st.after >= p.sealed() {
+			if p.building == nil || st.Sent()-uint64(st.Queued()) < st.end {
+				continue
+			}
+			if p.seal(); st.after >= p.last { // a broker cannot have what was never sent
+				continue
+			}
+		}
+		f := p.kept[sort.Search(len(p.kept), func(i int) bool { return p.kept[i].last > st.after })]
+		st.Send(&wire.Publish{Batch: f.batch})
+		st.after, st.end, f.lane, f.laneEnd, sent = f.last, st.Sent(), st.lane, st.Sent(), true
 	}
+	return sent
 }
 
 func (p *Publisher) sealed() uint64 {

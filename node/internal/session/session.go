@@ -60,9 +60,9 @@ type Session struct {
 	welcome   wire.Welcome
 	connected chan struct{}
 	closed    bool
-	servedAt  time.Duration // when a broker was last heard, by the clock that counts pauses too
 
 	publishers       fifo.Set[*Publisher]
+	hungry           fifo.Set[*Publisher] // wait for room on a lane
 	byPublication    map[frontier.ID]*Publisher
 	subscriptions    fifo.Set[*Subscription]
 	byNumber         map[uint64]*Subscription
@@ -194,6 +194,7 @@ func (s *Session) welcomed(l *lane, w *wire.Welcome) {
 	}
 	s.attempts = slices.DeleteFunc(s.attempts, func(other *lane) bool { return other == l })
 	l.welcome, l.broker, l.heardAt, l.since = w, w.Broker, s.watch.Now(), s.watch.Now()
+	l.vouchedAt, l.askedAt = s.cfg.Clock.Now(), s.cfg.Clock.Now()
 	l.SetFrameLimit(wire.MaxFrameBytes)
 	if s.lanes = append(s.lanes, l); l.move || len(s.lanes) == 1 {
 		s.promote(l)
@@ -207,6 +208,9 @@ func (s *Session) welcomed(l *lane, w *wire.Welcome) {
 // promote puts a lane first, and brings the subscriptions to it.
 func (s *Session) promote(l *lane) {
 	if old := s.lanes[0]; old != l {
+		for sub := range s.subscriptions.All() {
+			sub.suspend(old)
+		}
 		s.lanes[0], s.lanes[slices.Index(s.lanes, l)] = l, old
 		if len(s.lanes) > s.cfg.Redundancy {
 			old.end()
@@ -216,7 +220,6 @@ func (s *Session) promote(l *lane) {
 		}
 	}
 	if s.welcome.Version == 0 {
-		s.servedAt = s.cfg.Clock.Now()
 		close(s.connected)
 	} else {
 		s.Reconnects++

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
+	"time"
 
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
@@ -53,12 +54,13 @@ type Subscription struct {
 	accepted bool // by the present first lane
 	err      error
 
-	cursor  frontier.Frontier // after all that has been received
-	queue   []Item
-	visible int  // batches and gaps in the queue
-	held    int  // the queue's cost
-	owed    int  // credit not yet given back
-	taken   Item // done with once the next is asked for
+	cursor   frontier.Frontier // after all that has been received
+	servedAt time.Duration
+	queue    []Item
+	visible  int  // batches and gaps in the queue
+	held     int  // the queue's cost
+	owed     int  // credit not yet given back
+	taken    Item // done with once the next is asked for
 
 	committed, done frontier.Frontier // done is what has been done with since
 	commits         []*Commit
@@ -85,15 +87,22 @@ func (sub *Subscription) subscribe(l *lane) {
 	s := sub.session
 	delete(s.byNumber, sub.request.Subscription)
 	s.lastSubscription++
-	sub.request.Subscription, sub.accepted, sub.owed = s.lastSubscription, false, 0
+	sub.request.Subscription, sub.owed = s.lastSubscription, 0
 	s.byNumber[s.lastSubscription] = sub
 	request := sub.request
 	request.Credit = windowBytes - sub.held
 	if sub.started {
 		request.Start, request.Cursor = wire.FromCursor, sub.cursor
-		request.CursorAge = s.cfg.Clock.Now() - s.servedAt
+		request.CursorAge = s.cfg.Clock.Now() - sub.servedAt
 	}
 	l.Send(&request)
+}
+
+// suspend notes that a lane serves the subscription no longer.
+func (sub *Subscription) suspend(l *lane) {
+	if sub.accepted {
+		sub.accepted, sub.servedAt = false, l.vouchedAt
+	}
 }
 
 func (l *lane) subscriptionFrame(f wire.Frame) bool {

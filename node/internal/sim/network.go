@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -38,11 +39,13 @@ type conn struct {
 
 func (c *conn) Queued() int             { return len(c.out) }
 func (c *conn) Received() uint64        { return c.received }
+func (*conn) Paused() bool              { return false }
 func (c *conn) SetFrameLimit(bytes int) { c.frameLimit = bytes }
 
 func (c *conn) Send(head, tail []byte) {
 	if !c.closed {
 		c.out = append(append(c.out, head...), tail...)
+		c.owner.world.BytesSent += len(head) + len(tail)
 		c.transmit(0)
 	}
 }
@@ -55,10 +58,12 @@ func (c *conn) Close() {
 }
 
 func (c *conn) transmit(extra time.Duration) {
-	w, n := c.owner.world, min(len(c.out), segmentBytes)
+	w := c.owner.world
 	if !c.sending {
 		c.sending = true
-		w.After(extra+w.UpTo(w.MaxDelay)+time.Duration(n)*time.Second/time.Duration(w.BytesPerSecond), func() { c.arrive(n) })
+		rate := cmp.Or(c.other.owner.BytesPerSecond, w.BytesPerSecond)
+		n := min(len(c.out), segmentBytes, rate/10)
+		w.After(extra+w.UpTo(w.MaxDelay)+time.Duration(n)*time.Second/time.Duration(rate), func() { c.arrive(n) })
 	}
 }
 

@@ -22,7 +22,9 @@ type World struct {
 	MaxDelay, MaxDiskDelay time.Duration
 	// BytesPerSecond is the speed of each connection.
 	BytesPerSecond int
-	Brokers        []*Broker
+	// BytesSent adds up all frames.
+	BytesSent int
+	Brokers   []*Broker
 
 	now    time.Duration
 	events events
@@ -105,6 +107,9 @@ func (h *events) Pop() any {
 
 // process is one run of a program. It is that program's env.Executor.
 type process struct {
+	// BytesPerSecond, if set, is the speed of each connection into it.
+	BytesPerSecond int
+
 	world       *World
 	flush       func()
 	dead        bool

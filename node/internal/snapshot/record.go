@@ -198,6 +198,7 @@ func (r *Rounds) Lost(l *link.Link) {
 // Tick takes the monotonic time, and the wall time to label rounds with.
 func (r *Rounds) Tick(now time.Duration, wall time.Time) {
 	r.now, r.wall = now, wall
+	r.cfg.Store.tick()
 	r.lead()
 	for _, rec := range slices.Clone(r.recordings) {
 		// The initiator's own deadline comes first, so that it can lay the blame.

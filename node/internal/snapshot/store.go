@@ -15,7 +15,10 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-const fileName = "snapshots"
+const (
+	fileName      = "snapshots"
+	writePatience = 2 * time.Second
+)
 
 var format = record.Format{Name: "aether snapshots", Version: 1}
 
@@ -55,11 +58,14 @@ type Store struct {
 	clock  env.Clock
 	logger *slog.Logger
 
-	kept    []*Kept // oldest first
-	latest  *Manifest
-	unsaved bool
-	saving  bool
+	kept        []*Kept // oldest first
+	latest      *Manifest
+	unsaved     bool
+	saving      bool
+	savingSince time.Duration
+	// waiters are those of the write under way, up to flying, and then those of the next.
 	waiters []func()
+	flying  int
 }
 
 // OpenStore loads the kept parts, and blocks while it does. It passes over
@@ -148,24 +154,33 @@ func (s *Store) keep(m *Manifest, parts [][]byte, done func()) error {
 // Idle reports whether no write is under way.
 func (s *Store) Idle() bool { return !s.saving }
 
-// save answers the waiters even if the write fails: a recovery can use the
-// parts in memory, and a full disk is when one may be needed.
+// notify answers the first n waiters. They are answered even if the write fails
+// or stalls: a recovery can use the parts in memory, and a bad disk is when one
+// may be needed.
+func (s *Store) notify(n int) {
+	waiters := s.waiters[:n]
+	s.waiters, s.flying = s.waiters[n:], 0
+	for _, done := range waiters {
+		done()
+	}
+}
+
+func (s *Store) tick() {
+	if s.saving && s.clock.Now()-s.savingSince >= writePatience {
+		s.notify(len(s.waiters))
+	}
+}
+
 func (s *Store) save() {
 	if s.saving {
 		return
 	}
-	waiters, kept := s.waiters, s.kept
-	s.waiters = nil
-	notify := func() {
-		for _, done := range waiters {
-			done()
-		}
-	}
 	if !s.unsaved {
-		notify()
+		s.notify(len(s.waiters))
 		return
 	}
-	s.unsaved, s.saving = false, true
+	kept := s.kept
+	s.unsaved, s.saving, s.savingSince, s.flying = false, true, s.clock.Now(), len(s.waiters)
 	var err error
 	s.exec.Go(func() {
 		records := make([]record.Record, len(kept))
@@ -175,7 +190,7 @@ func (s *Store) save() {
 		err = disk.Replace(s.dir, fileName, format.Encode(records...))
 	}, func() {
 		s.saving = false
-		notify()
+		s.notify(s.flying)
 		s.save()
 		if err != nil {
 			s.unsaved = true // for the next round

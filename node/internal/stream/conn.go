@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -40,14 +41,25 @@ type conn struct {
 	frameLimit int
 	closed     bool
 	received   atomic.Uint64
+
+	// A frame too large for the usual buffer takes its size from the allowance,
+	// if there is one. Only the reader touches reserved.
+	allowance *Allowance
+	reserved  int64
+	paused    atomic.Bool
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
 }
 
-func newConn(loop *Loop, raw net.Conn) *conn {
-	return &conn{loop: loop, raw: raw, wake: make(chan struct{}, 1), frameLimit: wire.HandshakeBytes}
+func newConn(loop *Loop, raw net.Conn, allowance *Allowance) *conn {
+	c := &conn{loop: loop, raw: raw, wake: make(chan struct{}, 1), frameLimit: wire.HandshakeBytes, allowance: allowance}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
 }
 
 func (c *conn) Queued() int             { return c.queued }
 func (c *conn) Received() uint64        { return c.received.Load() }
+func (c *conn) Paused() bool            { return c.paused.Load() }
 func (c *conn) SetFrameLimit(bytes int) { c.frameLimit = bytes }
 
 func (c *conn) Send(head, tail []byte) {
@@ -85,6 +97,7 @@ func (c *conn) wakeWriter() {
 func (c *conn) Close() {
 	if !c.closed {
 		c.closed = true
+		c.cancel()
 		_ = c.raw.SetDeadline(time.Now().Add(closePatience)) // fails only on a connection that is gone
 		c.wakeWriter()
 	}

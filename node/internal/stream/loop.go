@@ -81,21 +81,22 @@ func (l *Loop) Stop() {
 	l.goroutines.Wait()
 }
 
-// Serve gives a listener's connections to the logic, until it is closed.
-func (l *Loop) Serve(listener net.Listener, accept func(wire.Conn) wire.Handler) {
+// Serve gives a listener's connections to the logic, until it is closed. With a
+// nil allowance, only the frame limit bounds what they may be sending.
+func (l *Loop) Serve(listener net.Listener, allowance *Allowance, accept func(wire.Conn) wire.Handler) {
 	l.goroutines.Go(func() {
 		for {
 			raw, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			l.attach(raw, accept)
+			l.attach(raw, allowance, accept)
 		}
 	})
 }
 
-func (l *Loop) attach(raw net.Conn, accept func(wire.Conn) wire.Handler) {
-	c := newConn(l, raw)
+func (l *Loop) attach(raw net.Conn, allowance *Allowance, accept func(wire.Conn) wire.Handler) {
+	c := newConn(l, raw, allowance)
 	l.Do(func() { c.handler = accept(c) })
 	l.goroutines.Go(c.read)
 	l.goroutines.Go(c.write)
@@ -123,6 +124,6 @@ func (d Dialer) Dial(addr string, opened func(wire.Conn) wire.Handler, failed fu
 			l.Do(func() { failed(err) })
 			return
 		}
-		l.attach(raw, opened)
+		l.attach(raw, nil, opened)
 	})
 }

@@ -36,8 +36,15 @@ func (c *conn) read() {
 		if quiet++; len(buf) > cap(buf)/16 {
 			quiet = 0
 		}
+		if used > 0 {
+			c.release()
+		}
+		if open && used == 0 && len(buf) == cap(buf) && len(buf) >= chunkBytes {
+			open = c.reserve(int64(binary.LittleEndian.Uint32(buf)))
+		}
 		buf = refill(buf, used, shared, quiet)
 	}
+	c.release()
 	c.finish()
 }
 

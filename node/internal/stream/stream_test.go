@@ -41,7 +41,7 @@ func dialEcho(t *testing.T, limitBytes int) (net.Conn, chan error) {
 	}
 	loop, ended := NewLoop(), make(chan error, 1)
 	loop.Start(func() {}, func() {})
-	loop.Serve(listener, func(c wire.Conn) wire.Handler {
+	loop.Serve(listener, NewAllowance(1<<20), func(c wire.Conn) wire.Handler {
 		c.SetFrameLimit(limitBytes)
 		return echo{c, ended}
 	})
@@ -100,5 +100,30 @@ func TestTheBufferGrowsWithWhatHasArrivedAndShrinksWhenQuiet(t *testing.T) {
 	}
 	if shrunk := refill(make([]byte, 10, maxBufferBytes), 10, false, 100); cap(shrunk) >= maxBufferBytes {
 		t.Error("a quiet connection kept its largest buffer")
+	}
+}
+
+func TestLargeFramesTakeTurnsAndSmallOnesDoNotWait(t *testing.T) {
+	const frameBytes = 1 << 20
+	var conns [2]*conn
+	allowance := NewAllowance(frameBytes)
+	for i := range conns {
+		conns[i] = newConn(nil, nil, allowance)
+	}
+	conns[0].reserve(frameBytes)
+	if !conns[1].reserve(wire.SharedBytes - 1) {
+		t.Fatal("a small frame was refused")
+	}
+	reserved := make(chan bool)
+	go func() { reserved <- conns[1].reserve(8 * frameBytes) }()
+	for !conns[1].Paused() {
+		select {
+		case <-reserved:
+			t.Fatal("two large frames were let in at once")
+		case <-time.After(time.Millisecond):
+		}
+	}
+	if conns[0].release(); !<-reserved {
+		t.Error("the second frame never had its turn")
 	}
 }

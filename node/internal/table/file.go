@@ -9,7 +9,6 @@ import (
 
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/disk"
-	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/record"
 )
 
@@ -25,7 +24,7 @@ var format = record.Format{Name: "aether table", Version: 1}
 
 // file stores the table as a log of entries, which merge again on loading.
 type file struct {
-	unsaved fifo.Set[string]
+	unsaved changes
 	waiters []func(error)
 	saving  bool
 	// stale means that the next save must rewrite the file: it holds entries
@@ -65,7 +64,7 @@ func Open(cfg Config) (*Table, error) {
 // WhenSaved calls done in a later step, once all changes so far are synced or
 // that has failed. It may call done at once if there are none.
 func (t *Table) WhenSaved(done func(error)) {
-	if t.Idle() && t.unsaved.Len() == 0 {
+	if t.Idle() && t.unsaved.len() == 0 {
 		done(t.err)
 		return
 	}
@@ -77,25 +76,21 @@ func (t *Table) Idle() bool { return !t.saving }
 
 func (t *Table) save() {
 	now := t.cfg.Clock.Now()
-	if t.saving || (t.unsaved.Len() == 0 && t.err == nil) {
-		t.notify()
-		return
-	}
-	if t.err != nil && now < t.retryAt {
+	if t.saving || (t.err == nil && t.unsaved.len() == 0) || (t.err != nil && now < t.retryAt) {
 		t.notify()
 		return
 	}
 	rewrite := t.stale || t.bytes > 2*t.rewrittenSize+slackBytes
-	keys := slices.Collect(t.unsaved.Drain())
 	var data []byte
 	offset := t.bytes
 	if rewrite {
-		keys, data, offset = slices.Sorted(maps.Keys(t.rows)), format.Header(), 0
-	}
-	for _, key := range keys {
-		if e := t.Get(key); t.rows[key] != nil {
-			data = record.Append(data, offset+int64(len(data)), record.Record{Stamp: now, Payload: codec.Marshal(&e)})
+		data, offset = format.Header(), 0
+		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
+			t.unsaved.add(key, nil)
 		}
+	}
+	for e := range t.news(&t.unsaved) {
+		data = record.Append(data, offset+int64(len(data)), record.Record{Stamp: now, Payload: codec.Marshal(&e)})
 	}
 	dir, waiters := t.cfg.Dir, t.waiters
 	t.saving, t.stale, t.waiters = true, false, nil

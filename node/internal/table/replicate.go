@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/link"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -14,11 +14,10 @@ const (
 	frameBytes = 64 << 10
 )
 
-// peer is the state of one link. Its queue holds keys, not changes, so a slow
-// peer costs at most one slot for each key.
+// peer is the state of one link.
 type peer struct {
 	*link.Link
-	untold    fifo.Set[string]
+	untold    changes
 	answering bool // its digest has come, and the answer is not complete
 	heard     bool // it has answered ours
 }
@@ -52,13 +51,13 @@ func (t *Table) Received(l *link.Link, f wire.Frame) bool {
 		own := t.digest()
 		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
 			if b := bucket(key); len(f.Buckets) != buckets || f.Buckets[b] != own[b] {
-				p.untold.Add(key)
+				p.untold.add(key, nil)
 			}
 		}
 		p.answering = true
 	case *wire.TableEntries:
 		for _, e := range f.List {
-			t.merge(e, p)
+			t.merge(e, true)
 		}
 		p.heard = p.heard || f.Complete
 	default:
@@ -67,21 +66,23 @@ func (t *Table) Received(l *link.Link, f wire.Frame) bool {
 	return true
 }
 
+func (t *Table) spread(key string, moved frontier.Frontier) {
+	for _, p := range t.peers {
+		p.untold.add(key, moved)
+	}
+}
+
 func (t *Table) tell(p *peer) {
-	for (p.untold.Len() > 0 || p.answering) && !p.Congested() {
+	for (p.untold.len() > 0 || p.answering) && !p.Congested() {
 		var f wire.TableEntries
 		bytes := 0
-		for key := range p.untold.Drain() {
-			if t.rows[key] == nil {
-				continue
-			}
-			e := t.Get(key)
+		for e := range t.news(&p.untold) {
 			f.List = append(f.List, e)
 			if bytes += 16 + len(e.Key) + len(e.Value) + 24*len(e.Cursor); bytes >= frameBytes {
 				break
 			}
 		}
-		if p.answering && p.untold.Len() == 0 {
+		if p.answering && p.untold.len() == 0 {
 			f.Complete, p.answering = true, false
 		}
 		p.Send(&f)
@@ -95,5 +96,5 @@ func (t *Table) Heard() bool {
 
 // Told reports whether every change has been queued for every linked peer.
 func (t *Table) Told() bool {
-	return !slices.ContainsFunc(t.peers, func(p *peer) bool { return p.answering || p.untold.Len() > 0 })
+	return t.relayed.len() == 0 && !slices.ContainsFunc(t.peers, func(p *peer) bool { return p.answering || p.untold.len() > 0 })
 }

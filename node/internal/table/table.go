@@ -35,6 +35,8 @@ type Config struct {
 	ForgetAfter time.Duration
 	// Changed is called after each change, a peer's too.
 	Changed func(key string)
+	// Known reports whether a publication is still remembered. Cursors drop the rest.
+	Known func(frontier.ID) bool
 }
 
 // Entry is one key's state. The Cursor of one that the table returned is the
@@ -51,7 +53,9 @@ type Table struct {
 	cfg        Config
 	rows       map[string]*row
 	peers      []*peer
+	relayed    changes // peers' changes, passed on at the next tick
 	nextExpiry time.Duration
+	unknown    map[frontier.ID]bool // at the last sweep
 	file
 }
 
@@ -92,23 +96,23 @@ func (t *Table) Delete(key string) {
 }
 
 // Merge applies an entry, whose cursor may be only the part that has moved.
-func (t *Table) Merge(e Entry) { t.merge(e, nil) }
+func (t *Table) Merge(e Entry) { t.merge(e, false) }
 
-func (t *Table) merge(e Entry, from *peer) {
+func (t *Table) merge(e Entry, fromPeer bool) {
 	if t.expired(e) {
 		// It must still kill an entry that slept through its whole life.
 		if r := t.rows[e.Key]; r == nil || r.Deleted {
 			return
 		}
 	}
-	if !t.apply(e, t.cfg.Clock.Now()-e.Age) {
+	moved, changed := t.apply(e, t.cfg.Clock.Now()-e.Age)
+	if !changed {
 		return
 	}
-	t.unsaved.Add(e.Key)
-	for _, p := range t.peers {
-		if p != from {
-			p.untold.Add(e.Key)
-		}
+	if t.unsaved.add(e.Key, moved); fromPeer {
+		t.relayed.add(e.Key, moved)
+	} else {
+		t.spread(e.Key, moved)
 	}
 	t.cfg.Changed(e.Key)
 }
@@ -124,37 +128,37 @@ func precedence(a, b *Entry) int {
 	return cmp.Or(cmp.Compare(a.Generation, b.Generation), cmp.Compare(deleted(a), deleted(b)), cmp.Compare(a.Value, b.Value))
 }
 
-// apply merges an entry, and reports whether that changed anything.
-func (t *Table) apply(e Entry, stamp time.Duration) bool {
+// apply merges an entry. If that changed the one that was there without
+// replacing it, moved is not nil and holds the part of its cursor that did.
+func (t *Table) apply(e Entry, stamp time.Duration) (moved frontier.Frontier, changed bool) {
 	r := t.rows[e.Key]
 	if r == nil || precedence(&e, &r.Entry) > 0 {
 		e.Cursor, e.Age = maps.Clone(e.Cursor), 0
 		t.rows[e.Key] = &row{Entry: e, stamp: stamp}
-		return true
+		return nil, true
+	}
+	if precedence(&e, &r.Entry) < 0 {
+		return nil, false
+	}
+	moved = frontier.Frontier{}
+	for id, seq := range e.Cursor {
+		if r.Cursor.Advance(id, seq) {
+			moved[id] = seq
+		}
 	}
 	// An entry that is written again unchanged is renewed only now and then, so
 	// that the delay of a link cannot pass for news and echo for ever.
-	if precedence(&e, &r.Entry) < 0 || (!r.Cursor.Merge(e.Cursor) && (e.Deleted || stamp-r.stamp < t.renewal())) {
-		return false
+	if len(moved) == 0 && (e.Deleted || stamp-r.stamp < t.renewal()) {
+		return nil, false
 	}
 	r.stamp = max(r.stamp, stamp)
-	return true
+	return moved, true
 }
 
 func (t *Table) renewal() time.Duration { return max(t.cfg.ForgetAfter/64, time.Second) }
 
 func (t *Table) expired(e Entry) bool {
 	return e.Deleted && e.Generation != Final && e.Age >= t.cfg.ForgetAfter
-}
-
-// Forget takes a publication out of every cursor. Each broker does so by itself.
-func (t *Table) Forget(id frontier.ID) {
-	for _, r := range t.rows {
-		if _, listed := r.Cursor[id]; listed {
-			delete(r.Cursor, id)
-			t.stale = true
-		}
-	}
 }
 
 // Flush ends a step: it sends and saves what has changed.
@@ -165,17 +169,38 @@ func (t *Table) Flush() {
 	t.save()
 }
 
-// Tick expires tombstones.
+// Tick passes peers' changes on, for brokers that are not linked to their
+// source, and now and then sweeps.
 func (t *Table) Tick() {
+	for key, moved := range t.relayed.drain() {
+		t.spread(key, moved)
+	}
 	if now := t.cfg.Clock.Now(); now >= t.nextExpiry {
 		t.nextExpiry = now + t.renewal()
-		for key := range t.rows {
-			if t.expired(t.Get(key)) {
-				delete(t.rows, key)
+		t.sweep()
+	}
+}
+
+// sweep drops old tombstones, and from cursors the publications that were not
+// known at the last sweep either. Each broker does so by itself.
+func (t *Table) sweep() {
+	unknown := map[frontier.ID]bool{}
+	for key, r := range t.rows {
+		if t.expired(t.Get(key)) {
+			delete(t.rows, key)
+			t.stale = true
+		}
+		for id := range r.Cursor {
+			if t.cfg.Known(id) {
+				continue
+			}
+			if unknown[id] = true; t.unknown[id] {
+				delete(r.Cursor, id)
 				t.stale = true
 			}
 		}
 	}
+	t.unknown = unknown
 }
 
 // hash spreads keys over buckets, and tells entries apart.

@@ -37,6 +37,9 @@ type Conn interface {
 	Queued() int
 	// Received counts the bytes that have arrived, of unfinished frames too.
 	Received() uint64
+	// Paused reports whether reading waits for memory, so that silence is not
+	// the other side's.
+	Paused() bool
 	// SetFrameLimit replaces HandshakeBytes as the largest frame to accept.
 	SetFrameLimit(bytes int)
 	// Close sends what is queued, if that is quick, and ends the connection.

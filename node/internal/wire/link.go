@@ -103,6 +103,8 @@ type Holding struct {
 	Publication frontier.ID
 	// Floor is the sequence up to which retention has dropped it.
 	Floor uint64
+	// Retired is the highest Floor that the broker has heard of, its own too.
+	Retired uint64
 	// Top is the highest sequence that the broker has heard of.
 	Top uint64
 	// Written and Synced reach below Floor, to vouch for what was once held.
@@ -116,13 +118,14 @@ type Holding struct {
 func (h *Holding) Code(c *codec.Coder) {
 	h.Publication.Code(c)
 	codec.Uint(c, &h.Floor)
+	codec.Uint(c, &h.Retired)
 	codec.Uint(c, &h.Top)
 	frontier.CodeSet(c, &h.Written)
 	frontier.CodeSet(c, &h.Synced)
 	codec.Text(c, &h.Subjects)
 	codec.Int(c, &h.Age)
 	codec.Bool(c, &h.Unpushed)
-	c.Require(h.Top <= frontier.MaxSequence && max(h.Floor, h.Written.Last()) <= h.Top && h.Age >= 0)
+	c.Require(h.Top <= frontier.MaxSequence && max(h.Floor, h.Retired, h.Written.Last()) <= h.Top && h.Age >= 0)
 }
 
 // Holdings advertises publications: all of them on a new link, then changes.

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/gossip"
+	"github.com/aether/aether/node/internal/journal"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// unsafeMessages counts those held here that would be short of copies without
+// this broker. A mesh that is left with fewer brokers than copies gets by with
+// those that it has.
+func (e *Engine) unsafeMessages() (count uint64) {
+	var heirs, onDisk []wire.Incarnation
+	for _, m := range e.roster.members {
+		if state, _ := e.stateOf(m.Incarnation); !state.Draining {
+			if heirs = append(heirs, m.Incarnation); m.Disk {
+				onDisk = append(onDisk, m.Incarnation)
+			}
+		}
+	}
+	level := wire.Replicated
+	if e.cfg.Self.Disk && len(onDisk) > 0 {
+		level, heirs = wire.Durable, onDisk
+	}
+	policy := e.cfg.Policy
+	need := max(1, min(len(heirs), policy.Copies, max(policy.MinCopies, len(e.links.Links()))))
+	for p := range e.journal.Publications() {
+		count += e.shortOfCopies(p, heirs, level, need).Count()
+	}
+	return count
+}
+
+// shortOfCopies excuses a message that every heir either holds or has dropped
+// by its own retention, since waiting would add no copy.
+func (e *Engine) shortOfCopies(p *journal.Publication, heirs []wire.Incarnation, level wire.Level, need int) frontier.Set {
+	short := make([]frontier.Set, need) // short[n] has at most n copies elsewhere
+	for n := range short {
+		short[n] = p.Held
+	}
+	excused, heard := p.Held, 0
+	for l, h := range e.gossip.Holdings(p.ID) {
+		if !slices.Contains(heirs, l.Peer.Incarnation) {
+			continue
+		}
+		copies := gossip.Vouched(h, level).Above(h.Floor)
+		excused, heard = excused.Minus(excused.Above(h.Floor).Minus(copies)), heard+1
+		for n := need - 1; n >= 0; n-- {
+			short[n] = short[n].Minus(copies)
+			for i := 0; n > 0 && i < len(short[n-1]); i++ {
+				short[n].Add(short[n-1][i])
+			}
+		}
+	}
+	if heard == 0 || heard < len(heirs) {
+		return short[need-1]
+	}
+	return short[need-1].Minus(excused)
+}

@@ -1,0 +1,111 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+func forgetful(c *engine.Config) { c.RetentionAge, c.ForgetAfter = 16*time.Second, 160*time.Second }
+
+func TestAPublisherIsWitnessToALostTail(t *testing.T) {
+	m := newMesh(t, 1, 2, nil)
+	r := m.reader(everything(wire.FromStart), m.Brokers[1])
+	w := m.writer(wire.Accepted, time.Minute, 1, m.Brokers[0])
+	m.Cut(m.Brokers[0], m.Brokers[1])
+	m.Run(4 * time.Second)
+	w.publish(10)
+	m.Run(time.Second)
+	m.Brokers[0].Kill()
+	if r.awaitAll(10); r.lost != 10 {
+		t.Errorf("gaps: %+v", r.gaps)
+	}
+}
+
+func TestRetentionIsNotMistakenForLossOnceEveryWitnessIsReplaced(t *testing.T) {
+	m := newMesh(t, 1, 3, func(c *engine.Config) { inMemory(c); c.RetentionAge = 16 * time.Second })
+	w := m.writer(wire.LevelDefault, 10*time.Second, 1, m.Brokers[0])
+	w.publish(10)
+	w.Kill()
+	m.await("retention", time.Minute, m.everyBroker(func(s admin.Status) bool { return s.SeenMessageIDs == 0 }))
+	unconcerned := m.reader(wire.Subscribe{Interest: wire.Interest{Filter: "other.>", High: 255}}, m.Brokers[0])
+	for i := range 4 {
+		m.Brokers[i%3].Kill()
+		m.Brokers[i%3].Start()
+		m.Run(35 * time.Second)
+	}
+	unconcerned.awaitWhole(0)
+	r := m.reader(everything(wire.FromStart), m.Brokers[0])
+	if r.awaitAll(10); r.gaps[0].Reason != wire.GapRetention {
+		t.Errorf("gaps: %+v", r.gaps)
+	}
+}
+
+func TestMovingBetweenBrokersThatForgetAtDifferentTimesInventsNoGap(t *testing.T) {
+	m := newMesh(t, 1, 2, forgetful)
+	m.Run(5 * time.Second)
+	m.AddBroker(forgetful)
+	r := m.reader(everything(wire.FromNow), m.Brokers[0])
+	w := m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0])
+	w.publish(10)
+	w.Kill()
+	for i := range 120 {
+		m.Run(2 * time.Second)
+		r.Do(func() { r.Session.Move(m.Brokers[i%2*2].Address()) })
+	}
+	r.awaitWhole(10)
+}
+
+func TestAReaderThatSleptPastForgettingHearsOfItThroughAFailover(t *testing.T) {
+	for name, sleep := range map[string]func(*reader){
+		"its application": func(r *reader) { r.paused = true },
+		"its process":     func(r *reader) { r.Freeze(200 * time.Second) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMesh(t, 1, 3, forgetful)
+			r := m.reader(everything(wire.FromNow), m.Brokers[1])
+			sleep(r)
+			w := m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0])
+			w.bytes = 1000
+			w.publish(6000)
+			w.Kill()
+			m.Run(195 * time.Second)
+			m.Brokers[1].Kill()
+			m.Run(time.Second)
+			r.paused = false
+			m.await("a gap of unknown size", 15*time.Second, func() bool { return len(r.gaps) == 1 && r.gaps[0].Reason == wire.GapExpired })
+		})
+	}
+}
+
+func TestAPeerThatHasDroppedAMessageIsNoCopyForADrain(t *testing.T) {
+	m := newMesh(t, 1, 3, func(c *engine.Config) {
+		if c.Self.BrokerID == 3 {
+			c.RetentionAge = 16 * time.Second
+		}
+	})
+	m.Brokers[1].Kill()
+	m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0]).publish(10)
+	m.Run(time.Minute)
+	drained := func() bool { return m.Brokers[0].Engine.Health().Status == "drained" }
+	if m.Brokers[0].Do(m.Brokers[0].Engine.Drain); m.RunUntil(10*time.Second, drained) {
+		t.Fatal("it is drained, and holds the only copy")
+	}
+	m.Brokers[1].Start()
+	m.await("the drain", 5*time.Second, drained)
+}
+
+func TestAStartTimeWaitsUntilTheBrokerHasCaughtUp(t *testing.T) {
+	m := newMesh(t, 1, 2, nil)
+	w := m.writer(wire.Durable, time.Minute, 1, m.Brokers[0])
+	w.bytes = 1000
+	w.publish(5000)
+	m.Run(time.Second)
+	since := everything(wire.FromTime)
+	since.Time = m.Wall().UnixNano()
+	w.publish(10)
+	m.reader(since, m.AddBroker(nil)).expect(5001, 5010, nil)
+}
