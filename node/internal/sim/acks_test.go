@@ -31,10 +31,13 @@ func (w *writer) awaitFailure(limit time.Duration, words ...string) {
 func TestDurableAcksSurvivePowerLossEverywhereAndOneLostDisk(t *testing.T) {
 	forEachSeed(t, 20, func(t *testing.T, seed uint64) {
 		m := newMesh(t, seed, 3, func(c *engine.Config) { c.GapWait = time.Second })
-		m.MaxDiskDelay = 20 * time.Millisecond
+		m.MaxDelay, m.MaxDiskDelay = 100*time.Microsecond, 20*time.Millisecond
 		w := m.writer(wire.Durable, time.Minute, 1, m.any())
 		w.sendOver(3000, time.Second)
 		m.Run(100*time.Millisecond + m.UpTo(300*time.Millisecond))
+		for acked := w.acked; w.acked == acked && m.Now() < time.Minute; { // the worst moment is right after an ack
+			m.Run(100 * time.Microsecond)
+		}
 		w.Kill()
 		for _, b := range m.Brokers {
 			b.LosePower()
