@@ -22,7 +22,8 @@ const (
 
 var format = record.Format{Name: "aether table", Version: 1}
 
-// file stores the table as a log of entries, which merge again on loading.
+// file stores the table as a log of entries, which merge again on loading. The
+// first has no key, and holds highestExpired as its generation.
 type file struct {
 	unsaved changes
 	waiters []func(error)
@@ -52,13 +53,26 @@ func Open(cfg Config) (*Table, error) {
 	}
 	for _, r := range records {
 		var e Entry
-		if codec.Unmarshal(r.Payload, &e) == nil {
-			cfg.Clock.Reach(r.Stamp)
+		switch cfg.Clock.Reach(r.Stamp); {
+		case codec.Unmarshal(r.Payload, &e) != nil:
+		case e.Key == "":
+			t.highestExpired = e.Generation
+		default:
 			t.apply(e, r.Stamp-e.Age)
 		}
 	}
-	t.stale = true
+	if t.stale = true; len(data) > 0 {
+		t.err = syncFile(cfg.Dir) // a crash may have left entries that were only written
+	}
 	return t, nil
+}
+
+func syncFile(dir disk.Dir) error {
+	f, err := dir.Open(fileName)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close(), dir.Sync())
 }
 
 // WhenSaved calls done in a later step, once all changes so far are synced or
@@ -84,7 +98,7 @@ func (t *Table) save() {
 	var data []byte
 	offset := t.bytes
 	if rewrite {
-		data, offset = format.Header(), 0
+		data, offset = format.Encode(record.Record{Stamp: now, Payload: codec.Marshal(&Entry{Generation: t.highestExpired})}), 0
 		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
 			t.unsaved.add(key, nil)
 		}

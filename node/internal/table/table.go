@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"hash/fnv"
 	"log/slog"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -55,7 +54,9 @@ type Table struct {
 	peers      []*peer
 	relayed    changes // peers' changes, passed on at the next tick
 	nextExpiry time.Duration
-	unknown    map[frontier.ID]bool // at the last sweep
+	// highestExpired is the highest generation of the tombstones that were dropped.
+	highestExpired uint64
+	unknown        map[frontier.ID]bool // at the last sweep
 	file
 }
 
@@ -85,14 +86,23 @@ func (t *Table) List(prefix string) []Entry {
 
 // Put starts a key's next generation, and returns it.
 func (t *Table) Put(key, value string, cursor frontier.Frontier) uint64 {
-	generation := min(t.Get(key).Generation, Final-1) + 1
+	generation := t.next(key)
 	t.Merge(Entry{Key: key, Generation: generation, Value: value, Cursor: cursor})
 	return generation
 }
 
+// next is the generation that overrides a key's. Without an entry, that must
+// also pass any tombstone that has expired here and lives on at a peer.
+func (t *Table) next(key string) uint64 {
+	if r := t.rows[key]; r != nil {
+		return min(r.Generation, Final-1) + 1
+	}
+	return t.highestExpired + 1
+}
+
 // Delete leaves a tombstone that a later Put overrides.
 func (t *Table) Delete(key string) {
-	t.Merge(Entry{Key: key, Generation: min(t.Get(key).Generation, Final-1) + 1, Deleted: true})
+	t.Merge(Entry{Key: key, Generation: t.next(key), Deleted: true})
 }
 
 // Merge applies an entry, whose cursor may be only the part that has moved.
@@ -102,6 +112,7 @@ func (t *Table) merge(e Entry, fromPeer bool) {
 	if t.expired(e) {
 		// It must still kill an entry that slept through its whole life.
 		if r := t.rows[e.Key]; r == nil || r.Deleted {
+			t.highestExpired = max(t.highestExpired, e.Generation)
 			return
 		}
 	}
@@ -133,8 +144,10 @@ func precedence(a, b *Entry) int {
 func (t *Table) apply(e Entry, stamp time.Duration) (moved frontier.Frontier, changed bool) {
 	r := t.rows[e.Key]
 	if r == nil || precedence(&e, &r.Entry) > 0 {
-		e.Cursor, e.Age = maps.Clone(e.Cursor), 0
-		t.rows[e.Key] = &row{Entry: e, stamp: stamp}
+		r = &row{Entry: e, stamp: stamp}
+		r.Cursor, r.Age = nil, 0
+		r.Cursor.Merge(e.Cursor)
+		t.rows[e.Key] = r
 		return nil, true
 	}
 	if precedence(&e, &r.Entry) < 0 {
@@ -188,7 +201,7 @@ func (t *Table) sweep() {
 	for key, r := range t.rows {
 		if t.expired(t.Get(key)) {
 			delete(t.rows, key)
-			t.stale = true
+			t.stale, t.highestExpired = true, max(t.highestExpired, r.Generation)
 		}
 		for id := range r.Cursor {
 			if t.cfg.Known(id) {
