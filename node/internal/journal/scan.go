@@ -10,19 +10,26 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// yieldBytes is how much log a scan walks before it lets other steps run.
-const yieldBytes = 4 << 20
+const (
+	// yieldBytes is how much log a scan walks before it lets other steps run.
+	yieldBytes = 4 << 20
+	// parkBytes of walking take about as long as setting one want aside.
+	parkBytes = 512
+)
 
 // Scan reads spans back, each in its publication's order. It sweeps the log
 // forwards for all of them at once, so that it reads each stretch once, and
-// sweeps again only for batches that were stored out of order.
+// turns back only for batches that were stored out of order. It turns once it
+// has gone as far past such a batch as it must go back: any sooner and each
+// would cost a sweep of its own, any later and the publications would drift
+// apart until each was swept alone.
 type Scan struct {
 	j    *Journal
 	wake func()
 
 	at      seglog.Position
-	ahead   wants // their run starts at or after the sweep
-	behind  wants // for the next sweep
+	ahead   wants // due where the sweep must take them up
+	behind  wants // due where the sweep must turn back for them
 	active  fifo.Set[*want]
 	byID    map[frontier.ID][]*want // the active ones
 	horizon seglog.Position         // where the last active run ends
@@ -38,6 +45,7 @@ type want struct {
 	// boundary is where the last batch seen before First ends. A span may start
 	// inside a batch, but only a whole one can go missing and be refilled.
 	boundary uint64
+	due      seglog.Position
 }
 
 // Stored is a batch read back. One smaller than wire.SharedBytes is valid
@@ -68,9 +76,9 @@ func (s *Scan) locate(w *want) {
 	switch {
 	case !held || w.Empty():
 	case w.run.start >= s.at:
-		heap.Push(&s.ahead, w)
+		s.ahead.push(w, w.run.start)
 	default:
-		heap.Push(&s.behind, w)
+		s.behind.push(w, s.at+max(s.at-w.run.start, seglog.Position(s.active.Len()*parkBytes)))
 	}
 }
 
@@ -107,8 +115,11 @@ func (s *Scan) Next() (Stored, seglog.Status) {
 // aim moves the sweep to where a wanted batch may lie, if any is left.
 func (s *Scan) aim() bool {
 	for {
-		for len(s.ahead) > 0 && s.ahead[0].run.start <= s.at {
-			w, _ := heap.Pop(&s.ahead).(*want)
+		if s.behind.dueBy(s.at) {
+			s.turn()
+		}
+		for s.ahead.dueBy(s.at) {
+			w := s.ahead.pop()
 			s.active.Add(w)
 			s.byID[w.p.ID] = append(s.byID[w.p.ID], w)
 			s.horizon = max(s.horizon, w.run.end)
@@ -122,13 +133,27 @@ func (s *Scan) aim() bool {
 		case s.active.Len() > 0:
 			return true
 		case len(s.ahead) > 0:
-			s.at, s.horizon = s.ahead[0].run.start, 0
+			s.at, s.horizon = s.ahead[0].due, 0
 		case len(s.behind) > 0:
-			s.ahead, s.behind, s.at, s.horizon = s.behind, nil, 0, 0
+			s.at = s.behind[0].due
 		default:
 			return false
 		}
 	}
+}
+
+// turn goes back for the want that is due, and for those that soon would be.
+// The active ones wait where they are.
+func (s *Scan) turn() {
+	for w := range s.active.All() {
+		s.deactivate(w)
+		s.ahead.push(w, s.at)
+	}
+	for soon := 2*s.at - s.behind[0].run.start; s.behind.dueBy(soon); {
+		w := s.behind.pop()
+		s.ahead.push(w, w.run.start)
+	}
+	s.at, s.horizon = s.ahead[0].due, 0
 }
 
 // take reports whether a batch is the next of some want.
@@ -179,11 +204,23 @@ func (s *Scan) lose(w *want, last uint64) {
 	s.j.changed(w.p)
 }
 
-// wants is a heap with the earliest run on top.
+// wants is a heap with the one that is due first on top.
 type wants []*want
 
+func (h *wants) push(w *want, due seglog.Position) {
+	w.due = due
+	heap.Push(h, w)
+}
+
+func (h *wants) pop() *want {
+	w, _ := heap.Pop(h).(*want)
+	return w
+}
+
+func (h *wants) dueBy(at seglog.Position) bool { return len(*h) > 0 && (*h)[0].due <= at }
+
 func (h *wants) Len() int           { return len(*h) }
-func (h *wants) Less(a, b int) bool { return (*h)[a].run.start < (*h)[b].run.start }
+func (h *wants) Less(a, b int) bool { return (*h)[a].due < (*h)[b].due }
 func (h *wants) Swap(a, b int)      { (*h)[a], (*h)[b] = (*h)[b], (*h)[a] }
 func (h *wants) Push(v any)         { w, _ := v.(*want); *h = append(*h, w) }
 

@@ -70,10 +70,10 @@ func TestAScanPassesOverTheLogOnlyAFewTimes(t *testing.T) {
 		traffic
 		passes int64
 	}{
-		"in order":        {traffic{200, 80, punctual}, 1},
-		"a few late":      {traffic{20, 1000, oneIn(100, 100)}, 3},
-		"one always late": {traffic{2, 8000, func(_ *rand.Rand, n, seq int) int { return n * (seq % 2) * 500 }}, 3},
-		"refilled":        {traffic{200, 80, func(_ *rand.Rand, n, seq int) int { return max(0, 1-seq/40) * (16000 + n*8000) }}, 2},
+		"in order":    {traffic{200, 80, punctual}, 1},
+		"a few late":  {traffic{20, 1000, oneIn(100, 100)}, 2},
+		"one swapped": {traffic{2, 8000, func(_ *rand.Rand, n, seq int) int { return n * (seq % 2) * 3 }}, 2},
+		"refilled":    {traffic{200, 80, func(_ *rand.Rand, n, seq int) int { return max(0, 1-seq/40) * (16000 + n*8000) }}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, spans := c.store(t)
@@ -87,7 +87,6 @@ func TestAScanPassesOverTheLogOnlyAFewTimes(t *testing.T) {
 				walked += (scan.walkedBytes - before + yieldBytes) % yieldBytes
 			}
 			size := r.Stats().Bytes
-			t.Logf("PROBE %s %dMB read %.1f walked %.1f", name, size>>20, float64(r.readBytes)/float64(size), float64(walked)/float64(size))
 			if batches != c.publications*c.batches || int64(max(r.readBytes, walked)) > c.passes*size*21/20 {
 				t.Errorf("for %d batches in %d bytes, the scan read %d and walked %d", batches, size, r.readBytes, walked)
 			}
