@@ -87,6 +87,15 @@ func TestPassedRangesAreGapsUntilTheyTurnUp(t *testing.T) {
 	want(20, 0, none, "")
 }
 
+func TestWhatPeersKnewOutlivesARestart(t *testing.T) {
+	r := newRig(t, roomy, disk.NewMemory())
+	r.Learn(&wire.Holding{Publication: id(0), Retired: 10, Top: 50, Subjects: "a.*", Age: time.Hour})
+	r.restart()
+	if p := r.Find(id(0)); p == nil || p.Retired != 10 || p.Top != 50 || p.Subjects != "a.*" || r.Age(p) != time.Hour {
+		t.Errorf("the publication is %+v", p)
+	}
+}
+
 func (r *rig) seek(seconds int64) (cursor frontier.Frontier) {
 	r.t.Helper()
 	calls := 0

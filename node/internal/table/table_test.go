@@ -19,6 +19,8 @@ import (
 
 const forgetAfter = 64 * time.Hour
 
+var forgotten = frontier.ID{99}
+
 type rig struct {
 	*Table
 	t       *testing.T
@@ -41,6 +43,7 @@ func tryOpen(t *testing.T, dir *disk.Memory) (r *rig, err error) {
 	r.Table, err = Open(Config{
 		Dir: dir, Exec: r.world, Clock: env.NewRunning(r.world), Logger: slog.New(slog.DiscardHandler),
 		ForgetAfter: forgetAfter, Changed: func(string) { r.changes++ },
+		Known: func(id frontier.ID) bool { return id != forgotten },
 	})
 	return r, err
 }
@@ -131,9 +134,16 @@ func TestGenerationsReplaceAndEqualOnesMergeCursors(t *testing.T) {
 	if e := r.Get("k"); e.Generation != 3 || e.Deleted || e.Value != "a" || len(e.Cursor) != 2 || e.Cursor[frontier.ID{2}] != 5 {
 		t.Errorf("got %+v", e)
 	}
-	r.Forget(frontier.ID{2})
-	if cursor := r.Get("k").Cursor; len(cursor) != 1 || cursor[frontier.ID{3}] != 1 {
-		t.Errorf("after Forget the cursor is %v", cursor)
+}
+
+func TestCursorsDropAPublicationThatTwoSweepsDidNotKnow(t *testing.T) {
+	r := open(t, disk.NewMemory())
+	r.Put("k", "v", frontier.Frontier{{1}: 1, forgotten: 1})
+	for sweep, want := range []int{2, 1, 1} {
+		if r.Tick(); len(r.Get("k").Cursor) != want || r.Get("k").Cursor[frontier.ID{1}] != 1 {
+			t.Fatalf("after sweep %d the cursor is %v", sweep, r.Get("k").Cursor)
+		}
+		r.world.Time += r.renewal()
 	}
 }
 
@@ -249,4 +259,45 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	if _, err := tryOpen(t, dir); !errors.Is(err, record.ErrNewer) {
 		t.Errorf("Open = %v", err)
 	}
+}
+
+func TestWhatACrashLeftUnsyncedIsNotTakenForSaved(t *testing.T) {
+	r := open(t, disk.NewMemory())
+	r.Put("k", "v", nil)
+	r.wantSaved(nil)
+	commit := Entry{Key: "k", Generation: 1, Value: "v", Cursor: frontier.Frontier{{1}: 9}}
+	r.dir.Fail(nil, syscall.EIO) // stands for a crash between the write and the sync
+	r.Merge(commit)
+	r.settle()
+	r.dir.Fail(nil, nil)
+
+	r = open(t, r.dir)
+	r.Merge(commit)
+	r.wantSaved(nil)
+	r.wantSame(r.afterPowerLoss())
+}
+
+func TestAKeyUsedAgainOutranksAPeersOlderTombstone(t *testing.T) {
+	a, b := open(t, disk.NewMemory()), open(t, disk.NewMemory())
+	a.Put("k", "old", nil)
+	a.Delete("k")
+	b.Merge(a.Get("k"))
+	a.world.Time += forgetAfter
+	b.world.Time += forgetAfter - time.Hour // it was off for an hour
+	a.Tick()
+	a.Put("k", "new", nil)
+	b.Merge(a.Get("k"))
+	if a.Merge(b.Get("k")); a.Get("k").Deleted || b.Get("k").Deleted {
+		t.Errorf("the new entry is gone:\n%s%s", a.state(), b.state())
+	}
+}
+
+func TestAZeroInACursorDoesNotMakeTheOrderOfMergesMatter(t *testing.T) {
+	a, b := open(t, disk.NewMemory()), open(t, disk.NewMemory())
+	plain, zero := Entry{Key: "k", Generation: 1}, Entry{Key: "k", Generation: 1, Cursor: frontier.Frontier{{1}: 0}}
+	a.Merge(plain)
+	a.Merge(zero)
+	b.Merge(zero)
+	b.Merge(plain)
+	a.wantSame(b)
 }
