@@ -82,18 +82,20 @@ func (j *Journal) dropOldest(expired bool) {
 // dropBefore raises the floor over runs that start before end. A broker that
 // refilled under load has new messages early in its log and old ones late.
 // When size forces the new ones out, they only become missing and are fetched
-// again, so what the limit costs is still each publication's oldest.
+// again, rather than take a long history with them. That is done only to save
+// much more than it fetches: a few late batches would otherwise set off a
+// rewrite of the whole log.
 func (p *Publication) dropBefore(end seglog.Position, expired bool) {
-	lowest := true
 	var refetch []frontier.Range
+	var olderBytes, refetchBytes int64
 	for _, r := range p.runs {
 		switch {
 		case r.start >= end:
-			lowest = false
-		case lowest || expired:
-			p.Floor = r.Last
+			olderBytes += r.bytes
+		case expired || olderBytes <= 2*(refetchBytes+r.bytes):
+			p.Floor, refetch, olderBytes, refetchBytes = r.Last, nil, 0, 0
 		default:
-			refetch = append(refetch, r.Range)
+			refetch, refetchBytes = append(refetch, r.Range), refetchBytes+r.bytes
 		}
 	}
 	p.runs = slices.Delete(p.runs, 0, p.runFrom(p.Floor+1))
