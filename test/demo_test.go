@@ -3,8 +3,11 @@
 package test
 
 import (
+	"errors"
 	"maps"
 	"net"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -157,4 +160,20 @@ func TestDemoRefusesWhatItCannotDo(t *testing.T) {
 		start(t, slices.Concat([]string{"demo", "--data-dir", dir, "--port", "0", "--broker-port", "0"}, test.flags)...).fails(test.phrases...)
 		requireGone(t, dir, nil)
 	}
+}
+
+func TestDemoResumesWithoutABrokerThatCannotStart(t *testing.T) {
+	t.Parallel()
+	dir := meshDir(t)
+	startDemo(t, dir).stop()
+	broken := filepath.Join(dir, "data", "broker-3")
+	if err := errors.Join(os.RemoveAll(filepath.Join(broken, "journal")), os.WriteFile(filepath.Join(broken, "journal"), nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	demo := startDemo(t, dir)
+	demo.awaitStderr("move that aside")
+	if err := os.Rename(broken, broken+".aside"); err != nil {
+		t.Fatal(err)
+	}
+	demo.awaitSettled()
 }

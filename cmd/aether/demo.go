@@ -93,13 +93,19 @@ func outlastSignals(ctx context.Context) (context.Context, func()) {
 }
 
 func bringUpDemo(ctx context.Context, in invocation, o *orchestrator.Orchestrator) error {
-	if _, err := o.Seed(ctx); err != nil {
+	added, err := o.Seed(ctx)
+	if err != nil {
 		return err
 	}
+	resumed := len(added) < len(o.State().Brokers)+len(o.State().Publishers)+len(o.State().Subscribers)
 	for {
 		patience, cancel := context.WithTimeout(ctx, demoProgressInterval)
 		err := o.WaitSettled(patience)
 		cancel()
+		if resumed && errors.Is(err, orchestrator.ErrCrashLoop) { // the API, which can remove it, must stay up
+			say(in.cmd, "warning: %v\nIt is tried again and again. If a broker's directory under data/ is at fault, move that aside: it refills from its peers.", err)
+			return nil
+		}
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}

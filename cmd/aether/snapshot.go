@@ -205,5 +205,11 @@ func groupRounds(parts []admin.Snapshot) []heldRound {
 	slices.SortStableFunc(rounds, func(a, b heldRound) int {
 		return cmp.Or(cmp.Compare(age(a), age(b)), cmp.Compare(b.Timestamp, a.Timestamp))
 	})
-	return rounds
+	// Holders keep odd parts of replaced rounds for recoveries. They are no snapshots.
+	replaced := false
+	return slices.DeleteFunc(rounds, func(r heldRound) bool {
+		whole := r.PartsHeld == len(r.Members)
+		replaced = replaced || whole
+		return replaced && !whole
+	})
 }

@@ -15,6 +15,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a request that the mesh's present state rules out.
 	ErrConflict = errors.New("conflict")
+	// ErrCrashLoop is a component that keeps failing to start.
+	ErrCrashLoop = errors.New("crash loop")
 	// ErrUnavailable may pass if the request is repeated.
 	ErrUnavailable = errors.New("unavailable")
 )

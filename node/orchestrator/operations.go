@@ -108,7 +108,7 @@ func (o *Orchestrator) create(ctx context.Context, cmd plan.Command) ([]Componen
 func crashLoop(state *plan.State, names []agent.Name) error {
 	for _, name := range names {
 		if c := state.Find(name); c != nil && c.Phase == plan.Waiting && c.Crashes >= plan.CrashLoop {
-			return fmt.Errorf("%s failed to start %d times in a row: %s", name, c.Crashes, c.Reason)
+			return fail(ErrCrashLoop, "%s failed to start %d times in a row: %s", name, c.Crashes, c.Reason)
 		}
 	}
 	return nil

@@ -186,6 +186,10 @@ func (e *Engine) Close() error { return e.journal.Close() }
 type links struct{ *Engine }
 
 func (e links) Opened(l *link.Link) {
+	if l.Peer.BrokerID == e.cfg.Self.BrokerID {
+		e.cfg.Logger.Warn("a linked broker has this one's id: give each its own --broker-id, or if they belong to different meshes, its own mesh_id",
+			"address", l.Peer.Address())
+	}
 	e.gossip.Opened(l)
 	e.table.Opened(l)
 	e.rounds.Opened()

@@ -149,7 +149,11 @@ func (s step) becomeReady() *Action {
 // it, and a frozen subscriber catches up whole when it thaws.
 func (s step) running() *Action {
 	stable := s.seen.Age >= stableAfter
-	switch {
+	switch left := s.isBroker() && s.launched() && !s.occupied() && !s.seen.Process.Failed; {
+	case left && s.seen.Last.Verb != Search: // which renews what the peers say of their roster
+		return s.do(Action{Verb: Search, Subject: s.c.Address})
+	case left && s.expelled():
+		return s.leaveExpelled()
 	case s.isBroker():
 		if cause := s.causeOfDeath(); cause != "" {
 			return s.commit(Command{Op: OpDeclareDead, Reason: cause, Stable: stable})
@@ -214,7 +218,7 @@ func (w World) Hosts(client agent.Name) []*admin.Status {
 
 func (s step) draining() *Action {
 	stop := func(drained bool, reason string) *Action {
-		return s.commit(Command{Op: OpStop, Drained: drained, Reason: reason})
+		return s.commit(Command{Op: OpStop, Drained: drained, Reason: reason, Incarnation: s.seen.Incarnation})
 	}
 	switch b := s.seen.Broker; {
 	case !s.alive():

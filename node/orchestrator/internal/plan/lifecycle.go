@@ -41,6 +41,7 @@ func (t *transition) decided(c *Component) Outcome {
 		t.reassign([]*Component{c})
 	case OpStop:
 		c.Drained = t.cmd.Drained
+		t.identify(c) // it may have joined the roster without ever being ready
 		t.depart(c, Stopping, t.cmd.Reason)
 	case OpRemoved:
 		t.removed(c)
@@ -70,12 +71,18 @@ func (t *transition) placed(c *Component) {
 	}
 }
 
-func (t *transition) ready(c *Component) {
-	if c.Incarnation != t.cmd.Incarnation {
+// identify notes the incarnation that a broker has answered as.
+func (t *transition) identify(c *Component) {
+	if t.cmd.Incarnation != "" && c.Incarnation != t.cmd.Incarnation {
 		// It lost its data directory, so its predecessor will never be back.
 		t.retire(c.Incarnation)
+		c.Incarnation = t.cmd.Incarnation
 	}
-	c.Address, c.Incarnation = t.cmd.Address, t.cmd.Incarnation
+}
+
+func (t *transition) ready(c *Component) {
+	t.identify(c)
+	c.Address = t.cmd.Address
 	t.enter(c, Running, "")
 	if c.Recovery != nil {
 		c.Recovery.Subscribers, c.Recovery.Shortfall = len(t.subscribersOf(c.Name.ID)), t.cmd.Shortfall

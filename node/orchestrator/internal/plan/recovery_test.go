@@ -158,6 +158,9 @@ func TestABrokerTakenOffTheRosterIsNotBroughtBack(t *testing.T) {
 		if r.state.Broker(2) != nil || !slices.Equal(r.kept, []agent.Name{broker(2)}) {
 			t.Fatalf("watched=%t: broker-2 is %+v, and data was kept for %v", watched, r.state.Broker(2), r.kept)
 		}
+		if watched && r.state.Deaths > 0 { // unwatched, nobody saw that its exit was clean
+			t.Error("leaving was counted as a death")
+		}
 	}
 }
 

@@ -90,6 +90,18 @@ func TestRemovalDeletesOnlyWhatWasDrained(t *testing.T) {
 	}
 }
 
+func TestABrokerRemovedWhileStartingLeavesTheRoster(t *testing.T) {
+	r := newRig(t)
+	r.must(Command{Op: OpAdd, Add: &Component{Name: broker(4)}})
+	if r.step(); len(r.roster) != 4 || r.state.Broker(4).Phase != Starting {
+		t.Fatalf("broker-4 is %s, and the roster is %v", r.state.Broker(4).Phase, r.roster)
+	}
+	r.must(Command{Op: OpRemove, Name: broker(4)})
+	if r.settle(); len(r.roster) != 3 {
+		t.Errorf("the roster is %v", r.roster)
+	}
+}
+
 func TestResumeIsNoRecovery(t *testing.T) {
 	r := newRig(t)
 	for name := range r.processes {
