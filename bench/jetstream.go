@@ -190,14 +190,26 @@ func placeConsumer(ctx context.Context, js jetstream.JetStream, at int, config j
 ) error {
 	for attempt := 0; ; attempt++ {
 		config.Name = consumerName + strconv.Itoa(attempt)
-		info, err := create(ctx, config)
+		// Right after a stream is made anew, a request now and then goes
+		// unanswered. Both of these are safe to repeat.
+		var info *jetstream.ConsumerInfo
+		err := retry(ctx, requestTimeout, func(ctx context.Context) (err error) {
+			info, err = create(ctx, config)
+			return err
+		})
 		if err != nil {
 			return err
 		}
 		if info.Cluster != nil && info.Cluster.Leader == serverName(at) {
 			return nil
 		}
-		if err := js.DeleteConsumer(ctx, streamName, config.Name); err != nil {
+		err = retry(ctx, requestTimeout, func(ctx context.Context) error {
+			if err := js.DeleteConsumer(ctx, streamName, config.Name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
