@@ -137,6 +137,16 @@ func (c *Client) Recover(ctx context.Context, deadAddr string) (Recovery, error)
 // once other brokers have all that it holds.
 func (c *Client) Drain(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/drain", nil) }
 
+// Undrain makes a draining broker take clients again.
+func (c *Client) Undrain(ctx context.Context) error {
+	return c.do(ctx, http.MethodDelete, "/drain", nil)
+}
+
+// Subjects describes the traffic that has reached the broker since it started.
+func (c *Client) Subjects(ctx context.Context) (Subjects, error) {
+	return call[Subjects](ctx, c, http.MethodGet, "/subjects", nil)
+}
+
 // Move advises the broker's clients with a name or id to go to another address.
 func (c *Client) Move(ctx context.Context, client, to string) error {
 	return c.do(ctx, http.MethodPost, "/move", map[string]string{"client": client, "to": to})

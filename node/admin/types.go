@@ -35,6 +35,10 @@ type Status struct {
 	Journal        Journal `json:"journal"`
 	Gossip         Gossip  `json:"gossip"`
 	UptimeSeconds  float64 `json:"uptime_seconds"`
+	// Behind counts the messages that it is waiting to fetch from its peers.
+	Behind uint64 `json:"behind"`
+	// AckLatency is the time from a batch's arrival here until its ack.
+	AckLatency Histogram `json:"ack_latency"`
 
 	SnapshotState  string          `json:"snapshot_state"` // idle or recording
 	LatestSnapshot *LatestSnapshot `json:"latest_snapshot"`
@@ -66,6 +70,9 @@ type Member struct {
 	Linked bool `json:"linked"`
 	// Alive is memberlist's verdict.
 	Alive bool `json:"alive"`
+	// MessagesSent counts the messages in all batches sent to it since the link
+	// opened, by push or repair.
+	MessagesSent uint64 `json:"messages_sent"`
 }
 
 // Subscribers counts a broker's subscriptions.
@@ -79,6 +86,9 @@ type Peer struct {
 	Name          string         `json:"name"`
 	Publications  int            `json:"publications"`
 	Subscriptions []Subscription `json:"subscriptions"`
+	// Published and Delivered count the messages from and to it on this connection.
+	Published uint64 `json:"published"`
+	Delivered uint64 `json:"delivered"`
 }
 
 // Subscription is one filter of a client.
@@ -162,6 +172,11 @@ type Channel struct {
 	InFlight uint64 `json:"in_flight"`
 	// InFlightIDs holds id ranges, written publication:first-last.
 	InFlightIDs []string `json:"in_flight_ids"`
+	// MarkerSeconds is how long after this broker's cut the peer's marker came.
+	// It is 0 for the marker that caused the cut.
+	MarkerSeconds float64 `json:"marker_seconds"`
+	// ArrivalSeconds is the same for the first 16 batches in flight.
+	ArrivalSeconds []float64 `json:"arrival_seconds"`
 }
 
 // Recovery is the answer to POST /recover, and stays current in Status.
