@@ -194,6 +194,10 @@ func TestRoutesRefuseBadRequestsByName(t *testing.T) {
 		{"POST /drain", "", "http://elsewhere.test", 403, "foreign_origin"},
 		{"POST /drain", "", "", 200, ""},
 		{"GET /readyz", "", "", 503, ""},
+		{"DELETE /drain", "", "", 200, ""},
+		{"GET /readyz", "", "", 200, ""},
+		{"DELETE /members/" + mesh[0].Status().Incarnation, "", "", 200, ""},
+		{"DELETE /drain", "", "", 409, "broker_removed"},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		request := must(http.NewRequestWithContext(t.Context(), method, "http://"+mesh[0].StatusAddr()+path, strings.NewReader(c.body)))

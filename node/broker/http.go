@@ -59,6 +59,7 @@ func (b *Broker) routes() http.Handler {
 		"POST /snapshots":               b.takeSnapshot,
 		"POST /recover":                 b.recover,
 		"POST /drain":                   b.drain,
+		"DELETE /drain":                 b.undrain,
 		"POST /move":                    b.move,
 		"DELETE /members/{incarnation}": b.removeMember,
 		"GET /durables":                 b.durables,
@@ -209,6 +210,15 @@ func outcome(status string) map[string]string { return map[string]string{"status
 func (b *Broker) drain(*http.Request) (any, *admin.Error) {
 	b.loop.Do(b.engine.Drain)
 	return outcome("draining"), nil
+}
+
+func (b *Broker) undrain(*http.Request) (any, *admin.Error) {
+	var serving bool
+	if b.loop.Do(func() { serving = b.engine.Undrain() }); !serving {
+		return nil, refuse(http.StatusConflict, "broker_removed",
+			"%s was removed from the roster, which is final (start a broker with an empty data directory in its place)", b.self.Name())
+	}
+	return outcome("serving"), nil
 }
 
 func (b *Broker) move(r *http.Request) (any, *admin.Error) {

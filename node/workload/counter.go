@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/histogram"
 )
 
 const (
@@ -31,6 +33,8 @@ type counter struct {
 	// samples is a ring, whose oldest is at next once it is full.
 	samples []time.Duration
 	next    int
+	// latencies covers every message, whatever becomes of the samples.
+	latencies histogram.Histogram
 }
 
 type progress struct {
@@ -99,6 +103,7 @@ func (c *counter) progress(id client.PublicationID) *progress {
 }
 
 func (c *counter) sample(latency time.Duration) {
+	c.latencies.Add(latency, 1)
 	if len(c.samples) < maxLatencySamples {
 		c.samples = append(c.samples, latency)
 		return
@@ -134,6 +139,12 @@ func (c *counter) latency() (Latency, []float64) {
 	slices.Sort(micros)
 	nearestRank := func(percent int) float64 { return micros[(len(micros)*percent+99)/100-1] }
 	return Latency{P50: nearestRank(50), P95: nearestRank(95), P99: nearestRank(99), SampleCount: len(micros)}, micros
+}
+
+func (c *counter) histogram() admin.Histogram {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return admin.Histogram(c.latencies.Report())
 }
 
 // resetLatency returns how many samples it dropped.

@@ -67,4 +67,7 @@ func TestLatencyCoversTheNewestSamples(t *testing.T) {
 	if latency, samples = c.latency(); latency != (Latency{}) || samples == nil || len(samples) != 0 {
 		t.Errorf("after a reset: %+v, %v", latency, samples)
 	}
+	if h := c.histogram(); h.Counts[0] != 100 || h.Counts[1] != 50 {
+		t.Errorf("after a reset the histogram is %+v", h)
+	}
 }

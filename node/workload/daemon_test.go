@@ -135,6 +135,13 @@ func TestWorkloadsFollowTheirAssignmentAndOutliveBrokers(t *testing.T) {
 		t.Errorf("the publisher has %+v", p)
 	}
 
+	brief, _ := call[map[string]any](t, http.MethodGet, sub+"/status?brief=1")
+	for key, want := range map[string]bool{"counts": false, "latency_samples_us": false, "latency_histogram": true, "latency_us": true} {
+		if _, has := brief[key]; has != want {
+			t.Errorf("the brief status has %s: %v, want %v", key, has, want)
+		}
+	}
+
 	reset, _ := call[map[string]any](t, http.MethodPost, sub+"/latency/reset")
 	if cleared, _ := reset["cleared_samples"].(float64); reset["status"] != "ok" || int(cleared) < s.Latency.SampleCount {
 		t.Errorf("the reset answered %v", reset)

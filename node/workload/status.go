@@ -1,5 +1,7 @@
 package workload
 
+import "github.com/aether/aether/node/admin"
+
 // PublisherStatus is a demo publisher's answer to GET /status.
 type PublisherStatus struct {
 	Publisher  string `json:"publisher"` // its client name, publisher-ID
@@ -41,6 +43,17 @@ type SubscriberStatus struct {
 	Latency       Latency            `json:"latency_us"`
 	// LatencySamples holds the last 10,000, in microseconds and sorted.
 	LatencySamples []float64 `json:"latency_samples_us"`
+	// LatencyHistogram counts every message by its time from publisher to
+	// subscriber. POST /latency/reset leaves it alone.
+	LatencyHistogram admin.Histogram `json:"latency_histogram"`
+}
+
+// briefStatus is the answer to GET /status?brief=1. Its own fields stay nil, and
+// hide the two long lists of the same names.
+type briefStatus struct {
+	SubscriberStatus
+	Counts         *struct{} `json:"counts,omitempty"`
+	LatencySamples *struct{} `json:"latency_samples_us,omitempty"`
 }
 
 // Range bounds a payload's first byte. Both ends are included.

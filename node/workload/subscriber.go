@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,13 @@ func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 		return err
 	}
 	server := statusapi.Serve(l, statusapi.Routes{
-		"GET /status": func(*http.Request) (int, any) { return http.StatusOK, s.status(host, network.Port(l.Addr())) },
+		"GET /status": func(r *http.Request) (int, any) {
+			status := s.status(host, network.Port(l.Addr()))
+			if brief, _ := strconv.ParseBool(r.URL.Query().Get("brief")); brief {
+				return http.StatusOK, briefStatus{SubscriberStatus: status}
+			}
+			return http.StatusOK, status
+		},
 		"POST /latency/reset": func(*http.Request) (int, any) {
 			return http.StatusOK, map[string]any{"status": "ok", "cleared_samples": s.counter.resetLatency()}
 		},
@@ -100,5 +107,6 @@ func (s *subscriber) status(host string, statusPort int) SubscriberStatus {
 	}
 	status.Tally, status.Counts = s.counter.totals()
 	status.Latency, status.LatencySamples = s.counter.latency()
+	status.LatencyHistogram = s.counter.histogram()
 	return status
 }

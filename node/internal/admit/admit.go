@@ -6,11 +6,14 @@
 package admit
 
 import (
+	"slices"
 	"time"
 
+	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/gossip"
+	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/journal"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -29,13 +32,18 @@ type Config struct {
 	Gossip  *gossip.Gossip
 	Policy  Policy
 	Limits  wire.Limits
+	Clock   env.Clock
 }
 
 // Gate admits for all of a broker's clients. It is not safe for concurrent use.
 type Gate struct {
-	cfg   Config
-	now   time.Duration
-	needs [wire.Durable + 1]need
+	// AckLatency counts batches by the time from their arrival to their ack.
+	AckLatency histogram.Histogram
+
+	cfg     Config
+	now     time.Duration
+	needs   [wire.Durable + 1]need
+	bridged bool
 
 	all     fifo.Set[*stream]
 	byID    map[frontier.ID][]*stream
@@ -48,10 +56,11 @@ type Gate struct {
 
 // stream is one publication on one connection.
 type stream struct {
-	from  *Publisher
-	id    frontier.ID
-	level wire.Level
-	ack   wire.Ack
+	from    *Publisher
+	id      frontier.ID
+	level   wire.Level
+	ack     wire.Ack
+	unacked arrivals
 
 	progressAt, hurriedAt, explainedAt time.Duration
 }
@@ -68,6 +77,8 @@ func (g *Gate) SetMesh(mesh Mesh) {
 	for level := wire.Accepted; level <= wire.Durable; level++ {
 		g.needs[level] = g.cfg.Policy.need(level, mesh)
 	}
+	mesh.Reach = slices.Concat(mesh.Reach, mesh.Draining)
+	g.bridged = g.Shortage() != "" && g.cfg.Policy.need(g.cfg.Policy.Default, mesh).shortage == ""
 	for s := range g.all.All() {
 		if g.needs[s.level].hopeless {
 			s.from.refuse(s.id, errNoDisk)
@@ -82,6 +93,10 @@ var errNoDisk = wire.Errorf(wire.CodeNoDisk,
 
 // Shortage says why acks at the default level cannot be had now, if so.
 func (g *Gate) Shortage() string { return g.needs[g.cfg.Policy.Default].shortage }
+
+// Bridged reports whether draining brokers make up for a Shortage, so that acks
+// go on until those stop.
+func (g *Gate) Bridged() bool { return g.bridged }
 
 // Touch says that a publication may have gained a copy.
 func (g *Gate) Touch(id frontier.ID) {
@@ -130,6 +145,7 @@ func (g *Gate) count(s *stream) {
 		g.untold.Add(s)
 	}
 	if s.ack.Sequence > acked {
+		s.unacked.ack(s.ack.Sequence, g.cfg.Clock.Now(), &g.AckLatency)
 		g.tell(s)
 	}
 	if p.Top <= s.ack.Sequence {

@@ -22,6 +22,8 @@ type Mesh struct {
 	Roster []wire.Member
 	// Reach is those that are linked and able to take a copy.
 	Reach []wire.Member
+	// Draining is those that are linked, and take copies only until they stop.
+	Draining []wire.Member
 	// Solo is a broker that was told to join nobody and has never had a peer.
 	Solo bool
 	// Joined is false until the broker has had its chance to meet the others.

@@ -11,6 +11,9 @@ const maxPublications = 4096
 
 // Publisher is the publishing side of one client connection.
 type Publisher struct {
+	// Published counts the messages taken from it, whether new to the journal or not.
+	Published uint64
+
 	gate    *Gate
 	sink    wire.Sink
 	streams map[frontier.ID]*stream
@@ -61,6 +64,7 @@ func (p *Publisher) Publish(b wire.Batch) {
 	if s == nil || g.blocked.Has(s) {
 		return
 	}
+	arrived := g.cfg.Clock.Now()
 	if err := g.cfg.Limits.CheckBatch(b); err != nil {
 		p.refuse(s.id, err)
 		return
@@ -74,6 +78,11 @@ func (p *Publisher) Publish(b wire.Batch) {
 	if _, err := g.cfg.Journal.Append(b, 0); err != nil {
 		p.refuse(s.id, wire.Errorf(wire.CodeMalformed, "%v: a publisher must send a batch again unchanged", err))
 		return
+	}
+	r := b.Range()
+	p.Published += r.Count()
+	if r.Last > s.ack.Sequence { // else it came first through another broker
+		s.unacked.add(r.Last, arrived)
 	}
 	g.cfg.Gossip.Spread(b)
 }

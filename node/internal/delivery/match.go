@@ -88,6 +88,7 @@ func (h *Hub) sendPicks(s *subscription, b wire.Batch) {
 
 func (h *Hub) send(s *subscription, b wire.Batch, messages uint64) {
 	h.Delivered += messages
+	s.to.Delivered += messages
 	h.frame = wire.Deliver{Subscription: s.request.Subscription, Batch: b}
 	s.credit, s.expired = s.credit-h.frame.Cost(), false
 	s.to.sink.Send(&h.frame)

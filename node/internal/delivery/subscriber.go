@@ -14,6 +14,9 @@ import (
 
 // Subscriber is the subscribing side of one client connection.
 type Subscriber struct {
+	// Delivered counts the messages sent to its subscriptions.
+	Delivered uint64
+
 	hub           *Hub
 	sink          wire.Sink
 	subscriptions map[uint64]*subscription

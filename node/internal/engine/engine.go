@@ -100,12 +100,12 @@ func Open(cfg Config) (*Engine, error) {
 		Self: cfg.Self, Journal: e.journal, Fanout: cfg.Fanout, TTL: cfg.TTL, GapWait: cfg.GapWait,
 		AllLinked: func() bool { return len(e.absent()) == 0 },
 	})
-	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits})
+	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits, Clock: cfg.Clock})
 	e.hub = delivery.New(delivery.Config{
 		Journal: e.journal, Table: e.table, Exec: cfg.Exec, Limits: cfg.Limits.Subject, MaxSubscriptions: cfg.MaxSubscriptions, ForgetAfter: cfg.ForgetAfter,
 	})
 	e.rounds = snapshot.New(snapshot.Config{
-		Self: cfg.Self, Links: e.links, Store: e.snapshots, Random: cfg.Random, Logger: cfg.Logger,
+		Self: cfg.Self, Links: e.links, Store: e.snapshots, Clock: cfg.Clock, Random: cfg.Random, Logger: cfg.Logger,
 		Interval: cfg.SnapshotInterval, Record: e.record,
 	})
 	e.roster.stale = true

@@ -95,6 +95,17 @@ func (e *Engine) Drain() {
 	e.sendClientsAway()
 }
 
+// Undrain takes clients again, and reports whether it may: a broker that was
+// removed from the roster drains to its end.
+func (e *Engine) Undrain() bool {
+	if e.roster.removed[e.cfg.Self.Incarnation] {
+		return false
+	}
+	e.life.draining, e.life.drained = false, false
+	e.restate()
+	return true
+}
+
 // sendClientsAway deals the clients out among the peers that are fit, if any are.
 func (e *Engine) sendClientsAway() {
 	var fit []string
@@ -122,6 +133,8 @@ func (e *Engine) Health() admin.Health {
 	switch fault := e.journal.Fault(); {
 	case fault != nil:
 		h.Status, h.Ready, h.Detail = "disk_fault", false, "refusing publishes: "+fault.Error()
+	case e.life.drained && e.gate.Bridged():
+		h.Status, h.Detail = "drained", "other brokers have all that it holds, but publishes will wait once it stops: "+e.gate.Shortage()
 	case e.life.drained:
 		h.Status, h.Detail = "drained", "other brokers have all that it holds, so it is safe to stop"
 	case e.life.draining:
@@ -134,6 +147,8 @@ func (e *Engine) Health() admin.Health {
 		h.Status, h.Detail = "alone", "it has no peer, so each message has one copy"
 	case len(e.links.Links()) == 0:
 		h.Status, h.Detail = "alone", "publishes wait: "+e.gate.Shortage()
+	case e.gate.Bridged():
+		h.Status, h.Detail = "degraded", "publishes will wait once a draining broker stops: "+e.gate.Shortage()
 	case e.gate.Shortage() != "":
 		h.Status, h.Detail = "degraded", "publishes wait: "+e.gate.Shortage()
 	case len(absent) > 0:

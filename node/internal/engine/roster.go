@@ -135,6 +135,8 @@ func (e *Engine) announce() {
 		}
 		if linked && state == (wire.Beat{}) {
 			mesh.Reach = append(mesh.Reach, m)
+		} else if linked && !state.Faulty {
+			mesh.Draining = append(mesh.Draining, m)
 		}
 	}
 	if e.gate.SetMesh(mesh); len(mesh.Reach) > 0 {

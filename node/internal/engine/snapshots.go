@@ -99,8 +99,19 @@ func describePart(k *snapshot.Kept) admin.Snapshot {
 		s.RemoteSubscribers[key] = append(s.RemoteSubscribers[key], describeInterest(sub.Interest, sub.Durable))
 	}
 	for _, c := range p.Channels {
-		ids, _ := describeSpans(c.InFlightIDs)
-		s.Channels = append(s.Channels, admin.Channel{Peer: c.Peer.String(), Sent: c.Sent, Received: c.Received, InFlight: c.InFlight, InFlightIDs: ids})
+		s.Channels = append(s.Channels, describeChannel(c))
 	}
 	return s
+}
+
+func describeChannel(c snapshot.Channel) admin.Channel {
+	described := admin.Channel{
+		Peer: c.Peer.String(), Sent: c.Sent, Received: c.Received, InFlight: c.InFlight,
+		MarkerSeconds: c.Marker.Seconds(), ArrivalSeconds: make([]float64, len(c.Arrivals)),
+	}
+	described.InFlightIDs, _ = describeSpans(c.InFlightIDs)
+	for i, arrival := range c.Arrivals {
+		described.ArrivalSeconds[i] = arrival.Seconds()
+	}
+	return described
 }

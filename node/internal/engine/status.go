@@ -32,6 +32,7 @@ func (e *Engine) Status() admin.Status {
 			Segments: stats.Segments, Publications: stats.Publications,
 		},
 		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
+		Behind: e.gossip.Behind(), AckLatency: admin.Histogram(e.gate.AckLatency.Report()),
 	}
 	for c := range e.clients.all.All() {
 		if c.welcomed {
@@ -50,7 +51,10 @@ func (e *Engine) Status() admin.Status {
 }
 
 func (c *client) describe() admin.Peer {
-	peer := admin.Peer{ID: c.id.String(), Name: c.name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{}}
+	peer := admin.Peer{
+		ID: c.id.String(), Name: c.name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{},
+		Published: c.publisher.Published, Delivered: c.subscriber.Delivered,
+	}
 	for _, r := range c.subscriber.Registrations() {
 		sub := describeInterest(r.Interest, r.Durable)
 		sub.Lag = r.Lag
@@ -62,12 +66,15 @@ func (c *client) describe() admin.Peer {
 func (e *Engine) members() []admin.Member {
 	members := make([]admin.Member, len(e.roster.members))
 	for i, m := range e.roster.members {
-		self := m.Incarnation == e.cfg.Self.Incarnation
+		self, l := m.Incarnation == e.cfg.Self.Incarnation, e.links.To(m.Incarnation)
 		members[i] = admin.Member{
 			Incarnation: m.Incarnation.String(), BrokerID: m.BrokerID, Address: m.Address(), Addresses: m.Addresses,
 			StatusPort: m.StatusPort, HostID: m.HostID, Storage: storageName(m.Disk),
-			Self: self, Linked: self || e.links.To(m.Incarnation) != nil,
+			Self: self, Linked: self || l != nil,
 			Alive: self || slices.ContainsFunc(e.roster.discovered, func(h link.Hint) bool { return h.Incarnation == m.Incarnation }),
+		}
+		if l != nil {
+			members[i].MessagesSent = l.SentMessages
 		}
 	}
 	return members

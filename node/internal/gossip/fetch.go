@@ -53,6 +53,16 @@ func (g *Gossip) reconsider(t *topic, p *journal.Publication) {
 	}
 }
 
+// Behind counts the messages that are known to exist, and that readers here
+// would have to wait for.
+func (g *Gossip) Behind() (count uint64) {
+	for t := range g.lacking.All() {
+		p := g.cfg.Journal.Find(t.id)
+		count += p.Missing().Minus(p.Passed).Count()
+	}
+	return count
+}
+
 // due returns the missing sequences that push cannot be expected to bring, and
 // those that it is too slow with. The second may be queued behind the pushes,
 // so only another peer can help with them.

@@ -21,6 +21,8 @@ type Link struct {
 	// SentBatches and ReceivedBatches count every Push and Repair frame, for
 	// snapshots: as sent once queued, as received before any dedup.
 	SentBatches, ReceivedBatches uint64
+	// SentMessages counts the messages in SentBatches.
+	SentMessages uint64
 
 	set      *Set
 	out      wire.Sender
@@ -38,11 +40,18 @@ func (l *Link) Send(f wire.Frame) {
 	if l.closed {
 		return
 	}
-	switch f.(type) {
-	case *wire.Push, *wire.Repair:
-		l.SentBatches++
+	switch f := f.(type) {
+	case *wire.Push:
+		l.countSent(f.Batch)
+	case *wire.Repair:
+		l.countSent(f.Batch)
 	}
 	l.out.Send(f)
+}
+
+func (l *Link) countSent(b wire.Batch) {
+	l.SentBatches++
+	l.SentMessages += b.Range().Count()
 }
 
 // Congested reports whether the queue is too long even for pushes.

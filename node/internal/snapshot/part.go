@@ -3,7 +3,7 @@
 // of its peers.
 //
 // Frames and ticks go in, and frames come out through links' queues. It never
-// blocks and reads no clock. It imports link, record, disk and what is beneath.
+// blocks. It imports link, record, disk and what is beneath them.
 package snapshot
 
 import (
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"time"
 
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
@@ -60,7 +61,14 @@ type Channel struct {
 	// ids are kept: the bytes are in the journal.
 	InFlight    uint64
 	InFlightIDs []frontier.Span
+	// Marker and Arrivals say how long after this broker's cut the peer's marker
+	// came, and the first maxArrivals batches in flight. They are no part of
+	// State, so they never make a round count as a change.
+	Marker   time.Duration
+	Arrivals []time.Duration
 }
+
+const maxArrivals = 16
 
 // Part is one broker's share of a round.
 type Part struct {
@@ -79,6 +87,8 @@ func (p *Part) Code(c *codec.Coder) {
 		codec.Uint(c, &ch.Received)
 		codec.Uint(c, &ch.InFlight)
 		codec.Values(c, &ch.InFlightIDs)
+		codec.Int(c, &ch.Marker)
+		codec.List(c, &ch.Arrivals, codec.Int[time.Duration])
 	})
 }
 

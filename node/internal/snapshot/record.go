@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/link"
@@ -22,9 +23,11 @@ const (
 
 // Config describes one broker's share in snapshots. Every field is required.
 type Config struct {
-	Self   wire.Member
-	Links  *link.Set
-	Store  *Store
+	Self  wire.Member
+	Links *link.Set
+	Store *Store
+	// Clock times markers and batches, which come far closer together than ticks.
+	Clock  env.Clock
 	Random *rand.Rand
 	Logger *slog.Logger
 	// Interval is the time between rounds. If negative, only Take starts one.
@@ -48,6 +51,7 @@ type recording struct {
 	marker   wire.Marker
 	part     Part
 	open     map[*link.Link]*inbound
+	cutAt    time.Duration // by Config.Clock
 	deadline time.Duration
 }
 
@@ -69,7 +73,9 @@ func (r *Rounds) Recording() bool { return len(r.recordings) > 0 }
 func (r *Rounds) Batch(l *link.Link, b wire.Batch) {
 	for _, rec := range r.recordings {
 		if in := rec.open[l]; in != nil {
-			in.InFlight++
+			if in.InFlight++; len(in.Arrivals) < maxArrivals {
+				in.Arrivals = append(in.Arrivals, r.cfg.Clock.Now()-rec.cutAt)
+			}
 			ids := in.ids[b.Publication()]
 			ids.Add(b.Range())
 			in.ids[b.Publication()] = ids
@@ -107,7 +113,7 @@ func (r *Rounds) recording(id wire.RoundID) *recording {
 func (r *Rounds) cut(m *wire.Marker) *recording {
 	rec := &recording{
 		marker: *m, part: Part{Round: m.Round, State: r.cfg.Record()},
-		open: map[*link.Link]*inbound{}, deadline: r.now + roundDeadline,
+		open: map[*link.Link]*inbound{}, cutAt: r.cfg.Clock.Now(), deadline: r.now + roundDeadline,
 	}
 	rec.part.Channels = make([]Channel, 0, len(r.cfg.Links.Links())) // never regrown, since open points into it
 	for _, l := range r.cfg.Links.Links() {
@@ -124,7 +130,10 @@ func (r *Rounds) cut(m *wire.Marker) *recording {
 
 func (r *Rounds) marked(l *link.Link, m *wire.Marker) {
 	rec := r.recording(m.Round)
-	if rec == nil && !r.ended.Has(m.Round) && m.Initiator != r.cfg.Self.Incarnation {
+	var sinceCut time.Duration
+	if rec != nil {
+		sinceCut = r.cfg.Clock.Now() - rec.cutAt
+	} else if !r.ended.Has(m.Round) && m.Initiator != r.cfg.Self.Incarnation {
 		rec = r.cut(m)
 	}
 	if rec == nil || rec.open[l] == nil {
@@ -132,6 +141,7 @@ func (r *Rounds) marked(l *link.Link, m *wire.Marker) {
 		return
 	}
 	in := rec.open[l]
+	in.Marker = sinceCut
 	delete(rec.open, l)
 	order := frontier.Frontier{}
 	for id := range in.ids {

@@ -1,0 +1,36 @@
+package sim
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+func TestOneOfTwoBrokersDrainsWithoutHoldingUpAcksAndComesBack(t *testing.T) {
+	m := newMesh(t, 1, 2, nil)
+	leaving, staying := m.Brokers[0], m.Brokers[1]
+	w := m.writer(wire.Durable, 10*time.Second, 1, leaving)
+	w.publish(10)
+	leaving.Do(leaving.Engine.Drain)
+	m.await("the drain", 5*time.Second, func() bool { return leaving.Engine.Health().Status == "drained" })
+	began := m.Now()
+	if w.publish(10); w.last.Copies != 2 || m.Now()-began > 100*time.Millisecond || w.Session.Broker() != staying.Address() {
+		t.Errorf("an ack through %s took %v, with %d copies", w.Session.Broker(), m.Now()-began, w.last.Copies)
+	}
+	for _, b := range m.Brokers {
+		if h := b.Engine.Health(); !strings.Contains(h.Detail, "publishes will wait once") {
+			t.Errorf("%s does not say what a stop would do: %+v", b.Address(), h)
+		}
+	}
+
+	leaving.Do(func() { leaving.Engine.Undrain() })
+	m.await("both to be well", time.Second, m.everyBroker(func(s admin.Status) bool { return s.Health == admin.Health{Status: "ok", Ready: true} }))
+	r := m.reader(everything(wire.FromStart), leaving)
+	r.awaitWhole(20)
+	if m.Run(5 * time.Second); r.Session.Broker() != leaving.Address() {
+		t.Errorf("a new client was sent on to %q", r.Session.Broker())
+	}
+}
