@@ -37,7 +37,7 @@ func daemon(act action, addressFlags ...string) runFunc {
 		if len(addressFlags) > 0 && !slices.ContainsFunc(addressFlags, cmd.Flags().Changed) {
 			src.Fallback = "config.yaml"
 		}
-		return invoke(cmd, args, src, "info", func(ctx context.Context, in invocation) error {
+		return invoke(cmd, args, src, daemonLogging, func(ctx context.Context, in invocation) error {
 			if file := in.cfg.File(); file != "" {
 				in.log.Info("read the config file", "file", file)
 			}
@@ -53,7 +53,7 @@ func daemon(act action, addressFlags ...string) runFunc {
 // only trouble, unless it is asked for more.
 func tool(act action) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		return invoke(cmd, args, sources(cmd), "warning", func(ctx context.Context, in invocation) error {
+		return invoke(cmd, args, sources(cmd), toolLogging, func(ctx context.Context, in invocation) error {
 			for _, warning := range in.cfg.Warnings() {
 				say(cmd, "warning: %s", warning)
 			}
@@ -66,20 +66,49 @@ func sources(cmd *cobra.Command) config.Sources {
 	return config.Sources{File: cmd.Flag("config").Value.String(), Environ: os.Environ(), Flags: cmd.Flags()}
 }
 
-func invoke(cmd *cobra.Command, args []string, src config.Sources, defaultLevel string, act action) error {
+// toolLogging exports nothing, so that a script never waits for a collector.
+func toolLogging(cmd *cobra.Command, cfg *config.Config) logging.Options {
+	return logging.Options{
+		Level:     cmp.Or(cfg.Logging.Level, "warning"),
+		File:      cfg.Logging.LogFile,
+		JSON:      cfg.Logging.JSONConsole,
+		Component: cmd.Name(),
+	}
+}
+
+func daemonLogging(cmd *cobra.Command, cfg *config.Config) logging.Options {
+	o := toolLogging(cmd, cfg)
+	o.Level, o.OTLPEndpoint = cfg.Logging.Level, cfg.Logging.OTelEndpoint
+	// Other programs read LOG_LEVEL too, so a word that is no level here is no error.
+	if _, err := logging.ParseLevel(os.Getenv("LOG_LEVEL")); err == nil {
+		o.Level = cmp.Or(o.Level, os.Getenv("LOG_LEVEL"))
+	}
+	switch o.Component {
+	case "demo":
+		o.Component = "orchestrator"
+	case "bootstrap":
+		o.Fields = []any{"component_id", 1} // as the orchestrator numbers it
+	case "broker":
+		if broker, err := cfg.BrokerConfig(); err == nil { // the command reports the error
+			o.Fields = []any{"component_id", broker.BrokerID, "broker_id", broker.BrokerID}
+		}
+	case "publisher", "subscriber":
+		if id, err := cmd.Flags().GetUint16(o.Component + "-id"); err == nil {
+			o.Fields = []any{"component_id", id, o.Component + "_id", id}
+		}
+	}
+	return o
+}
+
+func invoke(cmd *cobra.Command, args []string, src config.Sources, logs func(*cobra.Command, *config.Config) logging.Options, act action) error {
 	cfg, err := config.Load(src)
 	if err != nil {
 		return err
 	}
-	log, logFile, err := logging.New(logging.Options{
-		Level:     cmp.Or(cfg.Logging.Level, defaultLevel),
-		File:      cfg.Logging.LogFile,
-		JSON:      cfg.Logging.JSONConsole,
-		Component: cmd.Name(),
-	}, os.Stderr)
+	log, closer, err := logging.New(logs(cmd, cfg), os.Stderr)
 	if err != nil {
 		return err
 	}
-	defer logFile.Close()
+	defer closer.Close()
 	return act(cmd.Context(), invocation{cmd: cmd, args: args, cfg: cfg, log: log})
 }

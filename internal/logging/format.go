@@ -86,7 +86,7 @@ func (f textFormat) append(dst []byte, e *entry) []byte {
 	dst = f.paint(dst, colour, fmt.Sprintf("%-8s", strings.ToUpper(level)))
 	dst = append(dst, quoteIf(e.message, isUnprintable)...)
 	for _, field := range e.fields {
-		if field.Key != serviceKey && field.Key != componentKey {
+		if field.Key != serviceKey && field.Key != componentKey && field.Key != idKey {
 			dst = f.paint(dst, faint, " "+field.Key+"=")
 			dst = append(dst, quoteIf(fmt.Sprint(plain(field.Value)), breaksField)...)
 		}

@@ -15,6 +15,7 @@ import (
 const (
 	serviceKey   = "service_name"
 	componentKey = "component_type"
+	idKey        = "component_id"
 )
 
 // entry is one line, before it has a format.
@@ -27,7 +28,13 @@ type entry struct {
 }
 
 // sink is one destination.
-type sink struct {
+type sink interface {
+	wants(slog.Level) bool
+	write(*entry) error
+}
+
+// stream is the sink for a console or a file.
+type stream struct {
 	level  slog.Level
 	format func(dst []byte, e *entry) []byte
 
@@ -35,7 +42,9 @@ type sink struct {
 	out io.Writer
 }
 
-func (s *sink) write(e *entry) error {
+func (s *stream) wants(level slog.Level) bool { return level >= s.level }
+
+func (s *stream) write(e *entry) error {
 	line := s.format(make([]byte, 0, 512), e)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -47,13 +56,13 @@ func (s *sink) write(e *entry) error {
 // the value that was set last: the orchestrator's logger has a component_type,
 // and so have its lines about a broker. Groups become dotted keys.
 type handler struct {
-	sinks  []*sink
+	sinks  []sink
 	fields []slog.Attr
 	prefix string
 }
 
 func (h *handler) Enabled(_ context.Context, level slog.Level) bool {
-	return slices.ContainsFunc(h.sinks, func(s *sink) bool { return level >= s.level })
+	return slices.ContainsFunc(h.sinks, func(s sink) bool { return s.wants(level) })
 }
 
 func (h *handler) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -70,7 +79,7 @@ func (h *handler) Handle(_ context.Context, r slog.Record) (err error) {
 		e.fields = setFields(e.fields, h.prefix, attr)
 	}
 	for _, s := range h.sinks {
-		if r.Level >= s.level {
+		if s.wants(r.Level) {
 			err = errors.Join(err, s.write(&e))
 		}
 	}

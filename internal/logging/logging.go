@@ -1,5 +1,6 @@
 // Package logging builds the logger of an Aether process: JSON lines, or
-// coloured text on a terminal, and an optional rotated file.
+// coloured text on a terminal, an optional rotated file, and optional export
+// by OTLP.
 //
 // Each JSON line has timestamp, level, logger, thread and message, followed by
 // the caller's own fields.
@@ -8,11 +9,13 @@
 package logging
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-colorable"
@@ -34,36 +37,64 @@ type Options struct {
 	File string
 	// JSON asks for JSON lines even on a terminal.
 	JSON bool
+	// OTLPEndpoint is the URL of an OpenTelemetry collector, which gets lines of
+	// every level. Empty means no export.
+	OTLPEndpoint string
 	// Component, such as "broker", sets service_name and component_type.
 	Component string
+	// Fields are keys and values for every line.
+	Fields []any
 }
 
-// New returns a logger that writes to console, and what closes its file.
+// New returns a logger that writes to console, and what ends its export and
+// closes its file.
 func New(o Options, console *os.File) (*slog.Logger, io.Closer, error) {
 	level, err := ParseLevel(o.Level)
 	if err != nil {
 		return nil, nil, err
 	}
-	screen := &sink{out: console, level: level, format: appendJSON}
+	screen := &stream{out: console, level: level, format: appendJSON}
 	if fd := console.Fd(); !o.JSON && (isatty.IsTerminal(fd) || isatty.IsCygwinTerminal(fd)) {
 		screen.out = colorable.NewColorable(console)
 		screen.format = textFormat{colour: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}.append
 	}
-	h := &handler{sinks: []*sink{screen}}
-	var closer io.Closer = io.NopCloser(nil)
+	sinks := []sink{screen}
+	var opened closers
 	if o.File != "" {
 		file, err := openFile(o.File)
 		if err != nil {
 			return nil, nil, fmt.Errorf("open the log file: %w (give --log-file a file that can be written)", err)
 		}
-		h.sinks = append(h.sinks, &sink{out: file, level: slog.LevelDebug, format: appendJSON})
-		closer = file
+		sinks, opened = append(sinks, &stream{out: file, level: slog.LevelDebug, format: appendJSON}), append(opened, file)
 	}
-	logger := slog.New(h)
+	if o.OTLPEndpoint != "" {
+		export, err := newExport(o.OTLPEndpoint, o.service(), o.logger(sinks))
+		if err != nil {
+			return nil, nil, errors.Join(err, opened.Close())
+		}
+		sinks, opened = append(sinks, export), append(opened, export)
+	}
+	return o.logger(sinks), opened, nil
+}
+
+func (o Options) service() string { return strings.TrimSuffix("aether-"+o.Component, "-") }
+
+func (o Options) logger(sinks []sink) *slog.Logger {
+	logger := slog.New(&handler{sinks: sinks})
 	if o.Component != "" {
-		logger = logger.With(serviceKey, "aether-"+o.Component, componentKey, o.Component)
+		logger = logger.With(serviceKey, o.service(), componentKey, o.Component)
 	}
-	return logger, closer, nil
+	return logger.With(o.Fields...)
+}
+
+// closers closes the last first, so that the export can still warn in the file.
+type closers []io.Closer
+
+func (c closers) Close() (err error) {
+	for _, closer := range slices.Backward(c) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
 }
 
 // ParseLevel reads DEBUG, INFO, WARNING or ERROR, in any case. Empty means INFO.

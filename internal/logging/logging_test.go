@@ -113,7 +113,7 @@ func TestHandlerKeepsTheRulesOfSlog(t *testing.T) {
 	var out bytes.Buffer
 	slogtest.Run(t, func(*testing.T) slog.Handler {
 		out.Reset()
-		return &handler{sinks: []*sink{{out: &out, format: appendJSON}}}
+		return &handler{sinks: []sink{&stream{out: &out, format: appendJSON}}}
 	}, func(t *testing.T) map[string]any {
 		var flat map[string]any
 		if err := json.Unmarshal(out.Bytes(), &flat); err != nil {

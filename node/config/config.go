@@ -153,7 +153,7 @@ type Logging struct {
 	Level        string `koanf:"level" oneof:"debug info warn warning error" env:"AETHER_LOG_LEVEL"`
 	LogFile      string `koanf:"log_file" env:"AETHER_LOG_FILE"`
 	JSONConsole  bool   `koanf:"json_console"`
-	OTelEndpoint string `koanf:"otel_endpoint" ignored:"logs go to standard error and logging.log_file, and are not exported"`
+	OTelEndpoint string `koanf:"otel_endpoint" is:"url" env:"OTEL_ENDPOINT"`
 }
 
 // Network is a section of the Python Aether's file.

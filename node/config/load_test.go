@@ -122,8 +122,7 @@ func TestWhichFileIsRead(t *testing.T) {
 
 func TestPythonFileWarnsOfEachKeyWithNoEffect(t *testing.T) {
 	got := load(t, Sources{File: pythonFile}).Warnings()
-	if len(got) != 2 || !strings.HasPrefix(got[0], pythonFile+":3: network.use_tailscale has no effect") ||
-		!strings.Contains(got[1], "logging.otel_endpoint has no effect") {
+	if len(got) != 1 || !strings.HasPrefix(got[0], pythonFile+":3: network.use_tailscale has no effect") {
 		t.Errorf("warnings: %q", got)
 	}
 }
