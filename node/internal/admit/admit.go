@@ -180,6 +180,10 @@ func (g *Gate) Tick(now time.Duration) {
 		g.await(s)
 	}
 	for s := range g.waiting.All() {
+		if now-s.progressAt >= explainEvery && g.overtaken(s) {
+			s.from.refuse(s.id, errOvertaken)
+			continue
+		}
 		if s.level > wire.Accepted && now-max(s.progressAt, s.hurriedAt) >= hurryAfter {
 			s.hurriedAt = now
 			g.cfg.Gossip.Hurry(s.id, s.ack.Sequence)
@@ -189,6 +193,23 @@ func (g *Gate) Tick(now time.Duration) {
 			s.from.sink.Send(g.explain(s))
 		}
 	}
+}
+
+var errOvertaken = wire.Errorf(wire.CodeLimit,
+	"retention passed some messages before they had their copies (raise retention.bytes, or lower the client's buffer_bytes)")
+
+// overtaken reports whether no broker in reach can take the next message to be
+// acked any more. Acks are cumulative, so all after it would wait in vain.
+func (g *Gate) overtaken(s *stream) bool {
+	if p := g.cfg.Journal.Find(s.id); p == nil || p.Floor <= s.ack.Sequence || g.needs[s.level].shortage != "" {
+		return false
+	}
+	for _, h := range g.cfg.Gossip.Holdings(s.id) {
+		if h.Floor <= s.ack.Sequence {
+			return false
+		}
+	}
+	return true
 }
 
 func (g *Gate) explain(s *stream) *wire.Waiting {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -108,4 +109,29 @@ func TestAStartTimeWaitsUntilTheBrokerHasCaughtUp(t *testing.T) {
 	since.Time = m.Wall().UnixNano()
 	w.publish(10)
 	m.reader(since, m.AddBroker(nil)).expect(5001, 5010, nil)
+}
+
+func TestAPublisherThatRetentionHasOvertakenIsToldAndGoesOn(t *testing.T) {
+	m := newMesh(t, 1, 2, func(c *engine.Config) { c.RetentionBytes = 1 << 20 })
+	w := m.writer(wire.Durable, time.Hour, 1, m.Brokers[0])
+	w.bytes = 1000
+	m.Cut(m.Brokers[0], m.Brokers[1])
+	m.Run(4 * time.Second)
+	w.sendOver(3000, time.Second)
+	m.Run(2 * time.Second)
+	// The first messages are gone from their only broker. Other traffic then takes
+	// the second broker's floor past them too.
+	m.Heal()
+	m.Run(10 * time.Second)
+	other := m.writer(wire.Durable, time.Minute, 1, m.Brokers[1])
+	other.bytes = 1000
+	for range 30 {
+		other.publish(100)
+	}
+	m.await("an outcome for each message", 5*time.Second, func() bool { return w.acked+w.failed == 3000 })
+	if w.failed == 0 || !strings.Contains(w.failure.Error(), "retention passed") {
+		t.Fatalf("%d messages failed: %v", w.failed, w.failure)
+	}
+	w.acked, w.failed, w.sent = 0, 0, 0
+	w.publish(1)
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -169,12 +170,21 @@ func TestReadersAccountForEveryMessageWhateverHappens(t *testing.T) {
 			r.paused = m.Random.IntN(2) == 0
 			r.Do(func() { r.Session.Move(to.Address()) })
 		}
+		acked := 0
 		for _, w := range writers {
-			w.awaitAcks(each)
+			m.await("an outcome for each message", 2*time.Minute, func() bool { return w.acked+w.failed == each })
+			if acked += w.acked; w.failed > 0 && (seed%2 != 0 || !strings.Contains(w.failure.Error(), "retention passed")) {
+				t.Fatalf("%d messages failed: %v", w.failed, w.failure)
+			}
+		}
+		m.Run(10 * time.Second)
+		published := int(m.Brokers[0].Engine.Status().MessagesPublished)
+		if published < acked || published > 3*each {
+			t.Fatalf("the mesh knows of %d messages, and %d of %d were acked", published, acked, 3*each)
 		}
 		for _, r := range readers {
 			r.paused = false
-			r.awaitAll(3 * each)
+			r.awaitAll(published)
 		}
 	})
 }

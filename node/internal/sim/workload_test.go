@@ -80,6 +80,7 @@ type writer struct {
 
 	sent, acked, failed int
 	backlog             int
+	failure             error             // the latest
 	flights             []*session.Flight // one for each message that is not done
 	last                session.Flight    // of the last that is
 }
@@ -94,7 +95,7 @@ func (m mesh) writer(level wire.Level, ackTimeout time.Duration, redundancy int,
 func (w *writer) pump() {
 	for ; len(w.flights) > 0 && isClosed(w.flights[0].Done); w.flights = w.flights[1:] {
 		if w.last = *w.flights[0]; w.last.Err != nil {
-			w.failed++
+			w.failed, w.failure = w.failed+1, w.last.Err
 		} else {
 			w.acked++
 		}
@@ -135,7 +136,7 @@ func (w *writer) awaitAcks(messages int) {
 	w.m.t.Helper()
 	w.m.await("the acks", 2*time.Minute, func() bool { return w.acked+w.failed >= messages })
 	if w.failed > 0 {
-		w.m.t.Fatalf("%d messages failed: %v", w.failed, w.last.Err)
+		w.m.t.Fatalf("%d messages failed: %v", w.failed, w.failure)
 	}
 }
 
