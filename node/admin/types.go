@@ -122,6 +122,7 @@ type LatestSnapshot struct {
 	SnapshotID string  `json:"snapshot_id"`
 	Timestamp  float64 `json:"timestamp"`
 	PeerCount  int     `json:"peer_count"`
+	AgeSeconds float64 `json:"age_seconds"`
 }
 
 // Round is a finished Chandy-Lamport round: the answer to POST /snapshots.

@@ -251,14 +251,37 @@ func (a *Agent) Kill(ctx context.Context, name Name) error {
 	return a.end(ctx, name, driver.Kill)
 }
 
-func (a *Agent) end(ctx context.Context, name Name, signal driver.Signal) error {
+// Freeze stops a component as SIGSTOP does. One that has ended is no error.
+func (a *Agent) Freeze(ctx context.Context, name Name) error {
+	_, err := a.signal(ctx, name, driver.Freeze)
+	return err
+}
+
+// Thaw undoes Freeze.
+func (a *Agent) Thaw(ctx context.Context, name Name) error {
+	_, err := a.signal(ctx, name, driver.Thaw)
+	return err
+}
+
+// Logs returns the last of what a component has printed, across its restarts.
+func (a *Agent) Logs(ctx context.Context, name Name, maxBytes int) ([]byte, error) {
+	return a.driver.Logs(ctx, name.String(), maxBytes)
+}
+
+// signal returns the process that it was meant for, or nil.
+func (a *Agent) signal(ctx context.Context, name Name, signal driver.Signal) (*process, error) {
 	a.mu.Lock()
 	p := a.processes[name]
 	a.mu.Unlock()
 	if p == nil {
-		return nil
+		return nil, nil
 	}
-	if err := a.driver.Signal(ctx, p.instance, signal); err != nil {
+	return p, a.driver.Signal(ctx, p.instance, signal)
+}
+
+func (a *Agent) end(ctx context.Context, name Name, signal driver.Signal) error {
+	p, err := a.signal(ctx, name, signal)
+	if p == nil || err != nil {
 		return err
 	}
 	select {

@@ -37,6 +37,8 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		Insecure:  c.Insecure,
 		DataDir:   cmp.Or(o.DataDir, dataDir),
 
+		AllowedHosts: c.AllowedHosts,
+
 		BrokerPort:        *cmp.Or(o.BrokerPort, new(defaultPort)),
 		RequireBrokerPort: o.BrokerPort != nil,
 		BootstrapPort:     c.Bootstrap.Port,

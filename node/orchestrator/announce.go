@@ -33,6 +33,10 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 			o.log.Info(fmt.Sprintf("%s was removed: %s", c.Name, c.Reason), componentAttrs(c.Name)...)
 		case plan.PhaseChanged:
 			o.announcePhase(c, change.OldPhase)
+		case plan.Drilled:
+			action := actionOf(c.Drill)
+			o.events.publish("broker_drill", fields{"broker_id": c.Name.ID, "action": action, "path_b": c.Drill.PathB})
+			o.log.Info(fmt.Sprintf("a caller asked to %s %s", action, c.Name), "event_type", "broker_drill", "broker_id", c.Name.ID, "action", action)
 		case plan.Reassigned:
 			o.metrics.reconnects.Inc()
 			o.events.publish("subscriber_reconnected", fields{
@@ -122,11 +126,14 @@ func durationOf(r *plan.Recovery) time.Duration { return max(0, r.EndedAt.Sub(r.
 // polled turns the difference between two polls into events.
 func (o *Orchestrator) polled(t target, before, after reading) {
 	defer o.poke()
+	if after.err == nil && after.report != nil {
+		o.tallyUp(before.report, after.report)
+	}
 	switch {
 	case !before.everAnswered():
 	case after.err != nil && t.name.Kind == agent.Broker && t.managed():
 		// One that its peers vouch for could otherwise fill the log.
-		if c := o.store.state().Find(t.name); c != nil && c.Phase == plan.Running && after.failures <= o.cfg.FailureThreshold {
+		if c := o.store.state().Find(t.name); c != nil && c.Phase == plan.Running && !c.In(plan.Freezing) && after.failures <= o.cfg.FailureThreshold {
 			o.log.Warn(fmt.Sprintf("%s failed a poll", t.name), "event_type", "broker_poll_failed",
 				"broker_id", t.name.ID, "failures", after.failures, "error", after.err)
 		}
@@ -137,9 +144,19 @@ func (o *Orchestrator) polled(t target, before, after reading) {
 	case after.report.TotalSent > before.report.TotalSent:
 		total := after.report.TotalSent
 		o.events.publish("message_published", fields{"publisher_id": t.name.ID, "count": total - before.report.TotalSent, "total": total})
-	case after.report.TotalReceived > before.report.TotalReceived:
-		total := after.report.TotalReceived
-		o.events.publish("message_delivered", fields{"subscriber_id": t.name.ID, "count": total - before.report.TotalReceived, "total": total})
+	case after.report.Received > before.report.Received:
+		total := after.report.Received
+		o.events.publish("message_delivered", fields{"subscriber_id": t.name.ID, "count": total - before.report.Received, "total": total})
+	}
+}
+
+// tallyUp leaves out what an adopted subscriber counted before its adoption.
+func (o *Orchestrator) tallyUp(before, after *report) {
+	switch {
+	case before != nil:
+		o.history.count(before.Tally, after.Tally)
+	case seconds(after.UptimeSeconds) < time.Since(o.started):
+		o.history.count(Tally{}, after.Tally)
 	}
 }
 
@@ -160,7 +177,7 @@ const maxRecentRounds = 64
 
 func (o *Orchestrator) announceSnapshot(before, after *admin.Status) {
 	latest := after.LatestSnapshot
-	if latest == nil || before.LatestSnapshot != nil && *before.LatestSnapshot == *latest {
+	if latest == nil || before.LatestSnapshot != nil && before.LatestSnapshot.SnapshotID == latest.SnapshotID {
 		return
 	}
 	if !slices.Contains(o.recentRounds, latest.SnapshotID) {

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/origin"
 )
 
 // Config describes one orchestrator. Each field says what its zero value means.
@@ -26,6 +28,12 @@ type Config struct {
 	// Insecure permits listening beyond loopback, where anyone who can reach
 	// the port can run and remove components.
 	Insecure bool
+	// AllowedHosts are names by which it may be called, beyond IP addresses and
+	// the machine's own. *.example.org covers a domain.
+	AllowedHosts []string
+	// Console makes the handler of / and of all under /console/. With nil, /
+	// leads to the API's documentation.
+	Console func(*Orchestrator) http.Handler
 	// DataDir holds its state and its components' data and logs, and is locked
 	// while in use.
 	DataDir string
@@ -95,6 +103,9 @@ func (c Config) Validate() error {
 	}
 	if c.FailureThreshold < 0 {
 		return fmt.Errorf("the failure threshold is %d, and must be positive", c.FailureThreshold)
+	}
+	if err := origin.Validate(c.AllowedHosts); err != nil {
+		return err
 	}
 	return network.CheckExposure(c.Host, c.Insecure)
 }

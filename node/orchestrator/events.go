@@ -1,7 +1,10 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -9,7 +12,11 @@ import (
 // Event is something that has just happened. docs/api.md lists the types and
 // their data.
 type Event struct {
+	// ID counts from 1 at each start of the orchestrator.
+	ID   uint64 `json:"id"`
 	Type string `json:"type"`
+	// Category is mesh, snapshot, peer or traffic.
+	Category string `json:"category"`
 	// Data is a Component or a map, and is shared: it must not be changed.
 	Data any `json:"data"`
 	// Timestamp is in Unix seconds.
@@ -18,8 +25,37 @@ type Event struct {
 
 type fields = map[string]any
 
-// maxQueuedEvents is how far a listener may fall behind.
-const maxQueuedEvents = 1024
+const (
+	// maxQueuedEvents is how far a listener may fall behind.
+	maxQueuedEvents = 1024
+	// maxRecentEvents is how many are kept of each category, so that routine
+	// ones cannot push a recovery out.
+	maxRecentEvents = 200
+)
+
+func categoryOf(eventType string) string {
+	switch subject, _, _ := strings.Cut(eventType, "_"); subject {
+	case "snapshot", "peer":
+		return subject
+	case "message":
+		return "traffic"
+	}
+	return "mesh"
+}
+
+// RecentEvents returns the last 200 of each category, oldest first.
+func (o *Orchestrator) RecentEvents() []Event { return o.events.recentEvents() }
+
+func (h *hub) recentEvents() []Event {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	all := []Event{}
+	for _, events := range h.recent {
+		all = append(all, events...)
+	}
+	slices.SortFunc(all, func(a, b Event) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
 
 // Events delivers what happens from now on, in order. The channel is closed
 // when ctx ends, when the orchestrator stops, or when the listener falls 1,024
@@ -31,9 +67,13 @@ type hub struct {
 	// listeners maps each to the function that unhooks it from its context. It
 	// is nil once the hub is closed.
 	listeners map[chan Event]func() bool
+	published uint64
+	recent    map[string][]Event
 }
 
-func newHub() *hub { return &hub{listeners: map[chan Event]func() bool{}} }
+func newHub() *hub {
+	return &hub{listeners: map[chan Event]func() bool{}, recent: map[string][]Event{}}
+}
 
 func (h *hub) listen(ctx context.Context) <-chan Event {
 	c := make(chan Event, maxQueuedEvents)
@@ -62,7 +102,10 @@ func (h *hub) drop(c chan Event) {
 func (h *hub) publish(eventType string, data any) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	event := Event{Type: eventType, Data: data, Timestamp: unixSeconds(time.Now())}
+	h.published++
+	event := Event{ID: h.published, Type: eventType, Category: categoryOf(eventType), Data: data, Timestamp: unixSeconds(time.Now())}
+	recent := h.recent[event.Category]
+	h.recent[event.Category] = append(recent[max(0, len(recent)+1-maxRecentEvents):], event)
 	for c := range h.listeners {
 		select {
 		case c <- event:

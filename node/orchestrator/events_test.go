@@ -45,3 +45,15 @@ func TestAStreamEndsWithItsContextOrTheHub(t *testing.T) {
 		}
 	}
 }
+
+func TestRoutineEventsDoNotPushARecoveryOutOfTheHistory(t *testing.T) {
+	h := newHub()
+	h.publish("broker_declared_dead", nil)
+	for range 3 * maxRecentEvents {
+		h.publish("message_published", nil)
+	}
+	recent := h.recentEvents()
+	if len(recent) != 1+maxRecentEvents || recent[0].Type != "broker_declared_dead" || recent[maxRecentEvents].ID != 1+3*maxRecentEvents {
+		t.Fatalf("the history has %d events, from %+v to %+v", len(recent), recent[0], recent[len(recent)-1])
+	}
+}

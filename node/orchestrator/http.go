@@ -10,13 +10,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/aether/aether/node/internal/origin"
 )
 
 const (
@@ -47,7 +49,14 @@ func (o *Orchestrator) handler() http.Handler {
 	mux.Handle("GET /{$}", http.RedirectHandler("/docs", http.StatusFound))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.metrics.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /ws/events", o.serveEvents)
-	return refuseForeignOrigins(explainMisses(mux, readJSON(mux)))
+	root := http.NewServeMux()
+	root.Handle("/", explainMisses(mux, readJSON(mux)))
+	if o.cfg.Console != nil {
+		console := o.cfg.Console(o)
+		root.Handle("GET /{$}", console)
+		root.Handle("/console/", console)
+	}
+	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.host})...), root)
 }
 
 // spellOutCauses puts the causes of a 422 into its detail, which is all that
@@ -87,18 +96,15 @@ func writeProblem(w http.ResponseWriter, status int, format string, args ...any)
 	_ = json.NewEncoder(w).Encode(huma.NewError(status, fmt.Sprintf(format, args...))) // the caller has gone
 }
 
-// refuseForeignOrigins keeps other sites from driving the API through the
-// user's browser. Programs send no Origin, and are let in.
-func refuseForeignOrigins(next http.Handler) http.Handler {
+// refuseForeignSites keeps other sites from driving the API or the console
+// through the user's browser.
+func refuseForeignSites(guard *origin.Guard, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		reads := (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == ""
-		if origin := r.Header.Get("Origin"); origin != "" && !reads {
-			if u, err := url.Parse(origin); err != nil || u.Host == "" || !strings.EqualFold(u.Host, r.Host) {
-				writeProblem(w, http.StatusForbidden, "the Origin %s is foreign: only pages served by %s may call this route", origin, r.Host)
-				return
-			}
-		}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if err := guard.Check(r); err != nil {
+			writeProblem(w, http.StatusForbidden, "%v", err)
+			return
+		}
 		next.ServeHTTP(w, r)
 	})
 }

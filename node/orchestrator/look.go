@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/agent"
@@ -48,6 +49,9 @@ func (o *Orchestrator) look() picture {
 			r := readings[t]
 			p.readings[process.Name] = r
 			seen.Answering, seen.Failures = r.answering(), r.failures
+			if r.everAnswered() {
+				seen.Silence = time.Since(r.answeredAt)
+			}
 			if process.Name.Kind == agent.Broker {
 				p.brokers[t] = r
 				seen.Broker = p.admit(r)
@@ -83,6 +87,32 @@ func (p picture) witness(incarnation string) *admin.Status {
 		}
 	}
 	return nil
+}
+
+// stranger returns the unmanaged broker that an id stands for, or nil. A
+// managed one with that id comes first.
+func (p picture) stranger(id int) *stranger {
+	if i := slices.IndexFunc(p.unmanaged, func(s stranger) bool { return s.BrokerID == id }); i >= 0 && p.state.Broker(id) == nil {
+		return &p.unmanaged[i]
+	}
+	return nil
+}
+
+// eldest returns the answering broker that has been up longest, if any answers.
+// One that is catching up comes last, since it counts old messages as new.
+func (p picture) eldest() (t target, r reading) {
+	standing := func(r reading) float64 {
+		if conditionByHealth(r.broker.Health) == CatchingUp {
+			return 0
+		}
+		return r.broker.UptimeSeconds + time.Since(r.answeredAt).Seconds()
+	}
+	for other, reading := range p.brokers {
+		if reading.answering() && (!r.answering() || standing(reading) > standing(r)) {
+			t, r = other, reading
+		}
+	}
+	return t, r
 }
 
 func (o *Orchestrator) targetOf(p agent.Process) target {
@@ -126,7 +156,7 @@ func (o *Orchestrator) targets(p picture) map[target]bool {
 		if seen.Process != nil && seen.Process.Running {
 			// Brokers tell who is connected, which is what a settling mesh waits for.
 			awaited := c.Name.Kind == agent.Broker && o.settling.Load() > 0
-			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || awaited
+			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || c.In(plan.Thawing, plan.Resuming) || awaited
 		}
 		if r := p.readings[c.Name].report; r != nil {
 			others = append(others, r.RegisteredBrokers...)

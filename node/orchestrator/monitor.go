@@ -35,13 +35,14 @@ func (t target) managed() bool { return t.name.ID != 0 }
 // report is the part of a publisher's, subscriber's or bootstrap node's
 // /status that the orchestrator reads.
 type report struct {
-	PID               int      `json:"pid"`
-	TotalSent         uint64   `json:"total_sent"`
-	TotalReceived     uint64   `json:"total_received"`
-	Latency           Latency  `json:"latency_us"`
-	RegisteredBrokers []string `json:"registered_brokers"`
-	// whole is a bootstrap node's entire answer.
-	whole map[string]any
+	PID               int             `json:"pid"`
+	TotalSent         uint64          `json:"total_sent"`
+	Latency           Latency         `json:"latency_us"`
+	RegisteredBrokers []string        `json:"registered_brokers"`
+	LatencyHistogram  admin.Histogram `json:"latency_histogram"`
+	UptimeSeconds     float64         `json:"uptime_seconds"`
+	Tally
+	whole json.RawMessage
 }
 
 // reading is what the polls of one target have shown. Its broker or report is
@@ -52,11 +53,9 @@ type reading struct {
 	asked    time.Time
 	failures int
 	err      error
-
-	// rate is a broker's messages per second since the sample before base.
-	rate      float64
-	baseCount uint64
-	baseTime  time.Time
+	// answeredAt is when the poll that it last answered was sent.
+	answeredAt time.Time
+	window     window
 }
 
 func (r reading) everAnswered() bool { return r.broker != nil || r.report != nil }
@@ -178,15 +177,8 @@ func (r reading) followedBy(fresh reading, interval time.Duration) reading {
 		r.failures++
 		return r
 	}
-	r.broker, r.report, r.failures = fresh.broker, fresh.report, 0
-	// Eager polls come too close together to give a steady rate.
-	if elapsed := r.asked.Sub(r.baseTime); r.broker != nil && elapsed >= interval*9/10 {
-		count := r.broker.MessagesPublished
-		if !r.baseTime.IsZero() {
-			r.rate = float64(count-min(count, r.baseCount)) / elapsed.Seconds()
-		}
-		r.baseCount, r.baseTime = count, r.asked
-	}
+	r.broker, r.report, r.failures, r.answeredAt = fresh.broker, fresh.report, 0, fresh.asked
+	r.window = r.window.with(answered{at: fresh.asked, broker: fresh.broker, report: fresh.report}, interval)
 	return r
 }
 
@@ -208,7 +200,7 @@ func (m *monitor) fetch(ctx context.Context, t target) (broker *admin.Status, re
 }
 
 func (m *monitor) fetchReport(ctx context.Context, t target, into *report) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.addr+"/status", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.addr+"/status?brief=1", nil)
 	if err != nil {
 		return err
 	}
@@ -224,10 +216,6 @@ func (m *monitor) fetchReport(ctx context.Context, t target, into *report) error
 	if resp.StatusCode != http.StatusOK {
 		return fmt.Errorf("GET %s: %s", req.URL, resp.Status)
 	}
-	if t.name.Kind == agent.Bootstrap {
-		if err := json.Unmarshal(body, &into.whole); err != nil {
-			return err
-		}
-	}
+	into.whole = body
 	return json.Unmarshal(body, into)
 }

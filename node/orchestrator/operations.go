@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -120,13 +119,12 @@ func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Com
 	name := agent.Name{Kind: kind, ID: id}
 	p := o.look()
 	wanted := p.state.Find(name)
-	unmanaged := slices.IndexFunc(p.unmanaged, func(s stranger) bool { return s.BrokerID == id })
 	switch {
 	case kind == agent.Bootstrap:
 		return Component{}, fail(ErrInvalid, "the bootstrap node cannot be removed: new brokers join through it")
-	case wanted == nil && kind == agent.Broker && unmanaged >= 0:
+	case kind == agent.Broker && p.stranger(id) != nil:
 		return Component{}, fail(ErrConflict, "%s is not run by this orchestrator: to drain and stop it, run aether member remove %s",
-			name, p.unmanaged[unmanaged].Incarnation)
+			name, p.stranger(id).Incarnation)
 	case wanted == nil:
 		return Component{}, fail(ErrNotFound, "there is no %s", name)
 	}
@@ -153,24 +151,6 @@ func (o *Orchestrator) remove(ctx context.Context, names ...agent.Name) error {
 		return !leaving && !unlisting
 	})
 	return err
-}
-
-// Chaos kills a broker as kill -9 would, and returns its id. It tells nobody,
-// so the death has to be noticed like any other. An id of 0 picks at random.
-func (o *Orchestrator) Chaos(ctx context.Context, id int) (int, error) {
-	p := o.look()
-	running := slices.DeleteFunc(o.components(p, agent.Broker), func(c Component) bool { return !c.Managed || c.Status != Running })
-	switch {
-	case id != 0 && p.state.Broker(id) == nil:
-		return 0, fail(ErrInvalid, "there is no managed broker with id %d", id)
-	case len(running) < 2:
-		return 0, fail(ErrConflict, "chaos needs 2 running brokers and there are %d: add one, or wait for a recovery to end", len(running))
-	case id == 0:
-		id = running[rand.IntN(len(running))].ID
-	case !slices.ContainsFunc(running, func(c Component) bool { return c.ID == id }):
-		return 0, fail(ErrConflict, "broker-%d is not running", id)
-	}
-	return id, o.agent.Kill(ctx, agent.Name{Kind: agent.Broker, ID: id})
 }
 
 // WaitSettled waits until every component runs, every client is connected and

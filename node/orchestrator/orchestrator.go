@@ -3,7 +3,7 @@
 // recovers. Every operation is a method, and the HTTP API only calls them.
 // Messages flow with or without it.
 //
-// It imports agent, cluster and admin. Its decisions are in internal/plan.
+// It imports agent, cluster, admin and client. Its decisions are in internal/plan.
 package orchestrator
 
 import (
@@ -44,6 +44,10 @@ type Orchestrator struct {
 	tracker *tracker
 	events  *hub
 	metrics *metrics
+	history history
+	audits  audits
+	cuts    cutCache
+	door    door
 	server  *http.Server
 	// recentRounds have been announced. Only the monitor's callback uses it.
 	recentRounds []string
@@ -70,6 +74,7 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	o := &Orchestrator{
 		cfg: cfg, log: cfg.Logger, started: time.Now(),
 		tracker: newTracker(), events: newHub(), wake: make(chan struct{}, 1),
+		audits: audits{baselines: map[uint64]Tally{}},
 	}
 	o.metrics = newMetrics(o.look)
 	var err error
@@ -119,6 +124,7 @@ func (o *Orchestrator) begin(ctx context.Context) error {
 		}
 	})
 	o.workers.Go(o.reconcile)
+	o.workers.Go(o.measure)
 	return nil
 }
 
@@ -199,6 +205,7 @@ func (o *Orchestrator) stop(components func() error) (err error) {
 			err = o.server.Close()
 		}
 		o.workers.Wait()
+		o.door.close()
 		o.monitor.close()
 		err = errors.Join(err, components())
 		o.agent.Close()

@@ -34,9 +34,6 @@ type (
 	snapshotRequest struct {
 		InitiatorBrokerID int `json:"initiator_broker_id,omitempty" minimum:"0" doc:"0 means any broker."`
 	}
-	chaosRequest struct {
-		BrokerID int `json:"broker_id,omitempty" minimum:"0" doc:"0 means one at random."`
-	}
 	idParameter struct {
 		ID int `path:"id"`
 	}
@@ -45,15 +42,12 @@ type (
 	}
 
 	componentAnswer struct {
-		Action    string    `json:"action" enum:"created,removed"`
+		Action    string    `json:"action" enum:"created,removed,killed,frozen,hung,thawed,drained,undrained"`
 		Component Component `json:"component"`
 	}
 	seedAnswer struct {
 		Seeded     int         `json:"seeded"`
 		Components []Component `json:"components" nullable:"false"`
-	}
-	chaosAnswer struct {
-		Target int `json:"chaos_target" doc:"The id of the broker that was killed."`
 	}
 	assignmentsAnswer struct {
 		Assignments []Pairing `json:"assignments" nullable:"false"`
@@ -94,6 +88,9 @@ func tagged(api huma.API, tag string) huma.API {
 func (o *Orchestrator) addRoutes(api huma.API) {
 	o.addComponentRoutes(tagged(api, "Components"))
 	o.addStateRoutes(tagged(api, "State"))
+	o.addWatchRoutes(tagged(api, "State"))
+	o.addDrillRoutes(tagged(api, "Drills"))
+	o.addMessageRoutes(tagged(api, "Messages"))
 	o.addRecoveryRoutes(tagged(api, "Snapshots and recovery"))
 }
 
@@ -147,11 +144,10 @@ func (o *Orchestrator) addRecoveryRoutes(api huma.API) {
 	route(api, "POST /api/snapshots", "Take a snapshot", func(ctx context.Context, in *optionalBody[snapshotRequest]) (Round, error) {
 		return o.TakeSnapshot(ctx, in.Body.InitiatorBrokerID)
 	}, http.StatusConflict, http.StatusServiceUnavailable)
+	route(api, "GET /api/snapshots/latest", "Gather and verify the newest round", func(ctx context.Context, _ *noInput) (Cut, error) {
+		return o.LatestCut(ctx)
+	}, http.StatusNotFound)
 	view(api, "/api/broker-snapshot-status", "Show each broker's last round", o.SnapshotStatuses)
-	route(api, "POST /api/chaos", "Kill a broker", func(ctx context.Context, in *optionalBody[chaosRequest]) (chaosAnswer, error) {
-		id, err := o.Chaos(ctx, in.Body.BrokerID)
-		return chaosAnswer{Target: id}, err
-	}, http.StatusConflict)
 	view(api, "/api/recoveries", "List running and recent recoveries", func(context.Context) recoveriesAnswer {
 		return recoveriesAnswer{Recoveries: o.Recoveries()}
 	})

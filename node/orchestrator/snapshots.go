@@ -25,7 +25,7 @@ func (o *Orchestrator) TakeSnapshot(ctx context.Context, initiatorID int) (Round
 	case at < 0 && initiatorID != 0:
 		return Round{}, fail(ErrConflict, "%s is not running, so it cannot start a round", brokers[0].Hostname)
 	case at < 0:
-		return Round{}, fail(ErrConflict, "no broker is running: add one first")
+		return Round{}, errNoBroker
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -33,6 +33,7 @@ func (o *Orchestrator) TakeSnapshot(ctx context.Context, initiatorID int) (Round
 	if err != nil {
 		return Round{}, fail(ErrUnavailable, "%s did not finish the round: %v", brokers[at].Hostname, err)
 	}
+	o.monitor.pollBrokersSoon()
 	round := Round{
 		SnapshotID: taken.SnapshotID, InitiatorBrokerID: taken.InitiatorBrokerID, Timestamp: taken.Timestamp,
 		Status: "complete", Consistent: taken.Consistent, InFlightBatches: taken.InFlightBatches, BrokerStates: []BrokerState{},
@@ -48,7 +49,7 @@ func (o *Orchestrator) TakeSnapshot(ctx context.Context, initiatorID int) (Round
 func (o *Orchestrator) Snapshots(ctx context.Context) Snapshots {
 	p := o.look()
 	replicas := map[string][]admin.Snapshot{}
-	for _, s := range o.askBrokers(ctx, p, p.replicasHeldBy) {
+	for _, s := range askBrokers(ctx, o, p, p.replicasHeldBy) {
 		replicas[s.BrokerAddress] = append(replicas[s.BrokerAddress], s)
 	}
 	answer := Snapshots{Brokers: []HeldSnapshot{}, FetchedAt: unixSeconds(time.Now())}
@@ -79,7 +80,7 @@ func (p picture) replicasHeldBy(ctx context.Context, t target) []admin.Snapshot 
 
 // SnapshotStatuses asks each broker for the last round that it took part in.
 func (o *Orchestrator) SnapshotStatuses(ctx context.Context) []SnapshotStatus {
-	o.askBrokers(ctx, o.look(), func(ctx context.Context, t target) []admin.Snapshot {
+	askBrokers(ctx, o, o.look(), func(ctx context.Context, t target) []admin.Snapshot {
 		o.monitor.poll(ctx, t, o.cfg.PollTimeout)
 		return nil
 	})

@@ -19,7 +19,7 @@ func (o *Orchestrator) serveEvents(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	// Listening comes first, so that nothing is missed once the handshake is done.
 	events := o.Events(ctx)
-	conn, err := websocket.Accept(w, r, nil)
+	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // refuseForeignSites has judged the Origin
 	if err != nil {
 		return // Accept has answered
 	}

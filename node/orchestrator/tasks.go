@@ -32,6 +32,10 @@ func (o *Orchestrator) perform(ctx context.Context, a plan.Action, p picture) (f
 		err = o.agent.Stop(ctx, a.Name)
 	case plan.Kill:
 		err = o.agent.Kill(ctx, a.Name)
+	case plan.Freeze:
+		err = o.agent.Freeze(ctx, a.Name)
+	case plan.Thaw:
+		err = o.agent.Thaw(ctx, a.Name)
 	case plan.Forget:
 		var keptIn string
 		if keptIn, err = o.agent.Forget(a.Name, a.KeepData); keptIn != "" {
@@ -57,6 +61,8 @@ func (o *Orchestrator) call(ctx context.Context, a plan.Action, p picture) error
 		return err
 	case plan.Drain:
 		return broker.Drain(ctx)
+	case plan.Undrain:
+		return broker.Undrain(ctx)
 	case plan.Move:
 		return unlessNotFound(broker.Move(ctx, a.Name.String(), a.Subject))
 	case plan.Unlist:
@@ -98,7 +104,7 @@ func covers(round admin.Round, brokers []string) error {
 // search collects the snapshots that peers hold of a dead broker. It renews
 // their readings too, which the choice of path also rests on.
 func (o *Orchestrator) search(ctx context.Context, p picture, dead string) []admin.Snapshot {
-	return o.askBrokers(ctx, p, func(ctx context.Context, t target) []admin.Snapshot {
+	return askBrokers(ctx, o, p, func(ctx context.Context, t target) []admin.Snapshot {
 		held, err := admin.New(t.addr).SnapshotOf(ctx, dead)
 		o.monitor.poll(ctx, t, askPatience*o.cfg.PollTimeout)
 		if err != nil {
@@ -109,11 +115,11 @@ func (o *Orchestrator) search(ctx context.Context, p picture, dead string) []adm
 }
 
 // askBrokers puts a question to every broker that is not known to be silent.
-func (o *Orchestrator) askBrokers(ctx context.Context, p picture, ask func(context.Context, target) []admin.Snapshot) []admin.Snapshot {
+func askBrokers[T any](ctx context.Context, o *Orchestrator, p picture, ask func(context.Context, target) []T) []T {
 	ctx, cancel := context.WithTimeout(ctx, askPatience*o.cfg.PollTimeout)
 	defer cancel()
 	var mu sync.Mutex
-	var all []admin.Snapshot
+	var all []T
 	var asking sync.WaitGroup
 	for t, r := range p.brokers {
 		if r.failures < o.cfg.FailureThreshold {

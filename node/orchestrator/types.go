@@ -20,13 +20,14 @@ const (
 
 // Component is one process of the mesh.
 type Component struct {
-	Type    agent.Kind      `json:"component_type" enum:"bootstrap,broker,publisher,subscriber"`
-	ID      int             `json:"component_id"`
-	Managed bool            `json:"managed" doc:"False for a broker that was started by hand."`
-	Status  ComponentStatus `json:"status" enum:"starting,running,stopping,stopped,error"`
-	Phase   string          `json:"phase,omitempty" doc:"The step of its life or recovery that a managed component is in."`
-	Detail  string          `json:"detail,omitempty" doc:"Why it is not running."`
-	PID     *int            `json:"pid" doc:"Its process, on the host that it runs on."`
+	Type      agent.Kind      `json:"component_type" enum:"bootstrap,broker,publisher,subscriber"`
+	ID        int             `json:"component_id"`
+	Managed   bool            `json:"managed" doc:"False for a broker that was started by hand."`
+	Status    ComponentStatus `json:"status" enum:"starting,running,stopping,stopped,error"`
+	Condition Condition       `json:"condition" doc:"Finer than status: healthy, joining, catching_up, suspect, frozen, dead, recovering, draining, drained, disk_fault or leaving."`
+	Phase     string          `json:"phase,omitempty" doc:"The step of its life or recovery that a managed component is in."`
+	Detail    string          `json:"detail,omitempty" doc:"Why it is not running."`
+	PID       *int            `json:"pid" doc:"Its process, on the host that it runs on."`
 
 	ContainerName string  `json:"container_name"`
 	ContainerID   *string `json:"container_id" doc:"Null under the host driver."`
@@ -178,22 +179,6 @@ type Assignment struct {
 type Pairing struct {
 	SubscriberID int `json:"subscriber_id"`
 	BrokerID     int `json:"broker_id"`
-}
-
-// Recovery is the story of one broker's death.
-type Recovery struct {
-	ID          uint64   `json:"recovery_id"`
-	BrokerID    int      `json:"broker_id"`
-	Result      string   `json:"result" enum:"running,success,failure"`
-	Cause       string   `json:"cause" doc:"How the death was noticed."`
-	Path        string   `json:"recovery_path" enum:"replacement,redistribution,unknown"`
-	Why         string   `json:"why" doc:"Why that path was taken."`
-	SnapshotID  *string  `json:"snapshot_id"`
-	Reason      *string  `json:"reason" doc:"Why it failed."`
-	Subscribers int      `json:"affected_subscribers"`
-	Shortfall   uint64   `json:"shortfall" doc:"Messages of the snapshot that the replacement could not get back."`
-	StartedAt   float64  `json:"started_at"`
-	EndedAt     *float64 `json:"ended_at"`
 }
 
 // Status describes the orchestrator itself.

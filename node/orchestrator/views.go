@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -45,14 +46,19 @@ func (o *Orchestrator) describe(wanted *plan.Component, seen plan.Seen) Componen
 	c := newComponent(wanted.Name, o.host, wanted.Port, wanted.StatusPort)
 	c.Managed, c.Incarnation, c.CreatedAt = true, wanted.Incarnation, wanted.CreatedAt.Format(createdAtLayout)
 	c.Status, c.Phase, c.Detail = statusOf(wanted.Phase), string(wanted.Phase), wanted.Reason
+	c.Condition = conditionOf(wanted, seen)
 	if seen.Process != nil && seen.Process.Running {
 		c.PID = new(seen.Process.PID)
 	}
 	switch {
 	case c.Status == Running && c.PID == nil:
 		c.Status, c.Detail = Faulty, "its process has ended"
+	case c.Condition == Frozen:
+		c.Status, c.Detail = Faulty, "it is frozen until it is thawed"
 	case c.Status == Running && seen.Failures >= o.cfg.FailureThreshold:
 		c.Status, c.Detail = Faulty, fmt.Sprintf("it has failed %d polls in a row", seen.Failures)
+	case c.Condition == Suspect:
+		c.Detail = "it failed its last poll"
 	case seen.Broker != nil && seen.Broker.Health.Detail != "":
 		c.Detail = seen.Broker.Health.Detail
 	}
@@ -73,11 +79,12 @@ func describeStranger(s stranger) Component {
 	switch {
 	case s.status != nil:
 		c.Status, c.Detail, c.PID = Running, s.status.Health.Detail, optional(s.status.PID)
+		c.Condition = conditionByHealth(s.status.Health)
 		c.CreatedAt = time.Now().UTC().Add(-seconds(s.status.UptimeSeconds)).Truncate(time.Second).Format(createdAtLayout)
 	case s.Alive:
-		c.Status, c.Detail = Faulty, "its peers see it, but it has not answered the orchestrator"
+		c.Status, c.Condition, c.Detail = Faulty, Suspect, "its peers see it, but it has not answered the orchestrator"
 	default:
-		c.Status, c.Detail = Stopped, "it is on the roster, and not running"
+		c.Status, c.Condition, c.Detail = Stopped, Dead, "it is on the roster, and not running"
 	}
 	return c
 }
@@ -114,7 +121,7 @@ func (o *Orchestrator) State() State {
 	}
 	for _, c := range p.state.All(agent.Bootstrap) {
 		if r := p.readings[c.Name]; r.answering() {
-			state.Bootstrap = r.report.whole
+			_ = json.Unmarshal(r.report.whole, &state.Bootstrap) // it has been read once already
 		}
 	}
 	return state
@@ -161,16 +168,9 @@ func (p picture) published() (most uint64) {
 	return most
 }
 
-// throughput is read off the broker that has been up longest, since a new one
-// counts what it catches up on.
-func (p picture) throughput() (rate float64) {
-	var longest float64
-	for _, r := range p.brokers {
-		if r.answering() && r.broker.UptimeSeconds >= longest {
-			longest, rate = r.broker.UptimeSeconds, r.rate
-		}
-	}
-	return rate
+func (p picture) throughput() float64 {
+	_, r := p.eldest()
+	return r.window.rate(func(b *admin.Status) uint64 { return b.MessagesPublished })
 }
 
 // Metrics returns the latest samples.
@@ -194,7 +194,7 @@ func (o *Orchestrator) Metrics() Metrics {
 	for _, c := range p.state.All(agent.Subscriber) {
 		if r := p.readings[c.Name]; r.answering() {
 			m.Subscribers = append(m.Subscribers, SubscriberMetrics{
-				SubscriberID: c.Name.ID, BrokerID: optional(c.BrokerID), TotalReceived: r.report.TotalReceived, Latency: r.report.Latency,
+				SubscriberID: c.Name.ID, BrokerID: optional(c.BrokerID), TotalReceived: r.report.Received, Latency: r.report.Latency,
 			})
 		}
 	}
@@ -226,33 +226,6 @@ func (o *Orchestrator) Assignments() []Pairing {
 	for _, c := range o.store.state().All(agent.Subscriber) {
 		if c.BrokerID != 0 {
 			list = append(list, Pairing{SubscriberID: c.Name.ID, BrokerID: c.BrokerID})
-		}
-	}
-	return list
-}
-
-// Recoveries lists those under way and the last 64 to have ended, oldest first.
-func (o *Orchestrator) Recoveries() []Recovery {
-	state := o.store.state()
-	all := slices.Clone(state.History)
-	for _, b := range state.All(agent.Broker) {
-		if b.Recovery != nil {
-			all = append(all, *b.Recovery)
-		}
-	}
-	slices.SortFunc(all, func(a, b plan.Recovery) int { return cmp.Compare(a.ID, b.ID) })
-	list := make([]Recovery, len(all))
-	for i, r := range all {
-		list[i] = Recovery{
-			ID: r.ID, BrokerID: r.BrokerID, Result: "running", Cause: r.Cause, Path: cmp.Or(string(r.Path), "unknown"), Why: r.Why,
-			SnapshotID: optional(r.SnapshotID), Reason: optional(r.Failure), Subscribers: r.Subscribers, Shortfall: r.Shortfall,
-			StartedAt: unixSeconds(r.StartedAt),
-		}
-		if !r.EndedAt.IsZero() {
-			list[i].Result, list[i].EndedAt = "success", new(unixSeconds(r.EndedAt))
-		}
-		if r.Failure != "" {
-			list[i].Result = "failure"
 		}
 	}
 	return list

@@ -45,7 +45,9 @@ func (e *Engine) Status() admin.Status {
 		s.SnapshotState = "recording"
 	}
 	if m := e.snapshots.Latest(); m != nil {
-		s.LatestSnapshot = &admin.LatestSnapshot{SnapshotID: m.Round.String(), Timestamp: unixSeconds(m.Time), PeerCount: len(m.Members) - 1}
+		s.LatestSnapshot = &admin.LatestSnapshot{
+			SnapshotID: m.Round.String(), Timestamp: unixSeconds(m.Time), PeerCount: len(m.Members) - 1, AgeSeconds: e.snapshots.LatestAge().Seconds(),
+		}
 	}
 	return s
 }

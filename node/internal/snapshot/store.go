@@ -60,6 +60,7 @@ type Store struct {
 
 	kept        []*Kept // oldest first
 	latest      *Manifest
+	latestAt    time.Duration
 	unsaved     bool
 	saving      bool
 	savingSince time.Duration
@@ -96,6 +97,9 @@ func (s *Store) All() []*Kept { return s.kept }
 
 // Latest is the last round that this process stored, or nil.
 func (s *Store) Latest() *Manifest { return s.latest }
+
+// LatestAge is the time since Latest was stored.
+func (s *Store) LatestAge() time.Duration { return s.clock.Now() - s.latestAt }
 
 // Age is the time since a part's round, unless the process has restarted since.
 func (s *Store) Age(k *Kept) (time.Duration, bool) { return s.clock.Now() - k.at, k.timed }
@@ -147,6 +151,7 @@ func (s *Store) keep(m *Manifest, parts [][]byte, done func()) error {
 	s.logger.Log(context.Background(), level, "stored a snapshot", "event_type", "snapshot_completed",
 		"snapshot_id", m.Round.String(), "brokers", len(m.Members), "in_flight_batches", m.InFlight, "consistent", m.Consistent)
 	s.kept, s.latest, s.waiters = slices.Concat(kept, fresh), m, append(s.waiters, done)
+	s.latestAt = s.clock.Now()
 	s.save()
 	return nil
 }

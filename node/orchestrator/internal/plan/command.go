@@ -23,6 +23,10 @@ const (
 	OpResume Op = "resume"
 	// OpUnlisted notes that Incarnation is off the roster.
 	OpUnlisted Op = "unlisted"
+	// OpDrill begins Drill on the broker Name.
+	OpDrill Op = "drill"
+	// OpAudit adds Audit to the finished recovery RecoveryID.
+	OpAudit Op = "audit"
 )
 
 // Commands that record a decision about Name, as of Revision.
@@ -32,6 +36,8 @@ const (
 	OpReady        Op = "ready"
 	OpExited       Op = "exited"
 	OpDeclareDead  Op = "declare_dead"
+	OpEndDrill     Op = "end_drill"
+	OpReached      Op = "reached"
 	OpChoosePath   Op = "choose_path"
 	OpReplaceFail  Op = "replacement_failed"
 	OpRedistribute Op = "redistribute"
@@ -49,8 +55,9 @@ type Command struct {
 	Revision uint64     `json:"revision,omitempty"`
 	Reason   string     `json:"reason,omitempty"`
 
-	Add *Component `json:"add,omitempty"`
-	// Unmanaged are the ids of brokers that others run.
+	Add   *Component `json:"add,omitempty"`
+	Drill *Drill     `json:"drill,omitempty"`
+	// Unmanaged are the ids of brokers that others run: for a drill, only those in service.
 	Unmanaged []int        `json:"unmanaged,omitempty"`
 	Alive     []agent.Name `json:"alive,omitempty"`
 
@@ -64,6 +71,11 @@ type Command struct {
 	SnapshotID string `json:"snapshot_id,omitempty"`
 	Shortfall  uint64 `json:"shortfall,omitempty"`
 	Drained    bool   `json:"drained,omitempty"`
+	// Silence is how long a broker that was found dead by polls had not answered.
+	Silence    time.Duration `json:"silence,omitempty"`
+	Milestone  Milestone     `json:"milestone,omitempty"`
+	RecoveryID uint64        `json:"recovery_id,omitempty"`
+	Audit      *Audit        `json:"audit,omitempty"`
 }
 
 // Outcome is what came of a command.
@@ -105,6 +117,7 @@ const (
 	Added           What = "added"
 	Removed         What = "removed"
 	PhaseChanged    What = "phase_changed"
+	Drilled         What = "drilled"
 	DeclaredDead    What = "declared_dead"
 	RecoveryStarted What = "recovery_started"
 	// PathFailed is a failure of Path A, after which the recovery goes on.
@@ -139,6 +152,10 @@ func (s *State) Apply(cmd Command) Outcome {
 		return t.resume()
 	case OpUnlisted:
 		return t.unlisted()
+	case OpDrill:
+		return t.drill()
+	case OpAudit:
+		return t.audit()
 	}
 	c := s.Find(cmd.Name)
 	if c == nil || c.Revision != cmd.Revision {

@@ -156,7 +156,14 @@ func (s step) running() *Action {
 		return s.leaveExpelled()
 	case s.isBroker():
 		if cause := s.causeOfDeath(); cause != "" {
-			return s.commit(Command{Op: OpDeclareDead, Reason: cause, Stable: stable})
+			cmd := Command{Op: OpDeclareDead, Reason: cause, Stable: stable}
+			if s.alive() {
+				cmd.Silence = s.seen.Silence
+			}
+			return s.commit(cmd)
+		}
+		if s.c.Drill != nil {
+			return s.drilling()
 		}
 	case !s.alive():
 		return s.commit(Command{Op: OpExited, Reason: s.ending(), Stable: stable})
@@ -188,14 +195,14 @@ func (s step) keepHome() *Action {
 		return s.commit(Command{Op: OpLaunch})
 	}
 	home := s.state.Broker(s.c.BrokerID)
-	if home == nil || home.Leaving() || home.Phase == Waiting && home.Crashes >= CrashLoop {
+	if home == nil || home.Leaving() || home.In(Resting) || home.Phase == Waiting && home.Crashes >= CrashLoop {
 		if s.state.leastLoaded() == nil {
 			return nil
 		}
 		return s.commit(Command{Op: OpReassign})
 	}
 	at := s.world.Hosts(s.c.Name)
-	if home.Phase != Running || !s.world.Components[home.Name].Answering || len(at) != 1 || at[0].Incarnation == home.Incarnation {
+	if home.Phase != Running || home.Drill != nil || !s.world.Components[home.Name].Answering || len(at) != 1 || at[0].Incarnation == home.Incarnation {
 		return nil
 	}
 	if s.seen.Last.Verb == Move && s.seen.Last.Age < moveInterval {
@@ -227,6 +234,8 @@ func (s step) draining() *Action {
 		return stop(true, "it is drained")
 	case s.seen.Age > s.DrainTimeout:
 		return stop(false, fmt.Sprintf("it did not drain within %v", s.DrainTimeout))
+	case s.c.In(Freezing, Hanging, Thawing) && s.seen.Last.Verb == "":
+		return s.do(Action{Verb: Thaw})
 	case b == nil:
 		return nil
 	case len(s.witnesses()) == 0 && b.PeerCount == 0:
@@ -253,7 +262,7 @@ func (d decider) meshTask() *Action {
 	running := d.state.All(agent.Broker, Running)
 	var addrs []string
 	for _, b := range running {
-		if d.world.Components[b.Name].Answering {
+		if d.world.Components[b.Name].Answering && !b.In(Killing, Freezing, Hanging) {
 			addrs = append(addrs, b.Address)
 		}
 	}

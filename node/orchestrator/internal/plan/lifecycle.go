@@ -20,15 +20,17 @@ func (t *transition) decided(c *Component) Outcome {
 		t.crashed(c)
 		t.enter(c, Waiting, t.cmd.Reason)
 	case OpDeclareDead:
-		t.crashed(c)
-		c.Announced = false
-		t.Deaths++
-		c.Recovery = &Recovery{ID: t.Deaths, BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
-		t.tell(Change{What: DeclaredDead}, c)
-		t.enter(c, Dead, t.cmd.Reason)
+		t.declareDead(c)
+	case OpEndDrill:
+		c.Drill, c.Revision = nil, t.next()
+		t.Generation++
+	case OpReached:
+		t.reach(c, t.cmd.Milestone)
 	case OpChoosePath:
+		t.reach(c, PathChosen)
 		t.takePath(c, t.cmd.Path, t.cmd.Reason)
 	case OpReplaceFail:
+		t.reach(c, ReplacementFailed)
 		failed := *c.Recovery
 		failed.Failure = t.cmd.Reason
 		told := *c
@@ -52,7 +54,7 @@ func (t *transition) decided(c *Component) Outcome {
 }
 
 func (t *transition) relaunch(c *Component) {
-	c.Launch, c.Placed = t.next(), false
+	c.Launch, c.Placed, c.Drill = t.next(), false, nil
 }
 
 func (t *transition) crashed(c *Component) {
@@ -62,7 +64,27 @@ func (t *transition) crashed(c *Component) {
 	c.Crashes++
 }
 
+func (t *transition) declareDead(c *Component) {
+	t.crashed(c)
+	t.Deaths++
+	r := &Recovery{ID: t.Deaths, BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
+	switch {
+	case c.In(Killing, Hanging):
+		r.Drill, c.Crashes = c.Drill, 1 // it is no sign of a crash loop
+		r.reach(Inflicted, c.Drill.At)
+	case t.cmd.Silence > 0:
+		r.reach(LastAnswer, t.cmd.At.Add(-t.cmd.Silence))
+	}
+	r.reach(Noticed, t.cmd.At)
+	c.Recovery, c.Drill, c.Announced = r, nil, false
+	t.tell(Change{What: DeclaredDead}, c)
+	t.enter(c, Dead, t.cmd.Reason)
+}
+
 func (t *transition) placed(c *Component) {
+	if !c.Placed {
+		t.reach(c, Started)
+	}
 	c.Placed, c.Port, c.StatusPort = true, t.cmd.Port, t.cmd.StatusPort
 	c.Revision = t.next()
 	if !c.Announced {
@@ -82,7 +104,8 @@ func (t *transition) identify(c *Component) {
 
 func (t *transition) ready(c *Component) {
 	t.identify(c)
-	c.Address = t.cmd.Address
+	t.reach(c, CaughtUp)
+	c.Address, c.Refills = t.cmd.Address, 0
 	t.enter(c, Running, "")
 	if c.Recovery != nil {
 		c.Recovery.Subscribers, c.Recovery.Shortfall = len(t.subscribersOf(c.Name.ID)), t.cmd.Shortfall
@@ -103,11 +126,13 @@ func (t *transition) takePath(c *Component, path Path, why string) {
 
 // redistribute is Path B. However it ends, the capacity is refilled.
 func (t *transition) redistribute(c *Component) {
+	c.Refills = c.Recovery.ID
 	if t.leastLoaded() == nil {
 		t.endRecovery(c, NoSurvivors)
 	} else {
 		orphans := t.subscribersOf(c.Name.ID)
 		t.reassign(orphans)
+		t.reach(c, Redistributed)
 		c.Recovery.Subscribers = len(orphans)
 		t.endRecovery(c, "")
 	}

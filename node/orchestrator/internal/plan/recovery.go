@@ -31,7 +31,7 @@ func (s step) causeOfDeath() string {
 	switch {
 	case !s.alive():
 		return s.ending()
-	case s.seen.Failures < s.FailureThreshold, s.anyWitness(func(m admin.Member) bool { return m.Alive }):
+	case s.seen.Failures < s.FailureThreshold, s.excused(), s.anyWitness(func(m admin.Member) bool { return m.Alive }):
 		return ""
 	case len(s.witnesses()) == 0:
 		return fmt.Sprintf("%d polls in a row failed, and no peer is left to ask", s.seen.Failures)
@@ -53,10 +53,17 @@ func (s step) leaveExpelled() *Action {
 
 // dead chooses the path.
 func (s step) dead() *Action {
-	switch {
+	drill := cmp.Or(s.c.Recovery.Drill, &Drill{})
+	switch wipe := drill.Wipe && !s.c.Recovery.reached(Wiped); {
 	case s.occupied():
 		// It is frozen, and still holds the port and the data directory.
 		return s.do(Action{Verb: Kill})
+	case wipe && s.seen.Last.succeeded(Forget):
+		return s.commit(Command{Op: OpReached, Milestone: Wiped})
+	case wipe && s.seen.Last.Verb != Search && s.seen.Last.Failures < CrashLoop: // else the broker matters more than the drill
+		return s.do(Action{Verb: Forget})
+	case drill.PathB:
+		return s.commit(Command{Op: OpChoosePath, Path: Redistribution, Reason: "whoever killed it asked for its snapshots to be ignored"})
 	case s.seen.Last.Verb != Search:
 		return s.do(Action{Verb: Search, Subject: s.c.Address})
 	case s.expelled():
@@ -103,6 +110,8 @@ func (s step) replacing() *Action {
 		return action
 	}
 	switch b := s.seen.Broker; {
+	case b.Recovery != nil && !s.c.Recovery.reached(Restored):
+		return s.commit(Command{Op: OpReached, Milestone: Restored})
 	case b.Recovery != nil && b.Recovery.Finished && b.Health.Ready:
 		return s.becomeReady()
 	case b.Health.Status == "disk_fault":

@@ -147,7 +147,7 @@ func (r *rig) status(p *fake) *admin.Status {
 		Broker: address(p.Port), BrokerID: p.Name.ID, Incarnation: r.disks[p.Name], Health: admin.Health{Status: "ok", Ready: true},
 	}
 	if p.drained {
-		s.Health.Status = "drained"
+		s.Health = admin.Health{Status: "drained"}
 	}
 	if p.recovered {
 		s.Recovery = &admin.Recovery{Finished: true}
@@ -185,7 +185,7 @@ func (r *rig) world() World {
 		seen := Seen{Progress: progress, Age: r.now - m.since}
 		if p := r.processes[c.Name]; p != nil {
 			seen.Process, seen.Address = new(p.Process), address(p.Port)
-			seen.Answering, seen.Failures = p.Running && !p.silent, p.failures
+			seen.Answering, seen.Failures, seen.Silence = p.Running && !p.silent, p.failures, time.Duration(p.failures)*tick
 			if seen.Answering && c.Name.Kind == agent.Broker {
 				seen.Broker = r.status(p)
 				w.Witnesses = append(w.Witnesses, seen.Broker)
@@ -229,7 +229,7 @@ func (r *rig) step() bool {
 func (r *rig) moveOn() {
 	var live []string
 	for _, b := range r.state.All(agent.Broker) {
-		if p := r.processes[b.Name]; p != nil && p.Running && !p.suspected {
+		if p := r.processes[b.Name]; p != nil && p.Running && !p.suspected && !p.drained {
 			live = append(live, address(p.Port))
 		}
 	}
@@ -261,6 +261,11 @@ func (r *rig) perform(a Action) ([]admin.Snapshot, error) {
 		}
 	case Recover:
 		r.processes[a.Name].recovered = true
+	case Freeze, Thaw:
+		p := r.processes[a.Name]
+		p.silent, p.suspected, p.failures = a.Verb == Freeze, a.Verb == Freeze, 0
+	case Undrain:
+		r.processes[a.Name].drained = false
 	case Drain:
 		r.processes[a.Name].drained = !r.stuck
 	case Move:

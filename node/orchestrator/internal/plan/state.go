@@ -87,31 +87,14 @@ type Component struct {
 	Drained bool `json:"drained,omitempty"`
 	// Recovery is the one under way, if any.
 	Recovery *Recovery `json:"recovery,omitempty"`
+	// Refills is the Path B recovery whose capacity it has yet to restore.
+	Refills uint64 `json:"refills,omitempty"`
+	// Drill lasts until it is undone, or the process ends.
+	Drill *Drill `json:"drill,omitempty"`
 }
 
 // Leaving reports whether the component is being removed.
 func (c *Component) Leaving() bool { return c.Phase == Draining || c.Phase == Stopping }
-
-// Recovery is the story of one broker's death.
-type Recovery struct {
-	ID       uint64 `json:"id"`
-	BrokerID int    `json:"broker_id"`
-	// Cause says how the death was noticed, and Why how the path was chosen.
-	Cause      string    `json:"cause"`
-	Path       Path      `json:"path,omitempty"`
-	Why        string    `json:"why,omitempty"`
-	SnapshotID string    `json:"snapshot_id,omitempty"`
-	StartedAt  time.Time `json:"started_at"`
-	EndedAt    time.Time `json:"ended_at,omitzero"`
-	// Failure is empty for a recovery that succeeded or is under way.
-	Failure string `json:"failure,omitempty"`
-	// Subscribers counts those that were restored or moved.
-	Subscribers int    `json:"subscribers,omitempty"`
-	Shortfall   uint64 `json:"shortfall,omitempty"`
-}
-
-// maxHistory bounds the finished recoveries that are kept.
-const maxHistory = 64
 
 // State is all that the orchestrator must not forget. The zero value is an
 // empty topology.
@@ -185,14 +168,14 @@ func (s *State) subscribersOf(brokerID int) []*Component {
 	return slices.DeleteFunc(s.All(agent.Subscriber), func(c *Component) bool { return c.BrokerID != brokerID || c.Leaving() })
 }
 
-// leastLoaded returns the running broker with the fewest subscribers, the
+// leastLoaded returns the serving broker with the fewest subscribers, the
 // lowest id among equals, or nil.
 func (s *State) leastLoaded() *Component {
-	running := s.All(agent.Broker, Running)
-	if len(running) == 0 {
+	serving := s.serving()
+	if len(serving) == 0 {
 		return nil
 	}
-	return slices.MinFunc(running, func(a, b *Component) int {
+	return slices.MinFunc(serving, func(a, b *Component) int {
 		return cmp.Compare(len(s.subscribersOf(a.Name.ID)), len(s.subscribersOf(b.Name.ID)))
 	})
 }

@@ -49,6 +49,8 @@ type Seen struct {
 	Answering bool
 	// Failures counts the polls that it has failed in a row.
 	Failures int
+	// Silence is the time since the poll that it last answered was sent.
+	Silence time.Duration
 	// Broker is a broker's last answer, and nil unless Answering.
 	Broker *admin.Status
 	// Incarnation is empty until a broker's process has answered once.
@@ -90,6 +92,9 @@ const (
 	// Recover has Brokers[0] take over from Subject.
 	Recover Verb = "recover"
 	Drain   Verb = "drain"
+	Undrain Verb = "undrain"
+	Freeze  Verb = "freeze"
+	Thaw    Verb = "thaw"
 	// Move has Brokers[0] advise the component to move to Subject.
 	Move Verb = "move"
 	// Unlist has any of the Brokers take the incarnation Subject off the roster.

@@ -1,0 +1,163 @@
+package orchestrator
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+)
+
+// Overview is the mesh at one moment, with its traffic. Rates are in messages a
+// second, over the last four polls.
+type Overview struct {
+	Brokers []BrokerView `json:"brokers" nullable:"false"`
+	// Workloads are the publishers and then the subscribers that it runs.
+	Workloads []WorkloadView `json:"workloads" nullable:"false"`
+	Bootstrap []Component    `json:"bootstrap" nullable:"false"`
+
+	Published uint64  `json:"messages_published" doc:"Each message counts once."`
+	Rate      float64 `json:"rate"`
+	Tally     Tally   `json:"tally" doc:"What its subscribers have counted since the orchestrator started."`
+
+	SnapshotMaxAgeSeconds float64 `json:"snapshot_max_age_seconds" doc:"The age up to which a snapshot allows Path A."`
+}
+
+// BrokerView is a broker in the Overview. One that does not answer has no figures.
+type BrokerView struct {
+	Component
+	HostID    string `json:"host_id"`
+	Answering bool   `json:"answering"`
+
+	Messages     uint64 `json:"messages" doc:"How many its journal holds."`
+	JournalBytes int64  `json:"journal_bytes"`
+	Behind       uint64 `json:"behind" doc:"How many it is waiting to fetch."`
+
+	SnapshotID         *string  `json:"snapshot_id" doc:"The last round that it took part in."`
+	SnapshotAgeSeconds *float64 `json:"snapshot_age_seconds"`
+
+	Links       []Link       `json:"links" nullable:"false"`
+	Connections []Connection `json:"connections" nullable:"false"`
+}
+
+// Link is one direction of an open link between brokers.
+type Link struct {
+	To   string  `json:"to" doc:"The peer's hostname."`
+	Rate float64 `json:"rate"`
+}
+
+// Connection is a client of a broker, whoever runs it.
+type Connection struct {
+	ID            string               `json:"id"`
+	Name          string               `json:"name"`
+	Publications  int                  `json:"publications"`
+	Subscriptions []admin.Subscription `json:"subscriptions" nullable:"false"`
+	PublishRate   float64              `json:"publish_rate"`
+	DeliverRate   float64              `json:"deliver_rate"`
+}
+
+// WorkloadView is a publisher or subscriber in the Overview.
+type WorkloadView struct {
+	Component
+	Sent    uint64  `json:"sent"`
+	Tally   Tally   `json:"tally"`
+	Latency Latency `json:"latency_us"`
+}
+
+// Overview draws on the latest polls, and asks nobody.
+func (o *Orchestrator) Overview() Overview {
+	p := o.look()
+	v := Overview{
+		Brokers: []BrokerView{}, Workloads: []WorkloadView{}, Bootstrap: o.components(p, agent.Bootstrap),
+		Published: p.published(), Rate: p.throughput(), Tally: o.history.tally(),
+		SnapshotMaxAgeSeconds: o.cfg.SnapshotMaxAge.Seconds(),
+	}
+	brokers := o.components(p, agent.Broker)
+	hostnames, hosts := map[string]string{}, p.hostIDs()
+	ownHost, _ := os.Hostname()
+	for _, b := range brokers {
+		hostnames[p.incarnationOf(b)] = b.Hostname
+		if id, known := hosts[b.Incarnation]; known && b.Managed {
+			ownHost = id
+		}
+	}
+	for _, b := range brokers {
+		view := BrokerView{Component: b, HostID: cmp.Or(hosts[p.incarnationOf(b)], ownHost), Links: []Link{}, Connections: []Connection{}}
+		if r := p.readingOf(b); r.answering() {
+			view.fill(r, hostnames)
+		}
+		v.Brokers = append(v.Brokers, view)
+	}
+	for _, c := range slices.Concat(o.components(p, agent.Publisher), o.components(p, agent.Subscriber)) {
+		view := WorkloadView{Component: c}
+		if r := p.readingOf(c).report; r != nil {
+			view.Sent, view.Tally, view.Latency = r.TotalSent, r.Tally, r.Latency
+		}
+		v.Workloads = append(v.Workloads, view)
+	}
+	return v
+}
+
+// hostIDs maps incarnations to hosts. Rosters know those of the dead too.
+func (p picture) hostIDs() map[string]string {
+	hosts := map[string]string{}
+	for _, w := range p.world.Witnesses {
+		for _, m := range w.Members {
+			hosts[m.Incarnation] = m.HostID
+		}
+	}
+	return hosts
+}
+
+// incarnationOf prefers a process's own word: the state learns of a new
+// incarnation only once it is ready.
+func (p picture) incarnationOf(c Component) string {
+	if b := p.readingOf(c).broker; b != nil {
+		return b.Incarnation
+	}
+	return c.Incarnation
+}
+
+func (p picture) readingOf(c Component) reading {
+	if c.Managed {
+		return p.readings[agent.Name{Kind: c.Type, ID: c.ID}]
+	}
+	for _, r := range p.brokers {
+		if r.broker != nil && r.broker.Incarnation == c.Incarnation {
+			return r
+		}
+	}
+	return reading{}
+}
+
+func (v *BrokerView) fill(r reading, hostnames map[string]string) {
+	s := r.broker
+	v.Answering, v.Messages, v.JournalBytes, v.Behind = true, s.SeenMessageIDs, s.Journal.Bytes, s.Behind
+	if latest := s.LatestSnapshot; latest != nil {
+		v.SnapshotID, v.SnapshotAgeSeconds = &latest.SnapshotID, new(latest.AgeSeconds+time.Since(r.answeredAt).Seconds())
+	}
+	const to, in, out = "to ", "in ", "out "
+	rates := r.window.rates(func(s *admin.Status) map[string]uint64 {
+		counters := map[string]uint64{}
+		for _, m := range s.Members {
+			counters[to+m.Incarnation] = m.MessagesSent
+		}
+		for _, c := range s.Clients {
+			counters[in+c.ID], counters[out+c.ID] = c.Published, c.Delivered
+		}
+		return counters
+	})
+	for _, m := range s.Members {
+		if name := hostnames[m.Incarnation]; name != "" && m.Linked && !m.Self {
+			v.Links = append(v.Links, Link{To: name, Rate: rates[to+m.Incarnation]})
+		}
+	}
+	for _, c := range s.Clients {
+		v.Connections = append(v.Connections, Connection{
+			ID: c.ID, Name: c.Name, Publications: c.Publications, Subscriptions: c.Subscriptions,
+			PublishRate: rates[in+c.ID], DeliverRate: rates[out+c.ID],
+		})
+	}
+}

@@ -1,0 +1,82 @@
+package orchestrator
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/client"
+)
+
+type (
+	nameParameter struct {
+		Name string `path:"name" example:"broker-1"`
+	}
+	afterParameter struct {
+		After float64 `query:"after" minimum:"0" maximum:"9000000000" doc:"Unix seconds. The default is all."`
+	}
+	messageRequest struct {
+		Subject       string `json:"subject" example:"orders.new"`
+		Payload       string `json:"payload,omitempty" example:"two coffees" doc:"The payload as text."`
+		PayloadBase64 []byte `json:"payload_base64,omitempty" doc:"The payload as any bytes, in place of payload."`
+		Ack           string `json:"ack,omitempty" enum:"durable,replicated,accepted" doc:"The default is the broker's."`
+	}
+
+	ackAnswer struct {
+		Publication string `json:"publication"`
+		Sequence    uint64 `json:"sequence"`
+		Level       string `json:"ack"`
+		Copies      int    `json:"copies"`
+	}
+	logsAnswer struct {
+		Lines []string `json:"lines" nullable:"false"`
+	}
+	samplesAnswer struct {
+		Samples []Sample `json:"samples" nullable:"false"`
+	}
+	eventsAnswer struct {
+		Events []Event `json:"events" nullable:"false"`
+	}
+	durablesAnswer struct {
+		Durables []admin.Durable `json:"durables" nullable:"false"`
+	}
+)
+
+func (o *Orchestrator) addWatchRoutes(api huma.API) {
+	view(api, "/api/overview", "Show the mesh with its traffic", func(context.Context) Overview { return o.Overview() })
+	route(api, "GET /api/metrics/history", "List the last 15 minutes of samples", func(_ context.Context, in *afterParameter) (samplesAnswer, error) {
+		// Timestamps are given in whole microseconds.
+		return samplesAnswer{Samples: o.Samples(time.UnixMicro(int64(in.After*1e6) + 2))}, nil
+	})
+	view(api, "/api/events", "List recent events", func(context.Context) eventsAnswer { return eventsAnswer{Events: o.RecentEvents()} })
+	route(api, "GET /api/components/{name}", "Show a component and its own status", func(_ context.Context, in *nameParameter) (Inspection, error) {
+		return o.Inspect(in.Name)
+	}, http.StatusNotFound)
+	route(api, "GET /api/components/{name}/logs", "Show a component's recent output", func(ctx context.Context, in *nameParameter) (logsAnswer, error) {
+		lines, err := o.Logs(ctx, in.Name)
+		return logsAnswer{Lines: lines}, err
+	}, http.StatusNotFound, http.StatusConflict)
+	view(api, "/metrics/targets", "List the components for Prometheus's HTTP service discovery", o.scrapeTargets)
+}
+
+func (o *Orchestrator) addMessageRoutes(api huma.API) {
+	route(api, "POST /api/messages", "Publish a message", func(ctx context.Context, in *requiredBody[messageRequest]) (ackAnswer, error) {
+		b := in.Body
+		if b.Payload != "" && len(b.PayloadBase64) > 0 {
+			return ackAnswer{}, fail(ErrInvalid, "give payload or payload_base64, not both")
+		}
+		level, _ := client.ParseAckLevel(b.Ack) // the schema has checked it
+		ack, err := o.Publish(ctx, client.Message{Subject: b.Subject, Payload: append(b.PayloadBase64, b.Payload...)}, level)
+		return ackAnswer{Publication: ack.Publication.String(), Sequence: ack.Sequence, Level: ack.Level.String(), Copies: ack.Copies}, err
+	}, http.StatusConflict, http.StatusServiceUnavailable)
+	route(api, "GET /api/subjects", "List subjects with their rates and last values", func(ctx context.Context, _ *noInput) (admin.Subjects, error) {
+		return o.Subjects(ctx)
+	}, http.StatusConflict, http.StatusServiceUnavailable)
+	route(api, "GET /api/durables", "List the durable subscriptions", func(ctx context.Context, _ *noInput) (durablesAnswer, error) {
+		durables, err := o.Durables(ctx)
+		return durablesAnswer{Durables: durables}, err
+	}, http.StatusConflict, http.StatusServiceUnavailable)
+}
