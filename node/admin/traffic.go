@@ -31,6 +31,6 @@ type Subject struct {
 	// Last is the first 256 bytes of the latest payload, and LastBytes its whole size.
 	Last      []byte `json:"last"`
 	LastBytes int    `json:"last_bytes"`
-	// AgeSeconds is the time since that message reached the broker.
+	// AgeSeconds is the time since that message entered the mesh.
 	AgeSeconds float64 `json:"age_seconds"`
 }

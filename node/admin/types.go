@@ -37,7 +37,7 @@ type Status struct {
 	UptimeSeconds  float64 `json:"uptime_seconds"`
 	// Behind counts the messages that it is waiting to fetch from its peers.
 	Behind uint64 `json:"behind"`
-	// AckLatency is the time from a batch's arrival here until its ack.
+	// AckLatency counts batches by the time from their arrival here to their ack.
 	AckLatency Histogram `json:"ack_latency"`
 
 	SnapshotState  string          `json:"snapshot_state"` // idle or recording

@@ -154,6 +154,18 @@ func TestRecoveryOverHTTP(t *testing.T) {
 	eventually(t, "the dead incarnation to leave the roster", func() bool { return len(mesh[0].Status().Members) == 3 })
 }
 
+func TestSubjectsCoverWhatEnteredAtAnotherBroker(t *testing.T) {
+	t.Parallel()
+	mesh := startMesh(t, 2)
+	c := connect(t, "", mesh[0])
+	must(c.Publish(t.Context(), "a.b", []byte("first")))
+	must(c.Publish(t.Context(), "a.b", []byte("second")))
+	list := must(admin.New(mesh[1].Addr()).Subjects(t.Context())).List
+	if len(list) != 1 || list[0].Subject != "a.b" || list[0].Messages != 2 || string(list[0].Last) != "second" {
+		t.Errorf("got %+v", list)
+	}
+}
+
 func TestRunEndsOnceARemovedBrokerHasDrained(t *testing.T) {
 	t.Parallel()
 	peer := startMesh(t, 1)[0]

@@ -62,6 +62,7 @@ func (b *Broker) routes() http.Handler {
 		"DELETE /drain":                 b.undrain,
 		"POST /move":                    b.move,
 		"DELETE /members/{incarnation}": b.removeMember,
+		"GET /subjects":                 b.subjects,
 		"GET /durables":                 b.durables,
 		"DELETE /durables/{name}":       b.removeDurable,
 		"/":                             noRoute,
@@ -258,6 +259,11 @@ func (b *Broker) removeMember(r *http.Request) (any, *admin.Error) {
 	id, _ := wire.ParseIncarnation(r.PathValue("incarnation"))
 	return b.remove(r, func() bool { return b.engine.Remove(id) },
 		refuse(http.StatusNotFound, "no_member", "the roster has no incarnation %q", r.PathValue("incarnation")))
+}
+
+func (b *Broker) subjects(*http.Request) (answer any, _ *admin.Error) {
+	b.loop.Do(func() { answer = b.engine.Subjects() })
+	return answer, nil
 }
 
 func (b *Broker) durables(*http.Request) (list any, _ *admin.Error) {

@@ -22,6 +22,7 @@ import (
 	"github.com/aether/aether/node/internal/link"
 	"github.com/aether/aether/node/internal/snapshot"
 	"github.com/aether/aether/node/internal/table"
+	"github.com/aether/aether/node/internal/traffic"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -78,6 +79,7 @@ type Engine struct {
 	hub       *delivery.Hub
 	snapshots *snapshot.Store
 	rounds    *snapshot.Rounds
+	traffic   *traffic.Meter
 
 	roster   roster
 	clients  clients
@@ -87,7 +89,7 @@ type Engine struct {
 
 // Open loads a broker's files, and blocks while it does.
 func Open(cfg Config) (*Engine, error) {
-	e := &Engine{cfg: cfg}
+	e := &Engine{cfg: cfg, traffic: traffic.New(cfg.Clock.Now())}
 	if err := e.openFiles(); err != nil {
 		return nil, err
 	}
@@ -117,7 +119,7 @@ func (e *Engine) openFiles() (err error) {
 	e.journal, err = journal.Open(journal.Config{
 		Dir: cfg.JournalDir, Exec: cfg.Exec, Clock: running, Logger: cfg.Logger,
 		RetentionBytes: cfg.RetentionBytes, RetentionAge: cfg.RetentionAge, ForgetAfter: cfg.ForgetAfter,
-		CacheBytes: cfg.MemoryBytes / cacheShare, BacklogBytes: cfg.MemoryBytes / backlogShare,
+		CacheBytes: cfg.MemoryBytes / cacheShare, BacklogBytes: cfg.MemoryBytes / backlogShare, Tap: e.traffic,
 	})
 	if err != nil {
 		return err
@@ -150,7 +152,9 @@ func (e *Engine) Flush() {
 
 // Tick is a step that comes every env.TickInterval.
 func (e *Engine) Tick() {
-	now := e.watch.Tick(e.cfg.Clock.Now())
+	clock := e.cfg.Clock.Now()
+	now := e.watch.Tick(clock)
+	e.traffic.Tick(clock)
 	e.links.Tick()
 	e.journal.Tick()
 	e.table.Tick()

@@ -82,6 +82,16 @@ func (e *Engine) members() []admin.Member {
 	return members
 }
 
+// Subjects describes the traffic that has reached the broker since it started.
+func (e *Engine) Subjects() admin.Subjects {
+	subjects := e.traffic.Subjects()
+	answer := admin.Subjects{List: make([]admin.Subject, len(subjects)), Sampled: e.traffic.Sampled(), Truncated: e.traffic.Truncated()}
+	for i, s := range subjects {
+		answer.List[i] = admin.Subject(s)
+	}
+	return answer
+}
+
 // Durables lists the durable subscriptions by name.
 func (e *Engine) Durables() []admin.Durable {
 	list := []admin.Durable{}

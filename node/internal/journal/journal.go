@@ -22,7 +22,7 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// Config describes a journal. Every field but Dir is required.
+// Config describes a journal. Every field but Dir and Tap is required.
 type Config struct {
 	// Dir is nil for a journal in memory.
 	Dir    disk.Dir
@@ -37,6 +37,15 @@ type Config struct {
 	CacheBytes int64
 	// BacklogBytes may wait to be written before HasRoom is false.
 	BacklogBytes int64
+	Tap          Tap
+}
+
+// Tap is an observer that may keep batches, and so put off looking into them.
+type Tap interface {
+	// Stored lends it the journal's copy of a new batch that entered the mesh age ago.
+	Stored(b wire.Batch, age time.Duration)
+	// Recall ends all loans. It comes about once for each turnover of the cache.
+	Recall()
 }
 
 // Observer hears of changes, during the call that causes them. It must not
@@ -118,6 +127,9 @@ func (j *Journal) Append(b wire.Batch, age time.Duration) (bool, error) {
 	p := j.publication(b.Publication(), stamp)
 	starting := j.log.Active() == nil
 	at := j.log.Append(stamp, b)
+	if j.cfg.Tap != nil {
+		j.cfg.Tap.Stored(j.log.Lend(len(b)), age)
+	}
 	if starting {
 		j.segments = append(j.segments, &segment{base: j.log.Active().Base, youngest: stamp, started: j.cfg.Clock.Now()})
 	}

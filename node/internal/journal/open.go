@@ -16,7 +16,7 @@ import (
 func Open(cfg Config) (*Journal, error) {
 	j := &Journal{cfg: cfg, byID: map[frontier.ID]*Publication{}}
 	var err error
-	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress})
+	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress, Recall: func() { cfg.Tap.Recall() }})
 	if err == nil {
 		err = j.loadFloors()
 	}

@@ -31,6 +31,8 @@ type Config struct {
 	CacheBytes int64
 	// Progress is called when Written, Synced or Fault may have changed.
 	Progress func()
+	// Recall is called before memory that Lend gave out is reused, and ends every loan.
+	Recall func()
 }
 
 // Segment is one file of the log.
@@ -61,6 +63,7 @@ type Log struct {
 	blocks      []block
 	spare       [][]byte
 	cachedBytes int64
+	lentAt      Position // where the oldest loan ends, or 0 with none
 
 	writer
 	reader
@@ -110,6 +113,16 @@ func (l *Log) Append(stamp time.Duration, payload []byte) Position {
 	return at
 }
 
+// Lend returns the log's own copy of the payload that was just appended, which
+// has the given size. It is valid until Recall.
+func (l *Log) Lend(bytes int) []byte {
+	if l.lentAt == 0 {
+		l.lentAt = l.end
+	}
+	data := l.blocks[len(l.blocks)-1].data
+	return data[len(data)-bytes : len(data) : len(data)]
+}
+
 func (l *Log) grow(s *Segment, bytes int) {
 	l.end += Position(bytes)
 	l.bytes += int64(bytes)
@@ -134,6 +147,10 @@ func (l *Log) newBlock(bytes int) *block {
 // evictOldestBlock keeps enough blocks for reuse to refill a segment.
 func (l *Log) evictOldestBlock() {
 	const maxSpareBlocks = 32
+	if l.lentAt != 0 && l.lentAt <= l.blocks[0].end() {
+		l.lentAt = 0
+		l.cfg.Recall()
+	}
 	data := l.blocks[0].data
 	l.blocks[0] = block{}
 	l.blocks = l.blocks[1:]

@@ -98,3 +98,19 @@ func TestAPartTimesItsMarkersAndTheBatchesInFlight(t *testing.T) {
 		t.Errorf("the channel whose marker caused the cut: %+v", c)
 	}
 }
+
+func TestALastValueSurvivesTheReuseOfTheJournalsMemory(t *testing.T) {
+	m := newMesh(t, 1, 2, func(c *engine.Config) { inMemory(c); c.RetentionBytes = 1 << 20 })
+	m.BytesPerSecond, m.MaxDelay = 10<<30, 10*time.Microsecond // many turnovers between two ticks
+	w := m.writer(wire.Accepted, time.Minute, 1, m.Brokers[0])
+	w.subject = func(int) string { return "test.quiet" }
+	w.publish(1)
+	w.send(2)
+	m.Run(100 * time.Microsecond)
+	w.subject, w.bytes = func(int) string { return "test.flood" }, 1000
+	w.publish(6000)
+	list := m.Brokers[0].Engine.Subjects().List
+	if len(list) != 2 || list[0].Messages != 6000 || list[1].Messages != 3 || list[1].Last[0] != 3 || list[1].LastBytes != 32 {
+		t.Errorf("got %+v", list)
+	}
+}
