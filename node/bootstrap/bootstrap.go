@@ -11,11 +11,13 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/origin"
 	"github.com/aether/aether/node/internal/statusapi"
 )
 
@@ -34,6 +36,9 @@ type Config struct {
 	// Insecure permits listening beyond loopback, where anyone who can reach
 	// the port can join.
 	Insecure bool
+	// AllowedHosts lists names for StatusPort beyond Host, Advertise and the machine's own.
+	// *.example.org covers a domain. A request to any other name gets 403.
+	AllowedHosts []string
 	// Join lists other members, as host:port. With none, it waits to be joined.
 	Join []string
 	// MeshID keeps meshes that share a network apart. Empty means "default".
@@ -79,7 +84,7 @@ func Start(cfg Config) (*Bootstrap, error) {
 	if cfg.Network == nil {
 		cfg.Network = network.Host()
 	}
-	if err := network.CheckExposure(cfg.Host, cfg.Insecure); err != nil {
+	if err := errors.Join(network.CheckExposure(cfg.Host, cfg.Insecure), origin.Validate(cfg.AllowedHosts)); err != nil {
 		return nil, err
 	}
 	endpoint, err := network.Bind(cfg.Network, cfg.Host, cfg.Port)
@@ -118,7 +123,10 @@ func (b *Bootstrap) serve(endpoint network.Endpoint) error {
 		_ = status.Close()
 		return err
 	}
-	b.http = statusapi.Serve(status, b.routes(), func() statusapi.Health { return statusapi.Health{Status: "ok", Ready: true} }, logger)
+	b.http = statusapi.Serve(status, statusapi.Config{
+		Routes: b.routes(), Metrics: b.report, Names: slices.Concat(cfg.AllowedHosts, []string{cfg.Host, cfg.Advertise}), Logger: logger,
+		Health: func() statusapi.Health { return statusapi.Health{Status: "ok", Ready: true} },
+	})
 	b.close = sync.OnceValue(func() error { return errors.Join(b.http.Close(), b.members.Close(), b.mux.Close()) })
 	logger.Info("bootstrap node is listening", "status_address", b.StatusAddr(), "mesh_id", cfg.MeshID)
 	return nil

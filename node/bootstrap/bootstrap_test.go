@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/membership"
+	"github.com/aether/aether/node/internal/metrics/metricstest"
 	"github.com/aether/aether/node/internal/network"
 )
 
@@ -29,7 +30,7 @@ func inMemory(t *testing.T, test func(*testing.T, *network.Memory)) {
 
 func start(t *testing.T, n network.Network) *Bootstrap {
 	t.Helper()
-	b, err := Start(Config{Port: 7000, Network: n})
+	b, err := Start(Config{Port: 7000, Network: n, AllowedHosts: []string{"proxy.test"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,17 +61,21 @@ func join(t *testing.T, n network.Network, role membership.Role, port int) *memb
 	return list
 }
 
+// statusClient reaches the status port, whatever host a URL names.
+func statusClient(n network.Network) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return n.Dial(ctx, "127.0.0.1:17000") },
+	}}
+}
+
 func call(t *testing.T, n network.Network, method, path, body string, answer any) int {
 	t.Helper()
-	client := http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, addr string) (net.Conn, error) { return n.Dial(ctx, addr) },
-	}}
 	request, err := http.NewRequestWithContext(t.Context(), method, "http://127.0.0.1:17000"+path, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
 	}
-	response, err := client.Do(request)
+	response, err := statusClient(n).Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -176,4 +181,26 @@ func TestRunEndsWithItsContext(t *testing.T) {
 	if err := Run(ctx, Config{}); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestMetricsAreServedOnlyUnderAnAllowedName(t *testing.T) {
+	inMemory(t, func(t *testing.T, n *network.Memory) {
+		if _, err := Start(Config{Network: n, AllowedHosts: []string{"*"}}); err == nil || !strings.Contains(err.Error(), "allowed_hosts") {
+			t.Fatalf("with a bad allowed host: %v", err)
+		}
+		start(t, n)
+		join(t, n, membership.RoleBroker, 8000)
+		time.Sleep(5 * time.Second)
+		metricstest.Scrape(t, statusClient(n), "http://proxy.test/metrics").Expect(t, metricstest.Samples{"aether_bootstrap_brokers": 1})
+		response, err := statusClient(n).Get("http://other.test/metrics")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		var refusal map[string]string
+		err = json.NewDecoder(response.Body).Decode(&refusal)
+		if err != nil || response.StatusCode != http.StatusForbidden || !strings.Contains(refusal["detail"], "allowed_hosts") {
+			t.Errorf("under another name: %s %v (%v)", response.Status, refusal, err)
+		}
+	})
 }

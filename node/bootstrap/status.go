@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/membership"
+	"github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/internal/statusapi"
 )
 
@@ -47,6 +48,10 @@ func (b *Bootstrap) Status() Status {
 		Host: b.host(), Port: b.port, StatusPort: b.self.StatusPort, MeshID: b.cfg.MeshID, PID: os.Getpid(),
 		RegisteredBrokers: brokers, BrokerCount: len(brokers), UptimeSeconds: time.Since(b.started).Seconds(),
 	}
+}
+
+func (b *Bootstrap) report(out metrics.Scrape) {
+	out.Gauge("aether_bootstrap_brokers", "Live brokers that the bootstrap node knows.", float64(b.Status().BrokerCount))
 }
 
 func (b *Bootstrap) routes() statusapi.Routes {

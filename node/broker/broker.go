@@ -105,7 +105,9 @@ func (b *Broker) start() error {
 	b.loop.Start(b.engine.Tick, b.engine.Flush)
 	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(cfg.Limits.MemoryBytes/engine.InboundShare), b.engine.AcceptClient)
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
-	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, mux.Listener(network.KindHTTP)))
+	// No browser can send the preamble, so the main port answers under any name.
+	routes := b.routes()
+	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }
 

@@ -228,9 +228,36 @@ func TestRoutesRefuseBadRequestsByName(t *testing.T) {
 	}
 }
 
+func TestTheStatusPortAnswersOnlyToItsNamesAndTheMainPortToAny(t *testing.T) {
+	t.Parallel()
+	lan := network.NewMemory()
+	start(t, broker.Config{Port: 1, StatusPort: 2, Network: lan, Advertise: "own.test", AllowedHosts: []string{"*.proxy.test"}})
+	statusPort := func(ctx context.Context, _, _ string) (net.Conn, error) { return lan.Dial(ctx, "127.0.0.1:2") }
+	mainPort := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return network.DialKind(ctx, lan.Dial, "127.0.0.1:1", network.KindHTTP)
+	}
+	for _, c := range []struct {
+		dial    func(context.Context, string, string) (net.Conn, error)
+		host    string
+		refused bool
+	}{{statusPort, "own.test", false}, {statusPort, "a.proxy.test", false}, {statusPort, "other.test", true}, {mainPort, "other.test", false}} {
+		transport := &http.Transport{DisableKeepAlives: true, DialContext: c.dial}
+		response, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.host+"/status", nil)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var answer admin.Error
+		err = errors.Join(json.NewDecoder(response.Body).Decode(&answer), response.Body.Close())
+		if err != nil || (response.StatusCode == http.StatusForbidden) != c.refused || strings.Contains(answer.Detail, "allowed_hosts") != c.refused {
+			t.Errorf("%s: %s %+v (%v), want refused: %v", c.host, response.Status, answer, err, c.refused)
+		}
+	}
+}
+
 func TestValidateNamesTheSetting(t *testing.T) {
 	for words, cfg := range map[string]broker.Config{
 		"--insecure":               {Host: "0.0.0.0"},
+		"allowed_hosts":            {AllowedHosts: []string{"http://a"}},
 		"min_copies":               {MinCopies: 3},
 		"default_ack":              {DefaultAck: "sure"},
 		"retention.bytes":          {RetentionBytes: 5},

@@ -34,6 +34,9 @@ type Config struct {
 	// Insecure permits listening beyond loopback, where anyone who can reach
 	// the port can read and publish.
 	Insecure bool
+	// AllowedHosts lists names for StatusPort beyond Host, Advertise and the machine's own.
+	// *.example.org covers a domain. A request to any other name gets 403.
+	AllowedHosts []string
 	// Join lists members of the mesh, as host:port, and may include this
 	// broker. With no other address the broker stands alone until another
 	// joins it.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/metrics"
+	"github.com/aether/aether/node/internal/origin"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -50,6 +52,7 @@ func (b *Broker) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", b.probe(func(h admin.Health) bool { return h.Status != "disk_fault" }))
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
+	mux.Handle("GET /metrics", metrics.Handler(b.report))
 	for pattern, answer := range map[string]route{
 		"GET /status":                   func(*http.Request) (any, *admin.Error) { return b.Status(), nil },
 		"GET /snapshots":                func(*http.Request) (any, *admin.Error) { return b.snapshots(), nil },
@@ -69,24 +72,30 @@ func (b *Broker) routes() http.Handler {
 	} {
 		mux.Handle(pattern, answer)
 	}
-	// Without this, any web page could steer a broker on its visitor's loopback.
-	guard := http.NewCrossOriginProtection()
-	guard.SetDenyHandler(route(func(*http.Request) (any, *admin.Error) {
-		return nil, refuse(http.StatusForbidden, "foreign_origin", "another site may not change this broker")
-	}))
-	return guard.Handler(mux)
+	return mux
+}
+
+// guarded keeps web pages from reading or steering a broker through their
+// visitor's browser.
+func (b *Broker) guarded(routes http.Handler) http.HandlerFunc {
+	guard := origin.New(slices.Concat(b.cfg.AllowedHosts, []string{b.cfg.Host, b.cfg.Advertise})...)
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := guard.Check(r); err != nil {
+			reply(w, http.StatusForbidden, refuse(http.StatusForbidden, "foreign_origin", "%v", err))
+			return
+		}
+		routes.ServeHTTP(w, r)
+	}
 }
 
 // serveHTTP returns the function that stops it.
-func (b *Broker) serveHTTP(listeners ...net.Listener) (stop func() error) {
+func (b *Broker) serveHTTP(l net.Listener, routes http.Handler) (stop func() error) {
 	server := &http.Server{
-		Handler: b.routes(), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute,
+		Handler: routes, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute,
 		MaxHeaderBytes: maxBodyBytes, ErrorLog: slog.NewLogLogger(b.cfg.Logger.Handler(), slog.LevelDebug),
 	}
 	var serving sync.WaitGroup
-	for _, l := range listeners {
-		serving.Go(func() { _ = server.Serve(l) }) // it returns only when stopped
-	}
+	serving.Go(func() { _ = server.Serve(l) }) // it returns only when stopped
 	return func() error {
 		defer serving.Wait()
 		return server.Close()

@@ -12,6 +12,7 @@ import (
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/origin"
 	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -73,6 +74,7 @@ func (c Config) Validate() error {
 	c = c.withDefaults()
 	problems := []error{
 		network.CheckExposure(c.Host, c.Insecure),
+		origin.Validate(c.AllowedHosts),
 		membership.Config{MeshID: c.MeshID, Preset: c.Preset, Join: c.Join}.Validate(),
 	}
 	require := func(ok bool, format string, args ...any) {

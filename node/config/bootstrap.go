@@ -18,5 +18,7 @@ func (c *Config) BootstrapConfig() bootstrap.Config {
 		Join:       join,
 		MeshID:     c.MeshID,
 		Preset:     c.Preset,
+
+		AllowedHosts: c.AllowedHosts,
 	}
 }

@@ -33,6 +33,10 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 	if advertise == "" && isWildcard(host) && !isWildcard(self.Host) {
 		advertise = self.Host
 	}
+	allowed := c.AllowedHosts
+	if self.Host != host && self.Host != advertise {
+		allowed = withHost(allowed, self.Host)
+	}
 	return broker.Config{
 		BrokerID:   self.ID,
 		Host:       host,
@@ -44,6 +48,8 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		MeshID:     c.MeshID,
 		HostID:     c.HostID,
 		Preset:     c.Preset,
+
+		AllowedHosts: allowed,
 
 		DataDir:        c.brokerDataDir(self),
 		Storage:        broker.Storage(c.Storage),
@@ -65,6 +71,14 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 
 		Limits: broker.Limits(c.Limits),
 	}
+}
+
+// withHost adds a name that a role answers to, and that its Config has no other field for.
+func withHost(allowed []string, host string) []string {
+	if host == "" {
+		return allowed
+	}
+	return append(slices.Clone(allowed), host)
 }
 
 // self finds this broker in the list, or makes up an entry where the list is

@@ -40,6 +40,7 @@ func TestEveryFieldOfABrokerHasAKey(t *testing.T) {
 broker: {id: 7, host: 0.0.0.0, port: 1, status_port: 2}
 advertise: a
 insecure: true
+allowed_hosts: [p]
 join: b:3
 mesh_id: m
 host_id: h
@@ -59,7 +60,7 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
   connections: 17, subscriptions_per_connection: 18, memory_bytes: 19}
 `))
 	want := broker.Config{
-		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, Advertise: "a", Insecure: true, Join: []string{"b:3"},
+		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, Advertise: "a", Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
 		MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
 		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
 		DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
@@ -99,6 +100,9 @@ func TestBrokerTakesItsAddressAndJoinListFromTheFile(t *testing.T) {
 	}
 	if got := brokerFrom(t, pythonFile, "--broker.id=2", "--broker.host=0.0.0.0"); got.Advertise != "beta.example" || got.Port != 8001 {
 		t.Errorf("on a wildcard it advertises %q, port %d", got.Advertise, got.Port)
+	}
+	if got := brokerFrom(t, pythonFile, "--broker.id=2", "--broker.host=127.0.0.1"); !slices.Equal(got.AllowedHosts, []string{"beta.example"}) {
+		t.Errorf("on another host than the listed one it allows %v", got.AllowedHosts)
 	}
 	if got := brokerFrom(t, pythonFile, "--broker.id=2", "--join="); len(got.Join) != 0 {
 		t.Errorf("an empty --join gave %v", got.Join)

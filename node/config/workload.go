@@ -21,14 +21,15 @@ func (c *Config) PublisherConfig(id int) (workload.PublisherConfig, error) {
 	}
 	port, err := workloadPort("publishers", c.Publishers.BasePort, id)
 	return workload.PublisherConfig{
-		ID:         id,
-		Servers:    c.Servers(),
-		Interval:   c.Publishers.Interval,
-		Redundancy: cmp.Or(c.Client.Redundancy, workloadRedundancy),
-		Ack:        c.Client.Ack,
-		Host:       c.Publishers.LocalHost,
-		Port:       port,
-		Insecure:   c.Insecure,
+		ID:           id,
+		Servers:      c.Servers(),
+		Interval:     c.Publishers.Interval,
+		Redundancy:   cmp.Or(c.Client.Redundancy, workloadRedundancy),
+		Ack:          c.Client.Ack,
+		Host:         c.Publishers.LocalHost,
+		Port:         port,
+		Insecure:     c.Insecure,
+		AllowedHosts: withHost(c.AllowedHosts, c.Advertise),
 	}, err
 }
 
@@ -45,6 +46,7 @@ func (c *Config) SubscriberConfig(id int) (workload.SubscriberConfig, error) {
 		Host:            c.Subscribers.LocalHost,
 		Port:            port,
 		Insecure:        c.Insecure,
+		AllowedHosts:    withHost(c.AllowedHosts, c.Advertise),
 	}
 	if err != nil || c.Subscribers.CountPerBroker == nil || len(c.Brokers) == 0 {
 		return cfg, err

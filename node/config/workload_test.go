@@ -51,3 +51,12 @@ func TestWorkloadThatIsGivenItsServerMayHaveAnyID(t *testing.T) {
 	_, err := c.SubscriberConfig(60000)
 	wantError(t, err, "subscribers.base_port (10000) plus the id 60000 is no port")
 }
+
+func TestWorkloadsAnswerToTheAllowedHostsAndTheAdvertisedOne(t *testing.T) {
+	c := load(t, Sources{Environ: []string{"AETHER_ALLOWED_HOSTS=p,q", "AETHER_ADVERTISE=a"}})
+	publisher, _ := c.PublisherConfig(0)
+	subscriber, _ := c.SubscriberConfig(0)
+	if want := []string{"p", "q", "a"}; !slices.Equal(publisher.AllowedHosts, want) || !slices.Equal(subscriber.AllowedHosts, want) {
+		t.Errorf("got %v and %v, want %v", publisher.AllowedHosts, subscriber.AllowedHosts, want)
+	}
+}

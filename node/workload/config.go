@@ -2,7 +2,7 @@
 // subscribers that count them, and whole meshes of both in one process.
 //
 // It uses brokers and clients only as any program would, and imports internal
-// packages just for listening and for the in-memory network.
+// packages just for serving HTTP and for the in-memory network.
 package workload
 
 import (
@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"net/url"
 	"time"
+
+	"github.com/aether/aether/node/internal/origin"
 )
 
 const (
@@ -45,6 +47,9 @@ type PublisherConfig struct {
 	StatusPort int
 	// Insecure permits serving HTTP beyond loopback.
 	Insecure bool
+	// AllowedHosts lists names for StatusPort beyond Host and the machine's own.
+	// *.example.org covers a domain. A request to any other name gets 403.
+	AllowedHosts []string
 	// Logger is silent when nil.
 	Logger *slog.Logger
 }
@@ -70,6 +75,9 @@ type SubscriberConfig struct {
 	StatusPort int
 	// Insecure permits serving HTTP beyond loopback.
 	Insecure bool
+	// AllowedHosts lists names for StatusPort beyond Host and the machine's own.
+	// *.example.org covers a domain. A request to any other name gets 403.
+	AllowedHosts []string
 	// Logger is silent when nil.
 	Logger *slog.Logger
 }
@@ -113,7 +121,7 @@ type DistributedConfig struct {
 }
 
 func (c PublisherConfig) validate() error {
-	return cmp.Or(checkClient(c.ID, c.Servers), notNegative("the interval", c.Interval), notNegative("the redundancy", c.Redundancy))
+	return cmp.Or(checkClient(c.ID, c.Servers, c.AllowedHosts), notNegative("the interval", c.Interval), notNegative("the redundancy", c.Redundancy))
 }
 
 func (c SubscriberConfig) validate() error {
@@ -128,7 +136,7 @@ func (c SubscriberConfig) validate() error {
 			return fmt.Errorf("bad orchestrator URL %q (write it like http://127.0.0.1:9000)", c.OrchestratorURL)
 		}
 	}
-	return checkClient(c.ID, c.Servers)
+	return checkClient(c.ID, c.Servers, c.AllowedHosts)
 }
 
 func (c DistributedConfig) validate() error {
@@ -147,11 +155,11 @@ func (c DistributedConfig) validate() error {
 	)
 }
 
-func checkClient(id int, servers []string) error {
+func checkClient(id int, servers, allowedHosts []string) error {
 	if len(servers) == 0 {
 		return errors.New("no broker to connect to (name one with --server)")
 	}
-	return notNegative("the id", id)
+	return cmp.Or(notNegative("the id", id), origin.Validate(allowedHosts))
 }
 
 func notNegative[T int | time.Duration](what string, value T) error {

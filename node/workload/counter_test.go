@@ -1,11 +1,14 @@
 package workload
 
 import (
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/metrics"
+	"github.com/aether/aether/node/internal/metrics/metricstest"
 )
 
 func message(publication byte, sequence uint64, value byte, ordinal string) client.Message {
@@ -70,4 +73,16 @@ func TestLatencyCoversTheNewestSamples(t *testing.T) {
 	if h := c.histogram(); h.Counts[0] != 100 || h.Counts[1] != 50 {
 		t.Errorf("after a reset the histogram is %+v", h)
 	}
+}
+
+func TestASubscribersMetricsFollowItsTally(t *testing.T) {
+	s := subscriber{conn: new(connection)}
+	s.counter.message(message(1, 1, 0, ""), time.Time{}.Add(time.Second))
+	s.counter.tally = Tally{TotalReceived: 2, Duplicates: 3, Gaps: 4, Lost: 5, Missing: 6}
+	server := httptest.NewServer(metrics.Handler(s.report))
+	defer server.Close()
+	metricstest.Scrape(t, server.Client(), server.URL).Expect(t, metricstest.Samples{
+		"aether_subscriber_latency_seconds_sum": 1, "aether_subscriber_messages_total": 2, "aether_subscriber_duplicates_total": 3,
+		"aether_subscriber_gaps_total": 4, "aether_subscriber_lost_messages_total": 5, "aether_subscriber_missing_messages_total": 6,
+	})
 }

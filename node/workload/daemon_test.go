@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/internal/metrics/metricstest"
 )
 
 // statusAddress picks a workload's status address out of its log.
@@ -65,6 +66,19 @@ func call[T any](t *testing.T, method, url string) (answer T, code int) {
 		t.Fatal(err)
 	}
 	return answer, response.StatusCode
+}
+
+// codeAs asks for a URL with another Host header.
+func codeAs(t *testing.T, host, url string) int {
+	t.Helper()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	request.Host = host
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return response.StatusCode
 }
 
 func awaitStatus[T any](t *testing.T, url, what string, holds func(T) bool) T {
@@ -135,6 +149,13 @@ func TestWorkloadsFollowTheirAssignmentAndOutliveBrokers(t *testing.T) {
 		t.Errorf("the publisher has %+v", p)
 	}
 
+	scraped := metricstest.Scrape(t, http.DefaultClient, pub+"/metrics")
+	scraped.Expect(t, metricstest.Samples{`aether_publisher_messages_total{result="failed"}`: 0, "aether_client_connected": 1})
+	if min(scraped[`aether_publisher_messages_total{result="acked"}`], scraped["aether_publisher_ack_latency_seconds_count"]) < float64(p.TotalAcked) ||
+		scraped["aether_client_reconnects_total"] == 0 {
+		t.Errorf("after %d acks the publisher's metrics are %v", p.TotalAcked, scraped)
+	}
+
 	brief, _ := call[map[string]any](t, http.MethodGet, sub+"/status?brief=1")
 	for key, want := range map[string]bool{"counts": false, "latency_samples_us": false, "latency_histogram": true, "latency_us": true} {
 		if _, has := brief[key]; has != want {
@@ -155,10 +176,10 @@ func TestAWorkloadWithNoBrokerIsHealthyButNotReady(t *testing.T) {
 	servers := []string{nobody.Listener.Addr().String()}
 	for _, url := range []string{
 		daemon(t, func(ctx context.Context, logger *slog.Logger) error {
-			return RunPublisher(ctx, PublisherConfig{Servers: servers, Logger: logger})
+			return RunPublisher(ctx, PublisherConfig{Servers: servers, AllowedHosts: []string{"proxy.test"}, Logger: logger})
 		}),
 		daemon(t, func(ctx context.Context, logger *slog.Logger) error {
-			return RunSubscriber(ctx, SubscriberConfig{Servers: servers, Logger: logger})
+			return RunSubscriber(ctx, SubscriberConfig{Servers: servers, AllowedHosts: []string{"proxy.test"}, Logger: logger})
 		}),
 	} {
 		_, healthy := call[any](t, http.MethodGet, url+"/healthz")
@@ -166,6 +187,12 @@ func TestAWorkloadWithNoBrokerIsHealthyButNotReady(t *testing.T) {
 		status, _ := call[map[string]any](t, http.MethodGet, url+"/status")
 		if broker, ok := status["broker"]; healthy != http.StatusOK || ready != http.StatusServiceUnavailable || !ok || broker != nil {
 			t.Errorf("/healthz %d, /readyz %d, broker %v", healthy, ready, broker)
+		}
+		metricstest.Scrape(t, http.DefaultClient, url+"/metrics").Expect(t, metricstest.Samples{"aether_client_connected": 0})
+		for host, want := range map[string]int{"proxy.test": http.StatusOK, "other.test": http.StatusForbidden} {
+			if got := codeAs(t, host, url+"/status"); got != want {
+				t.Errorf("called %s it answers %d, want %d", host, got, want)
+			}
 		}
 	}
 }

@@ -10,12 +10,14 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/statusapi"
 )
@@ -33,7 +35,7 @@ const (
 
 // RunPublisher publishes until ctx ends, and then returns nil. It waits for a
 // broker for as long as it takes, and goes on after a publish that fails. Its
-// HTTP port serves /status, /healthz and /readyz.
+// HTTP port serves /status, /metrics, /healthz and /readyz.
 func RunPublisher(ctx context.Context, cfg PublisherConfig) error {
 	p, err := newPublisher(cfg, network.Host())
 	if err != nil {
@@ -43,9 +45,13 @@ func RunPublisher(ctx context.Context, cfg PublisherConfig) error {
 	if err != nil {
 		return err
 	}
-	server := statusapi.Serve(l, statusapi.Routes{
-		"GET /status": func(*http.Request) (int, any) { return http.StatusOK, p.status(host, network.Port(l.Addr())) },
-	}, func() statusapi.Health { return health(p.conn.stats().Broker != "") }, p.logger)
+	server := statusapi.Serve(l, statusapi.Config{
+		Routes: statusapi.Routes{
+			"GET /status": func(*http.Request) (int, any) { return http.StatusOK, p.status(host, network.Port(l.Addr())) },
+		},
+		Health:  func() statusapi.Health { return health(p.conn.stats().Broker != "") },
+		Metrics: p.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: p.logger,
+	})
 	p.logger.Info("publisher is starting", "status_address", l.Addr().String(), "interval", p.cfg.Interval)
 	return errors.Join(unlessStopped(ctx, p.run(ctx, endless, stopGrace)), server.Close())
 }
@@ -59,12 +65,16 @@ type publisher struct {
 	sent, acked, failed atomic.Uint64
 	// ackedByValue may be read once run has returned.
 	ackedByValue [byteValues]uint64
+
+	mu         sync.Mutex // guards ackLatency
+	ackLatency histogram.Histogram
 }
 
 // unacked is a message on its way.
 type unacked struct {
 	pending client.Pending
 	value   byte
+	sentAt  time.Time
 }
 
 func newPublisher(cfg PublisherConfig, n network.Network) (*publisher, error) {
@@ -122,12 +132,13 @@ func (p *publisher) send(ctx context.Context, out *client.Publisher, count uint6
 		value := byte(random.UintN(byteValues))
 		ordinals[value]++
 		m.Payload[0], m.Headers[0].Value = value, strconv.FormatUint(ordinals[value], 10)
+		sentAt := time.Now()
 		pending, err := out.PublishAsync(ctx, m)
 		if err != nil {
 			return unlessStopped(ctx, err)
 		}
 		p.sent.Add(1)
-		queue <- unacked{pending, value}
+		queue <- unacked{pending, value, sentAt}
 		if time.Since(due) > maxCatchUp {
 			due = time.Now()
 		}
@@ -160,6 +171,9 @@ func (p *publisher) collect(ctx context.Context, queue <-chan unacked) {
 			p.logger.Info("publishing works again", "failed", failures)
 			failures = 0
 		}
+		p.mu.Lock()
+		p.ackLatency.Add(time.Since(u.sentAt), 1)
+		p.mu.Unlock()
 		p.acked.Add(1)
 		p.ackedByValue[u.value]++
 		if p.logger.Enabled(ctx, slog.LevelDebug) {

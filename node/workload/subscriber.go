@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,8 +18,8 @@ import (
 )
 
 // RunSubscriber counts messages until ctx ends, and then returns nil. It waits
-// for a broker for as long as it takes. Its HTTP port serves /status, /healthz,
-// /readyz and POST /latency/reset.
+// for a broker for as long as it takes. Its HTTP port serves /status, /metrics,
+// /healthz, /readyz and POST /latency/reset.
 func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 	s, err := newSubscriber(cfg, network.Host())
 	if err != nil {
@@ -28,7 +29,7 @@ func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 	if err != nil {
 		return err
 	}
-	server := statusapi.Serve(l, statusapi.Routes{
+	routes := statusapi.Routes{
 		"GET /status": func(r *http.Request) (int, any) {
 			status := s.status(host, network.Port(l.Addr()))
 			if brief, _ := strconv.ParseBool(r.URL.Query().Get("brief")); brief {
@@ -39,7 +40,11 @@ func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 		"POST /latency/reset": func(*http.Request) (int, any) {
 			return http.StatusOK, map[string]any{"status": "ok", "cleared_samples": s.counter.resetLatency()}
 		},
-	}, func() statusapi.Health { return health(s.running.Load() && s.conn.stats().Broker != "") }, s.logger)
+	}
+	server := statusapi.Serve(l, statusapi.Config{
+		Routes: routes, Metrics: s.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: s.logger,
+		Health: func() statusapi.Health { return health(s.running.Load() && s.conn.stats().Broker != "") },
+	})
 	s.logger.Info("subscriber is starting", "status_address", l.Addr().String(), "low", cfg.Low, "high", cfg.High)
 	return errors.Join(unlessStopped(ctx, s.run(ctx)), server.Close())
 }

@@ -43,6 +43,8 @@ type Config struct {
 type Hub struct {
 	// Delivered counts the messages sent to subscribers.
 	Delivered uint64
+	// Gaps counts those sent to subscribers.
+	Gaps map[wire.GapReason]uint64
 
 	cfg   Config
 	flows map[frontier.ID]*flow
@@ -72,7 +74,7 @@ type flow struct {
 
 // New makes a hub that observes the journal.
 func New(cfg Config) *Hub {
-	h := &Hub{cfg: cfg, flows: map[frontier.ID]*flow{}}
+	h := &Hub{Gaps: map[wire.GapReason]uint64{}, cfg: cfg, flows: map[frontier.ID]*flow{}}
 	for p := range cfg.Journal.Publications() {
 		h.flow(p.ID).level = p.Settled(0)
 	}

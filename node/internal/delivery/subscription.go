@@ -196,6 +196,7 @@ func (s *subscription) expire() {
 
 func (s *subscription) sendGap(gap *wire.Gap) {
 	gap.Subscription = s.request.Subscription
+	s.hub.Gaps[gap.Reason]++
 	s.credit -= gap.Cost()
 	s.to.sink.Send(gap)
 }

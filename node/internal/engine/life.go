@@ -126,6 +126,9 @@ func (e *Engine) sendClientsAway() {
 // Finished reports whether the broker was removed and has nothing left to give.
 func (e *Engine) Finished() bool { return e.life.drained && e.roster.removed[e.cfg.Self.Incarnation] }
 
+// HealthStatuses lists all that Health can say.
+var HealthStatuses = [...]string{"disk_fault", "drained", "draining", "joining", "catching_up", "alone", "degraded", "ok"}
+
 // Health says how the broker is.
 func (e *Engine) Health() admin.Health {
 	h := admin.Health{Status: "ok", Ready: e.life.ready && !e.life.draining}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/aether/aether/node/admin"
@@ -50,6 +51,18 @@ func (e *Engine) Status() admin.Status {
 		}
 	}
 	return s
+}
+
+// Figures is all that a broker's metrics are made of.
+type Figures struct {
+	admin.Status
+	Durables []admin.Durable
+	Gaps     map[wire.GapReason]uint64
+}
+
+// Figures shares no memory that later steps change.
+func (e *Engine) Figures() Figures {
+	return Figures{Status: e.Status(), Durables: e.Durables(), Gaps: maps.Clone(e.hub.Gaps)}
 }
 
 func (c *client) describe() admin.Peer {

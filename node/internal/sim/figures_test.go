@@ -97,6 +97,10 @@ func TestAPartTimesItsMarkersAndTheBatchesInFlight(t *testing.T) {
 	if c := channels[2]; c.MarkerSeconds != 0 || len(c.ArrivalSeconds) != 0 {
 		t.Errorf("the channel whose marker caused the cut: %+v", c)
 	}
+	m.Run(time.Minute)
+	if age := m.Brokers[1].Engine.Status().LatestSnapshot.AgeSeconds; age < 60 || age > 60.1 {
+		t.Errorf("a minute later the snapshot is %v s old", age)
+	}
 }
 
 func TestALastValueSurvivesTheReuseOfTheJournalsMemory(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package statusapi serves the small JSON interface on the status port of a
 // bootstrap node or a demo workload.
 //
-// It imports nothing of Aether's.
+// It imports metrics and origin.
 package statusapi
 
 import (
@@ -15,6 +15,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/aether/aether/node/internal/metrics"
+	"github.com/aether/aether/node/internal/origin"
 )
 
 const (
@@ -24,6 +27,7 @@ const (
 )
 
 // Routes maps a method and a path, such as "GET /status", to what answers it.
+// The body is sent as JSON, unless it is an http.Handler, which then answers.
 type Routes map[string]func(*http.Request) (code int, body any)
 
 // Error is the body of a refusal.
@@ -38,33 +42,44 @@ type Health struct {
 	Ready  bool   `json:"ready"`
 }
 
+// Config describes a status port. Every field is required.
+type Config struct {
+	Routes  Routes
+	Health  func() Health
+	Metrics func(metrics.Scrape)
+	// Names are those by which it may be called, beside the machine's own.
+	Names  []string
+	Logger *slog.Logger
+}
+
 // Server is a running HTTP server.
 type Server struct {
 	http *http.Server
 	done chan struct{}
 }
 
-// Serve takes over l. It adds /healthz, which is 200 while the process runs, and
-// /readyz, which is 503 unless health says that it is ready.
-func Serve(l net.Listener, routes Routes, health func() Health, logger *slog.Logger) *Server {
-	routes = maps.Clone(routes)
-	routes["GET /healthz"] = func(*http.Request) (int, any) { return http.StatusOK, health() }
+// Serve takes over l. It adds /metrics; /healthz, which is 200 while the process
+// runs; and /readyz, which is 503 unless Health says that it is ready.
+func Serve(l net.Listener, cfg Config) *Server {
+	routes, scrape := maps.Clone(cfg.Routes), metrics.Handler(cfg.Metrics)
+	routes["GET /metrics"] = func(*http.Request) (int, any) { return http.StatusOK, scrape }
+	routes["GET /healthz"] = func(*http.Request) (int, any) { return http.StatusOK, cfg.Health() }
 	routes["GET /readyz"] = func(*http.Request) (int, any) {
-		h := health()
+		h := cfg.Health()
 		if !h.Ready {
 			return http.StatusServiceUnavailable, h
 		}
 		return http.StatusOK, h
 	}
 	s := &Server{done: make(chan struct{}), http: &http.Server{
-		Handler:     routes,
+		Handler:     handler{routes, origin.New(cfg.Names...)},
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 	}}
 	go func() {
 		defer close(s.done)
 		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("the status port has failed", "error", err)
+			cfg.Logger.Error("the status port has failed", "error", err)
 		}
 	}()
 	return s
@@ -77,23 +92,35 @@ func (s *Server) Close() error {
 	return err
 }
 
-func (routes Routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+type handler struct {
+	routes Routes
+	guard  *origin.Guard
+}
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-	code, body := routes.answer(w.Header(), r)
+	code, body := h.answer(w.Header(), r)
+	if other, ok := body.(http.Handler); ok {
+		other.ServeHTTP(w, r)
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
 }
 
-func (routes Routes) answer(header http.Header, r *http.Request) (code int, body any) {
+func (h handler) answer(header http.Header, r *http.Request) (code int, body any) {
+	if err := h.guard.Check(r); err != nil {
+		return http.StatusForbidden, Error{"foreign_origin", err.Error()}
+	}
 	method := r.Method
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	if route, ok := routes[method+" "+r.URL.Path]; ok {
+	if route, ok := h.routes[method+" "+r.URL.Path]; ok {
 		return route(r)
 	}
-	known := slices.Sorted(maps.Keys(routes))
+	known := slices.Sorted(maps.Keys(h.routes))
 	for _, route := range known {
 		if allowed, path, _ := strings.Cut(route, " "); path == r.URL.Path {
 			header.Set("Allow", allowed)

@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/histogram"
+	"github.com/aether/aether/node/internal/metrics"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// report answers a scrape, with figures that are all from one step.
+func (b *Broker) report(out metrics.Scrape) {
+	var f engine.Figures
+	b.loop.Do(func() { f = b.engine.Figures() })
+	reportMesh(out, &f)
+	reportMessages(out, &f.Status)
+	reportReaders(out, &f)
+}
+
+func reportMesh(out metrics.Scrape, f *engine.Figures) {
+	out.Flag("aether_broker_ready", "1 once the broker has joined and caught up, unless it drains or its disk has a fault.", f.Health.Ready)
+	for _, status := range engine.HealthStatuses {
+		out.Flag("aether_broker_health", "1 for the broker's present health, and 0 for the others.",
+			f.Health.Status == status, metrics.Label{Name: "status", Value: status})
+	}
+	out.Gauge("aether_broker_clients", "Connected clients.", float64(len(f.Clients)))
+	out.Gauge("aether_broker_links", "Open links to other brokers.", float64(f.PeerCount))
+	out.Gauge("aether_broker_roster_members", "Brokers on the roster, in reach or not.", float64(len(f.Members)))
+	if f.LatestSnapshot != nil {
+		out.Gauge("aether_broker_snapshot_age_seconds", "Time since the broker last stored a snapshot round.", f.LatestSnapshot.AgeSeconds)
+	}
+}
+
+func reportMessages(out metrics.Scrape, s *admin.Status) {
+	out.Counter("aether_broker_messages_received_total", "Distinct messages taken in, from clients and peers.", s.MessagesProcessed)
+	out.Histogram("aether_broker_ack_latency_seconds", "Time from a batch's arrival to its ack.", histogram.Report(s.AckLatency))
+	out.Gauge("aether_broker_behind_messages", "Messages that the broker waits to get from its peers.", float64(s.Behind))
+	for kind, batches := range map[string]uint64{"pushed": s.Gossip.Pushed, "repaired": s.Gossip.Repaired, "duplicate": s.Gossip.Duplicates} {
+		out.Counter("aether_broker_gossip_batches_total", "Batches from peers. A duplicate also counts as pushed or repaired.",
+			batches, metrics.Label{Name: "kind", Value: kind})
+	}
+	out.Gauge("aether_broker_journal_bytes", "Size of the journal.", float64(s.Journal.Bytes))
+	out.Gauge("aether_broker_journal_retention_bytes", "Size beyond which retention drops the oldest messages.", float64(s.Journal.RetentionBytes))
+	out.Gauge("aether_broker_journal_messages", "Messages in the journal.", float64(s.SeenMessageIDs))
+}
+
+func reportReaders(out metrics.Scrape, f *engine.Figures) {
+	var lag, durableLag uint64
+	for _, c := range f.Clients {
+		for _, s := range c.Subscriptions {
+			lag = max(lag, s.Lag)
+		}
+	}
+	for _, d := range f.Durables {
+		durableLag = max(durableLag, d.Lag)
+	}
+	out.Counter("aether_broker_messages_delivered_total", "Messages sent to subscriptions.", f.MessagesDelivered)
+	out.Gauge("aether_broker_subscription_lag_messages", "The largest lag of a subscription on this broker.", float64(lag))
+	out.Gauge("aether_broker_durable_lag_messages", "The most messages past a durable subscription's last commit.", float64(durableLag))
+	for _, reason := range []wire.GapReason{wire.GapRetention, wire.GapLost, wire.GapExpired} {
+		out.Counter("aether_broker_gaps_total", "Gaps reported to subscriptions.", f.Gaps[reason], metrics.Label{Name: "reason", Value: string(reason)})
+	}
+}

@@ -1,0 +1,77 @@
+package broker_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/metrics/metricstest"
+)
+
+func scrape(t *testing.T, b *broker.Broker) metricstest.Samples {
+	t.Helper()
+	return metricstest.Scrape(t, http.DefaultClient, "http://"+b.StatusAddr()+"/metrics")
+}
+
+func TestEachBrokerInAProcessServesItsOwnMetrics(t *testing.T) {
+	t.Parallel()
+	const snapshotAge = "aether_broker_snapshot_age_seconds"
+	ctx, mesh := t.Context(), startMesh(t, 2)
+	c := connect(t, "", mesh[0])
+	must(c.Subscribe(ctx, "a", client.SubscribeOptions{Durable: "never-commits"}))
+	for range 3 {
+		must(c.Publish(ctx, "a", nil))
+	}
+	entry, status := scrape(t, mesh[0]), mesh[0].Status()
+	entry.Expect(t, metricstest.Samples{
+		"aether_broker_ready": 1, `aether_broker_health{status="ok"}`: 1, `aether_broker_health{status="disk_fault"}`: 0,
+		"aether_broker_clients": 1, "aether_broker_links": 1, "aether_broker_roster_members": 2,
+		"aether_broker_messages_received_total": 3, "aether_broker_messages_delivered_total": 3, "aether_broker_ack_latency_seconds_count": 3,
+		"aether_broker_subscription_lag_messages": 0, "aether_broker_durable_lag_messages": 3, "aether_broker_behind_messages": 0,
+		"aether_broker_journal_messages": 3, "aether_broker_journal_bytes": float64(status.Journal.Bytes),
+		"aether_broker_journal_retention_bytes":        float64(status.Journal.RetentionBytes),
+		`aether_broker_gaps_total{reason="retention"}`: 0, `aether_broker_gaps_total{reason="lost"}`: 0, `aether_broker_gaps_total{reason="expired"}`: 0,
+	})
+	if _, present := entry[snapshotAge]; present {
+		t.Error("there is a snapshot age before any snapshot")
+	}
+
+	peer := admin.New(mesh[1].Addr())
+	must(peer.TakeSnapshot(ctx))
+	if err := peer.Drain(ctx); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the drain", func() bool { return mesh[1].Status().Health.Status == "drained" })
+	other, gossip := scrape(t, mesh[1]), mesh[1].Status().Gossip
+	other.Expect(t, metricstest.Samples{
+		"aether_broker_ready": 0, `aether_broker_health{status="ok"}`: 0, `aether_broker_health{status="drained"}`: 1,
+		"aether_broker_messages_received_total": 3, "aether_broker_messages_delivered_total": 0, "aether_broker_ack_latency_seconds_count": 0,
+		`aether_broker_gossip_batches_total{kind="pushed"}`:    float64(gossip.Pushed),
+		`aether_broker_gossip_batches_total{kind="repaired"}`:  float64(gossip.Repaired),
+		`aether_broker_gossip_batches_total{kind="duplicate"}`: float64(gossip.Duplicates),
+	})
+	if other[snapshotAge] <= 0 {
+		t.Errorf("the snapshot's age is %v", other[snapshotAge])
+	}
+}
+
+func TestMetricsShowAReaderThatFallsBehindRetention(t *testing.T) {
+	t.Parallel()
+	ctx, b := t.Context(), start(t, broker.Config{Storage: broker.Memory, RetentionBytes: 1 << 20})
+	c := connect(t, "", b)
+	stalled := must(c.Subscribe(ctx, "a", client.SubscribeOptions{}))
+	for range 200 {
+		must(c.Publish(ctx, "a", make([]byte, 50<<10)))
+	}
+	if lag := scrape(t, b)["aether_broker_subscription_lag_messages"]; lag == 0 || lag != float64(b.Status().SeenMessageIDs) {
+		t.Errorf("the lag is %v, want all %d messages in the journal", lag, b.Status().SeenMessageIDs)
+	}
+	for range 200 {
+		if _, err := stalled.Next(ctx); err != nil { // the gap
+			break
+		}
+	}
+	scrape(t, b).Expect(t, metricstest.Samples{`aether_broker_gaps_total{reason="retention"}`: 1, `aether_broker_gaps_total{reason="lost"}`: 0})
+}
