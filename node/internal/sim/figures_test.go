@@ -91,7 +91,7 @@ func TestAPartTimesItsMarkersAndTheBatchesInFlight(t *testing.T) {
 	if c.InFlight <= 16 || len(c.ArrivalSeconds) != 16 {
 		t.Fatalf("the initiator recorded %+v, want many in flight and 16 timed", c)
 	}
-	if times := append(c.ArrivalSeconds, c.MarkerSeconds); !slices.IsSorted(times) || times[0] <= 0 || c.MarkerSeconds > 0.041 {
+	if times := slices.Concat(c.ArrivalSeconds, []float64{c.MarkerSeconds}); !slices.IsSorted(times) || times[0] <= 0 || c.MarkerSeconds > 0.041 {
 		t.Errorf("batches and then the marker came at %v, want them in order within a round trip", times)
 	}
 	if c := channels[2]; c.MarkerSeconds != 0 || len(c.ArrivalSeconds) != 0 {

@@ -79,7 +79,7 @@ func TestASlowPublisherHasASteadyRateThatEndsAtZero(t *testing.T) {
 	m.pass(950 * time.Millisecond)
 	for i := range 30 { // now just before a whole second, and now just after
 		m.Stored(batch(1, i+1, 1, "a"), 0)
-		m.pass([]time.Duration{1050, 1000, 950}[i%3] * time.Millisecond)
+		m.pass(time.Duration(1050-i%3*50) * time.Millisecond)
 		if rate := m.find("a").Rate; i >= 5 && math.Abs(rate-1) > 0.02 {
 			t.Errorf("after %v the rate is %v", m.now, rate)
 		}
