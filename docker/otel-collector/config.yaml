@@ -1,0 +1,37 @@
+# Takes Aether's logs by OTLP/HTTP and passes them to Loki.
+#
+# Loki makes labels of resource attributes, so the processors put the wanted
+# labels there. loki/config.yaml lists them.
+
+receivers:
+  otlp:
+    protocols:
+      http:
+        endpoint: 127.0.0.1:4318
+
+processors:
+  memory_limiter:
+    check_interval: 1s
+    limit_mib: 256
+  transform:
+    log_statements:
+      - set(resource.attributes["job"], Concat([resource.attributes["service.namespace"], resource.attributes["service.name"]], "/"))
+  # These differ from line to line, so lines are regrouped under a resource for each mix.
+  groupbyattrs:
+    keys: [level, component_type, event_type]
+  batch:
+    timeout: 1s
+
+exporters:
+  otlphttp:
+    endpoint: http://127.0.0.1:3100/otlp
+
+service:
+  telemetry:
+    metrics:
+      level: none
+  pipelines:
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, transform, groupbyattrs, batch]
+      exporters: [otlphttp]

@@ -1,0 +1,25 @@
+# Scrapes the orchestrator at 127.0.0.1:9000, and every component that it names.
+
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: aether-orchestrator
+    static_configs:
+      - targets: ["127.0.0.1:9000"]
+        labels: {component: orchestrator}
+
+  - job_name: aether-components
+    http_sd_configs:
+      - url: http://127.0.0.1:9000/metrics/targets
+        refresh_interval: 5s
+    relabel_configs:
+      # A name such as broker-1. It cannot be the instance: a broker that was started
+      # by hand may have the id of a managed one.
+      - source_labels: [component_type, component_id]
+        separator: "-"
+        target_label: component
