@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/console"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -33,7 +34,8 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Run 3 brokers, 2 publishers and 3 subscribers, and heal them",
 		Long: `Run a small mesh as separate processes, under an orchestrator that replaces
-whatever dies. A default port that is taken gives way to a free one.
+whatever dies and serves the console. A default port that is taken gives way to
+a free one.
 
 Ctrl-C stops everything. A second run on the same data directory resumes with
 the same messages, and adopts whatever a killed demo left running.`,
@@ -51,7 +53,7 @@ func runDemo(ctx context.Context, in invocation) error {
 	ctx, release := outlastSignals(ctx)
 	defer release()
 	cfg := in.cfg.OrchestratorConfig(demoDataDir)
-	cfg.Logger, cfg.MovePort = in.log, in.cfg.Orchestrator.Port == nil
+	cfg.Logger, cfg.Console, cfg.MovePort = in.log, console.New, in.cfg.Orchestrator.Port == nil
 	// Even if it is interrupted it must get far enough to stop what it adopts.
 	o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
 	if err != nil {
@@ -129,16 +131,17 @@ func printWelcome(w io.Writer, cfg orchestrator.Config, status orchestrator.Stat
 		}
 		rows.row("  "+b.Hostname, b.Address, note)
 	}
-	api := url + "/docs"
+	home := url
 	if cfg.Port != 0 && status.Port != cfg.Port {
-		api += fmt.Sprintf("  (port %d was taken)", cfg.Port)
+		home += fmt.Sprintf("  (port %d was taken)", cfg.Port)
 	}
-	rows.row("  API", api)
+	rows.row("  console", home)
+	rows.row("  API", url+"/docs")
 	rows.row("  logs", filepath.Join(cfg.DataDir, "logs"))
 	_ = rows.Flush() // a strings.Builder cannot fail
 
 	if len(brokers) > 0 {
-		text.WriteString("\nTry these in other terminals:\n\n")
+		text.WriteString("\nOpen the console in a browser, or try these in other terminals:\n\n")
 		printSuggestions(&text, cfg, url, brokers[0])
 	}
 	text.WriteString("\nRecoveries are logged here. Ctrl-C stops everything.\n\n")

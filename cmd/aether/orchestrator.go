@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/console"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -16,8 +17,9 @@ func newOrchestratorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "orchestrator",
 		Short: "Run components, watch them and replace the dead",
-		Long: `Run an orchestrator and its REST API. It starts with only a bootstrap node: add
-brokers, publishers and subscribers through the API, which /docs describes.
+		Long: `Run an orchestrator with its console and REST API. It starts with only a bootstrap
+node: add brokers, publishers and subscribers in the console, with aether mesh,
+or through the API, which /docs describes.
 
 Components outlive it. Run it again on the same data directory, and it adopts
 them and finishes whatever it was doing.`,
@@ -26,7 +28,7 @@ them and finishes whatever it was doing.`,
 		Args: arguments(),
 		RunE: daemon(func(ctx context.Context, in invocation) error {
 			cfg := in.cfg.OrchestratorConfig(orchestratorDataDir)
-			cfg.Logger = in.log
+			cfg.Logger, cfg.Console = in.log, console.New
 			o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
 			if err != nil {
 				return err
@@ -49,7 +51,7 @@ them and finishes whatever it was doing.`,
 // orchestratorFlags adds what the demo and the orchestrator both take.
 func orchestratorFlags(cmd *cobra.Command, dataDir string) {
 	keyFlag(cmd, "host", "orchestrator.host", "`address` for the API and every component to listen on (default 127.0.0.1)")
-	keyFlag(cmd, "port", "orchestrator.port", "`port` of the API, or 0 for a free one (default 9000)")
+	keyFlag(cmd, "port", "orchestrator.port", "`port` of the console and API, or 0 for a free one (default 9000)")
 	keyFlag(cmd, "broker-port", "orchestrator.broker_port", "`port` of the first broker, or 0 for free ones (default 8000 if it is free)")
 	keyFlag(cmd, "data-dir", "orchestrator.data_dir", "`directory` for the topology, and the components' data and logs (default "+dataDir+")")
 	keyFlag(cmd, "driver", "orchestrator.driver", "`name` of the way to run components: only host, as plain processes")

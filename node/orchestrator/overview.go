@@ -35,6 +35,7 @@ type BrokerView struct {
 	JournalBytes int64  `json:"journal_bytes"`
 	Behind       uint64 `json:"behind" doc:"How many it is waiting to fetch."`
 
+	SnapshotState      string   `json:"snapshot_state,omitempty" doc:"idle or recording."`
 	SnapshotID         *string  `json:"snapshot_id" doc:"The last round that it took part in."`
 	SnapshotAgeSeconds *float64 `json:"snapshot_age_seconds"`
 
@@ -135,6 +136,7 @@ func (p picture) readingOf(c Component) reading {
 func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	s := r.broker
 	v.Answering, v.Messages, v.JournalBytes, v.Behind = true, s.SeenMessageIDs, s.Journal.Bytes, s.Behind
+	v.SnapshotState = s.SnapshotState
 	if latest := s.LatestSnapshot; latest != nil {
 		v.SnapshotID, v.SnapshotAgeSeconds = &latest.SnapshotID, new(latest.AgeSeconds+time.Since(r.answeredAt).Seconds())
 	}

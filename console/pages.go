@@ -1,0 +1,140 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/internal/view"
+	"github.com/aether/aether/node/orchestrator"
+	"github.com/aether/aether/templates"
+)
+
+const (
+	maxEvents, maxRecentEvents = 200, 12
+	maxLogLines                = 200
+	// seriesOverlap is how far back each update of the charts reaches.
+	seriesOverlap = 5 * time.Second
+)
+
+// page is what a request asks to see. It outlives the request, in a feed.
+type page struct {
+	draw func(ctx context.Context, m view.Mesh) templates.Screen
+	// filter is that of the tail which the page follows, if it does.
+	filter string
+	// missing makes the first answer a 404.
+	missing bool
+}
+
+// serve answers with the page, or, to its own script, with the stream of its updates.
+func (c *console) serve(open func(*http.Request) page) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p := open(r)
+		if strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+			c.stream(w, r, p)
+			return
+		}
+		status, m := http.StatusOK, c.mesh()
+		if p.missing {
+			status = http.StatusNotFound
+		}
+		render(w, r, status, templates.Document(p.draw(r.Context(), m), m))
+	})
+}
+
+func missingPage(*http.Request) page {
+	return page{missing: true, draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		return templates.Missing(m, "The console has no such page.")
+	}}
+}
+
+func (c *console) meshPage(*http.Request) page {
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		recoveries := c.observer.Recoveries()
+		var latest *view.Timeline
+		if len(recoveries) > 0 {
+			latest = new(view.Tell(recoveries[len(recoveries)-1]))
+		}
+		news := view.Latest(c.observer.RecentEvents(), maxRecentEvents, func(e orchestrator.Event) bool {
+			return e.Category == "mesh" && e.Type != "component_status_changed" || e.Type == "snapshot_initiated"
+		})
+		return templates.Mesh(m, c.seating.Draw(m, recoveries, time.Now()), latest, news)
+	}}
+}
+
+func (c *console) recoveriesPage(*http.Request) page {
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		var timelines []view.Timeline
+		for _, r := range slices.Backward(c.observer.Recoveries()) {
+			timelines = append(timelines, view.Tell(r))
+		}
+		return templates.Recoveries(m, timelines)
+	}}
+}
+
+func (c *console) snapshotsPage(*http.Request) page {
+	return page{draw: func(ctx context.Context, m view.Mesh) templates.Screen {
+		cut, _ := c.observer.LatestCut(ctx) // the page says that there is none
+		return templates.Snapshots(m, cut)
+	}}
+}
+
+func (c *console) messagesPage(r *http.Request) page {
+	query := r.URL.Query()
+	asked := templates.Traffic{
+		Filter: cmp.Or(strings.TrimSpace(query.Get("filter")), ">"), Find: strings.TrimSpace(query.Get("find")),
+		Format: choice(query, "format", view.AsText, view.AsJSON, view.AsHex),
+	}
+	return page{filter: asked.Filter, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
+		t := asked
+		var err error
+		if t.Subjects, err = c.observer.Subjects(ctx); err != nil {
+			t.Unheard = err.Error()
+		} else {
+			t.Durables, _ = c.observer.Durables(ctx) // those that are connected are listed anyway
+		}
+		t.Tail = c.tails.view(t.Filter)
+		return templates.Messages(m, t)
+	}}
+}
+
+func (c *console) metricsPage(*http.Request) page {
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		s := templates.Series{Samples: c.observer.Samples(time.Now().Add(-seriesOverlap)), Deaths: []float64{}}
+		for _, r := range c.observer.Recoveries() {
+			s.Deaths = append(s.Deaths, r.StartedAt)
+		}
+		return templates.Metrics(m, s)
+	}}
+}
+
+func (c *console) eventsPage(r *http.Request) page {
+	category := choice(r.URL.Query(), "category", "mesh", "snapshot", "peer", "traffic", "all")
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		keep := func(e orchestrator.Event) bool { return category == "all" || e.Category == category }
+		return templates.Events(m, category, view.Latest(c.observer.RecentEvents(), maxEvents, keep))
+	}}
+}
+
+func (c *console) componentPage(r *http.Request) page {
+	name := r.PathValue("name")
+	_, err := c.observer.Inspect(name)
+	return page{missing: err != nil, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
+		found, err := c.observer.Inspect(name)
+		d := templates.Dossier{Name: name, Gone: err != nil, Inspection: found}
+		lines, err := c.observer.Logs(ctx, name)
+		if d.Log = view.Log(lines, maxLogLines); err != nil {
+			d.NoLog = err.Error()
+		}
+		return templates.Component(m, d)
+	}}
+}
+
+// choice returns a parameter if it is one of the choices, and else the first.
+func choice[T ~string](query url.Values, name string, choices ...T) T {
+	return choices[max(0, slices.Index(choices, T(query.Get(name))))]
+}

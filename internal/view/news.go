@@ -1,0 +1,86 @@
+package view
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/orchestrator"
+)
+
+// News is an event as a sentence.
+type News struct {
+	ID         uint64
+	At         time.Time
+	Type, Text string
+	Tone       Tone
+}
+
+// Latest tells the newest events that keep passes, newest first.
+func Latest(events []orchestrator.Event, most int, keep func(orchestrator.Event) bool) (list []News) {
+	for _, e := range slices.Backward(events) {
+		if len(list) < most && keep(e) {
+			text, tone := sentence(e)
+			list = append(list, News{ID: e.ID, At: Time(e.Timestamp), Type: e.Type, Text: Short(text, 300), Tone: tone})
+		}
+	}
+	return list
+}
+
+// eventData has the fields of all events, as docs/api.md lists them.
+type eventData struct {
+	Hostname, Phase, Detail, Cause, Why, Reason, Action, Peer string
+	Count                                                     uint64
+
+	ComponentType string  `json:"component_type"`
+	ComponentID   int     `json:"component_id"`
+	BrokerID      int     `json:"broker_id"`
+	NewBrokerID   int     `json:"new_broker_id"`
+	PublisherID   int     `json:"publisher_id"`
+	SubscriberID  int     `json:"subscriber_id"`
+	SnapshotID    string  `json:"snapshot_id"`
+	Path          string  `json:"recovery_path"`
+	Seconds       float64 `json:"duration_seconds"`
+}
+
+func sentence(e orchestrator.Event) (string, Tone) {
+	var d eventData
+	encoded, _ := json.Marshal(e.Data) // it is made to be sent as JSON
+	_ = json.Unmarshal(encoded, &d)    // a field of another type stays empty
+	broker := fmt.Sprint("broker-", d.BrokerID)
+	switch e.Type {
+	case "broker_added", "publisher_added", "subscriber_added":
+		return d.Hostname + " was started", Busy
+	case "broker_removed", "publisher_removed", "subscriber_removed":
+		return d.Hostname + " was removed", Quiet
+	case "component_status_changed":
+		return strings.TrimSuffix(fmt.Sprintf("%s-%d is %s: %s", d.ComponentType, d.ComponentID, d.Phase, d.Detail), ": "), Quiet
+	case "broker_drill":
+		return "Asked to " + d.Action + " " + broker, Warn
+	case "broker_declared_dead":
+		return broker + " is dead: " + d.Cause, Bad
+	case "broker_recovery_started":
+		return broker + " takes " + PathName(d.Path) + ": " + d.Why, Warn
+	case "broker_recovered":
+		return broker + " recovered by " + PathName(d.Path) + " in " + Span(d.Seconds), Good
+	case "broker_recovery_failed":
+		return "The recovery of " + broker + " failed: " + strings.ReplaceAll(d.Reason, "_", " "), Bad
+	case "subscriber_reconnected":
+		return fmt.Sprintf("subscriber-%d is assigned to broker-%d", d.SubscriberID, d.NewBrokerID), Busy
+	case "snapshot_initiated":
+		return "Snapshot " + d.SnapshotID + " was taken", Good
+	case "snapshot_complete":
+		return broker + " stored snapshot " + d.SnapshotID, Quiet
+	case "peer_joined":
+		return broker + " linked to " + d.Peer, Good
+	case "peer_evicted":
+		return broker + " lost its link to " + d.Peer, Warn
+	case "message_published":
+		return fmt.Sprintf("publisher-%d sent %s", d.PublisherID, Counted(d.Count, "message")), Quiet
+	case "message_delivered":
+		return fmt.Sprintf("subscriber-%d got %s", d.SubscriberID, Counted(d.Count, "message")), Quiet
+	}
+	return string(encoded), Quiet
+}

@@ -1,0 +1,158 @@
+package view
+
+import (
+	"cmp"
+	"strconv"
+	"sync"
+
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+// Seating remembers where each client is drawn, so that one moves only when it
+// changes broker. Its zero value is ready, and it is safe for concurrent use.
+type Seating struct {
+	mu    sync.Mutex
+	seats map[string]seat // by the client's key
+}
+
+type seat struct {
+	broker string
+	number int
+}
+
+// ClientNode is a client in its seat, or stands for those that found none.
+type ClientNode struct {
+	Key string
+	At  Point
+	// Kind is publisher, subscriber, client (both or neither) or more.
+	Kind string
+	// Name is in full, and Tag short enough for a dense drawing.
+	Name, Tag, Note string
+	// Managed is true if it has a page.
+	Managed bool
+	// Trouble is the look of a managed one that is not healthy.
+	Trouble *Look
+
+	// broker is the one that it sits by, or would like to.
+	broker      string
+	connections map[string]orchestrator.Connection // by the broker's key
+}
+
+// clients lists the managed ones, connected or not, and then all others.
+func clients(t *Topology, m Mesh) []*ClientNode {
+	var list []*ClientNode
+	byKey := map[string]*ClientNode{}
+	for _, w := range m.Workloads {
+		c := &ClientNode{
+			Key: key(w.Hostname), Kind: string(w.Type), Name: w.Hostname, Tag: "S" + strconv.Itoa(w.ID), Managed: true,
+			connections: map[string]orchestrator.Connection{},
+		}
+		if w.Type == agent.Publisher {
+			c.Tag = "P" + strconv.Itoa(w.ID)
+		}
+		if w.Condition != orchestrator.Healthy {
+			c.Trouble = new(LookOf(w.Condition))
+		}
+		if w.BrokerID != nil {
+			c.broker = key(agent.Name{Kind: agent.Broker, ID: *w.BrokerID}.String())
+		}
+		list, byKey[c.Key] = append(list, c), c
+	}
+	for _, b := range t.Brokers {
+		for _, conn := range b.Connections {
+			if conn.Name == orchestrator.ClientName {
+				continue
+			}
+			c := cmp.Or(byKey[key(conn.Name)], byKey[key("id", conn.ID)])
+			if c == nil {
+				c = stranger(conn)
+				list, byKey[c.Key] = append(list, c), c
+			}
+			c.connections[b.Key], c.broker = conn, b.Key
+		}
+	}
+	return list
+}
+
+func stranger(conn orchestrator.Connection) *ClientNode {
+	c := &ClientNode{Key: key("id", conn.ID), Kind: "client", Name: clientName(conn), Tag: "C", connections: map[string]orchestrator.Connection{}}
+	switch publishes, subscribes := conn.Publications > 0, len(conn.Subscriptions) > 0; {
+	case publishes && !subscribes:
+		c.Kind, c.Tag = "publisher", "P"
+	case subscribes && !publishes:
+		c.Kind, c.Tag = "subscriber", "S"
+	}
+	return c
+}
+
+// seat keeps a broker's last seat for the count of those that do not fit.
+func (s *Seating) seat(t *Topology, m Mesh, size scale) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	brokers := map[string]*BrokerNode{}
+	for i := range t.Brokers {
+		brokers[t.Brokers[i].Key] = &t.Brokers[i]
+	}
+	all, room := clients(t, m), len(size.seats)-1
+	seats, taken, standing := map[string]seat{}, map[seat]bool{}, map[string]int{}
+	for _, c := range all {
+		// One that is between brokers waits where it was.
+		old, known := s.seats[c.Key]
+		if _, connected := c.connections[old.broker]; known && brokers[old.broker] != nil && old.number < room && (connected || len(c.connections) == 0) {
+			seats[c.Key], taken[old] = old, true
+		}
+	}
+	for _, c := range all {
+		at, seated := seats[c.Key]
+		if !seated && brokers[c.broker] != nil {
+			for at.broker = c.broker; taken[at]; {
+				at.number++
+			}
+			if seated = at.number < room; seated {
+				seats[c.Key], taken[at] = at, true
+			} else {
+				standing[c.broker]++
+			}
+		}
+		if seated {
+			c.At = brokers[at.broker].seat(size.seats[at.number])
+			t.add(c, size)
+		}
+	}
+	for _, b := range t.Brokers {
+		if n := standing[b.Key]; n > 0 {
+			more := "+" + Count(n)
+			t.add(&ClientNode{Key: b.Key + "more", At: b.seat(size.seats[room]), Kind: "more", Name: more + " more", Tag: more}, size)
+		}
+	}
+	s.seats = seats
+}
+
+func (t *Topology) add(c *ClientNode, size scale) {
+	var rate float64
+	for _, b := range t.Brokers {
+		conn, connected := c.connections[b.Key]
+		if !connected {
+			continue
+		}
+		e := Edge{
+			Key: c.Key + b.Key, From: c.Key, To: b.Key, Kind: "subscribe", Path: curve(c.At, b.At, 0), Rate: conn.PublishRate, Back: conn.DeliverRate,
+			Title: c.Name + " to " + b.Hostname + ": " + Rate(conn.PublishRate) + ", and back: " + Rate(conn.DeliverRate),
+		}
+		if c.Kind == "publisher" {
+			e.Kind = "publish"
+		}
+		t.Edges, rate = append(t.Edges, e), max(rate, conn.PublishRate+conn.DeliverRate)
+	}
+	switch {
+	case c.Trouble != nil:
+		c.Note = c.Trouble.Label
+	case len(c.connections) > 0:
+		c.Note = Rate(rate)
+	case c.Managed:
+		c.Note = "no broker"
+	}
+	t.include(c.At, size.seatSize)
+	t.Clients = append(t.Clients, *c)
+}

@@ -1,0 +1,27 @@
+package view
+
+import "time"
+
+// Tail is the state of a live tail.
+type Tail struct {
+	// Problem says why it is not listening, unless it is only about to.
+	Problem   string
+	Listening bool
+	// Sampled is true while messages come faster than they are shown.
+	Sampled bool
+	// Entries are newest first.
+	Entries []TailEntry
+}
+
+// TailEntry is a message, or a Break in the run of them.
+type TailEntry struct {
+	Number uint64
+	At     time.Time
+	Break  string
+
+	Subject, ID string
+	Headers     [][2]string
+	// Start is the first part of a payload of Size bytes.
+	Start []byte
+	Size  int
+}

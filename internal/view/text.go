@@ -1,0 +1,74 @@
+package view
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Format is a way to show a payload.
+type Format string
+
+// The formats.
+const (
+	AsText Format = "text"
+	AsJSON Format = "json"
+	AsHex  Format = "hex"
+)
+
+// Text spells out the bytes and characters that would be invisible, or that
+// could reorder the text around them. It keeps line breaks and tabs.
+func Text[T string | []byte](data T) string {
+	var out strings.Builder
+	for rest := string(data); rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		switch {
+		case r == '\n', r == '\t', unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1):
+			out.WriteRune(r)
+		case size == 1:
+			fmt.Fprintf(&out, `\x%02x`, rest[0])
+		default:
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+		rest = rest[size:]
+	}
+	return out.String()
+}
+
+// Short is Text on one line, of at most so many characters.
+func Short[T string | []byte](data T, most int) string {
+	text := []rune(strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(Text(data)))
+	if len(text) > most {
+		return string(text[:most-1]) + "…"
+	}
+	return string(text)
+}
+
+// maxIndentedBytes keeps deep nesting, whose indentation grows as its square, in bounds.
+const maxIndentedBytes = 16 << 10
+
+// Payload shows the start of a payload of a size. The note says what it could
+// not show as asked.
+func Payload(start []byte, size int, format Format) (body, note string) {
+	if len(start) < size {
+		note = "the first " + Bytes(len(start))
+	}
+	switch {
+	case size == 0:
+		return "", "empty"
+	case format == AsHex:
+		return fmt.Sprintf("% x", start), note
+	case format == AsJSON && note == "":
+		var indented bytes.Buffer
+		if json.Indent(&indented, start, "", "  ") != nil {
+			note = "not JSON"
+		} else if indented.Len() <= maxIndentedBytes {
+			start = bytes.TrimSpace(indented.Bytes())
+		}
+	}
+	return Text(start), note
+}

@@ -1,0 +1,234 @@
+package view
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/orchestrator"
+)
+
+// Topology is the drawing of a mesh. Where a broker stands depends only on which
+// brokers there are, so no failure or traffic moves one.
+type Topology struct {
+	// Dense is true when there is no room for clients' names.
+	Dense    bool
+	Min, Max Point
+	Radius   float64
+	Hosts    []Host
+	Brokers  []BrokerNode
+	Clients  []ClientNode
+	Edges    []Edge
+	// IdleLinksHidden is true when only links with traffic are drawn.
+	IdleLinksHidden bool
+}
+
+// Host is a band behind its brokers. A mesh's only host has no Band.
+type Host struct {
+	Name, Band string
+	Label      Point
+}
+
+// BrokerNode is a broker in its place.
+type BrokerNode struct {
+	orchestrator.BrokerView
+	Key string
+	At  Point
+	// SnapshotLeft is the share of its snapshot's freshness that is left.
+	SnapshotLeft float64
+	// RecoveredBy is the path that has just brought it back, if one has.
+	RecoveredBy string
+
+	outwards Point
+}
+
+// Edge is a connection. It is curved towards the origin by Bend.
+type Edge struct {
+	Key, From, To, Path string
+	// Kind is link, broken, publish or subscribe.
+	Kind string
+	Bend float64
+	// Rate is from From to To, and Back the other way.
+	Rate, Back float64
+	Title      string
+}
+
+// scale holds the sizes for meshes of some size.
+type scale struct {
+	radius, spacing, minPerimeter, bend float64
+	// seats are the places round a broker, as degrees from outwards and distance.
+	seats []Point
+	// frontSeats is how many of them the drawing always has room for.
+	frontSeats int
+	seatSize   Point
+}
+
+var (
+	roomy = scale{
+		radius: 34, spacing: 300, minPerimeter: 1020, bend: 0.16, frontSeats: 4, seatSize: Point{58, 26},
+		seats: []Point{{-29, 122}, {29, 122}, {-84, 122}, {84, 122}, {0, 215}, {-56, 215}, {56, 215}},
+	}
+	dense = scale{
+		radius: 25, spacing: 90, minPerimeter: 1400, bend: 0.5, frontSeats: 3, seatSize: Point{22, 22},
+		seats: []Point{{-19, 66}, {19, 66}, {0, 98}, {-13, 128}, {13, 128}},
+	}
+)
+
+const (
+	maxRoomyBrokers = 5
+	// maxBrokersWithIdleLinks is the most whose every link can be told apart.
+	maxBrokersWithIdleLinks = 8
+	// hostGap is the room between hosts, in brokers.
+	hostGap = 0.45
+	// recoveredFor is how long a broker is marked as just recovered, which often
+	// takes less time than an eye needs.
+	recoveredFor = 6 * time.Second
+)
+
+// key makes an element's id of a name that users may choose.
+func key(parts ...string) string {
+	digest := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return "n" + hex.EncodeToString(digest[:6])
+}
+
+// Draw lays a mesh out.
+func (s *Seating) Draw(m Mesh, recoveries []orchestrator.Recovery, now time.Time) Topology {
+	t := Topology{Dense: len(m.Brokers) > maxRoomyBrokers, IdleLinksHidden: len(m.Brokers) > maxBrokersWithIdleLinks}
+	size := roomy
+	if t.Dense {
+		size = dense
+	}
+	t.Radius = size.radius
+	for _, b := range m.Brokers {
+		node := BrokerNode{BrokerView: b, Key: key(b.Hostname)}
+		if age := b.SnapshotAgeSeconds; age != nil {
+			node.SnapshotLeft = max(0, 1-*age/m.SnapshotMaxAgeSeconds)
+		}
+		for _, r := range recoveries {
+			if b.Managed && r.BrokerID == b.ID && r.Result == "success" && now.Sub(Time(*r.EndedAt)) < recoveredFor {
+				node.RecoveredBy = PathName(r.Path)
+			}
+		}
+		t.Brokers = append(t.Brokers, node)
+	}
+	slices.SortStableFunc(t.Brokers, func(a, b BrokerNode) int { return cmp.Or(cmp.Compare(a.HostID, b.HostID), cmp.Compare(a.ID, b.ID)) })
+	t.place(size)
+	t.link(size)
+	s.seat(&t, m, size)
+	return t
+}
+
+// place deals the ring out to hosts and their brokers.
+func (t *Topology) place(size scale) {
+	var hosts [][]BrokerNode
+	for rest := t.Brokers; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].HostID == rest[0].HostID {
+			n++
+		}
+		hosts, rest = append(hosts, rest[:n]), rest[n:]
+	}
+	slots := float64(len(t.Brokers))
+	if len(hosts) > 1 {
+		slots += hostGap * float64(len(hosts))
+	}
+	r, slot := newRing(max(size.minPerimeter, slots*size.spacing)), 0.0
+	if len(t.Brokers)%2 == 0 && !t.Dense {
+		slot = -0.5 // side by side, not one above another
+	}
+	for _, brokers := range hosts {
+		first := slot
+		for i := range brokers {
+			b := &brokers[i]
+			if b.At, b.outwards = r.at(slot / slots); len(t.Brokers) == 1 {
+				b.At = Point{}
+			}
+			t.include(b.At, Point{size.radius + 30, size.radius + 36})
+			for _, seat := range size.seats[:size.frontSeats] {
+				t.include(b.seat(seat), size.seatSize)
+			}
+			slot++
+		}
+		host := Host{Name: Short(brokers[0].HostID, 28)}
+		if len(hosts) > 1 {
+			host.Band = band(r, first/slots, (slot-1)/slots)
+			middle, outwards := r.at((first + slot - 1) / 2 / slots)
+			host.Label = middle.plus(Point{outwards.X * -(size.radius + 62), outwards.Y * -(size.radius + 42)})
+		}
+		t.Hosts, slot = append(t.Hosts, host), slot+hostGap
+	}
+}
+
+func band(r *ring, from, to float64) string {
+	steps := 1 + int((to-from)*120)
+	points := make([]string, steps+1)
+	for i := range points {
+		p, _ := r.at(from + (to-from)*float64(i)/float64(steps))
+		points[i] = p.String()
+	}
+	return "M" + strings.Join(points, "L")
+}
+
+func (b *BrokerNode) seat(seat Point) Point {
+	return b.At.plus(b.outwards.turned(seat.X).times(seat.Y))
+}
+
+// include grows the drawing to hold a box round a point.
+func (t *Topology) include(p, half Point) {
+	t.Min = Point{min(t.Min.X, p.X-half.X), min(t.Min.Y, p.Y-half.Y)}
+	t.Max = Point{max(t.Max.X, p.X+half.X), max(t.Max.Y, p.Y+half.Y)}
+}
+
+// ViewBox leaves a margin, and keeps a small mesh from being blown up.
+func (t Topology) ViewBox() string {
+	size := Point{max(t.Max.X-t.Min.X+40, 720), max(t.Max.Y-t.Min.Y+40, 420)}
+	return t.Min.plus(t.Max).plus(size.times(-1)).times(0.5).String() + " " + size.String()
+}
+
+// link draws one edge for each pair of brokers. The script that moves nodes
+// repeats the formula of curve.
+func (t *Topology) link(size scale) {
+	rates := map[[2]string]float64{}
+	for _, b := range t.Brokers {
+		for _, l := range b.Links {
+			rates[[2]string{b.Hostname, l.To}] = l.Rate
+		}
+	}
+	for i, a := range t.Brokers {
+		for _, b := range t.Brokers[i+1:] {
+			there, linked := rates[[2]string{a.Hostname, b.Hostname}]
+			back, linkedBack := rates[[2]string{b.Hostname, a.Hostname}]
+			e := Edge{
+				Key: a.Key + b.Key, From: a.Key, To: b.Key, Kind: "link", Bend: size.bend, Path: curve(a.At, b.At, size.bend), Rate: there, Back: back,
+				Title: a.Hostname + " to " + b.Hostname + ": " + Rate(there) + ", and back: " + Rate(back),
+			}
+			switch {
+			case !linked && !linkedBack && a.Condition == orchestrator.Healthy && b.Condition == orchestrator.Healthy:
+				e.Kind, e.Title = "broken", a.Hostname+" and "+b.Hostname+" have no link"
+			case !a.Answering || !b.Answering || !linked && !linkedBack, t.IdleLinksHidden && there+back == 0:
+				continue
+			}
+			t.Edges = append(t.Edges, e)
+		}
+	}
+}
+
+func curve(from, to Point, bend float64) string {
+	return "M" + from.String() + "Q" + from.plus(to).times((1-bend)/2).String() + " " + to.String()
+}
+
+// maxLiteralRate is the most messages a second that an eye can follow as dots.
+const maxLiteralRate = 4
+
+// Pace is how many dots pass along an edge each second: one for each message,
+// and beyond four a second, two more for each tenfold.
+func Pace(rate float64) float64 {
+	if rate <= maxLiteralRate {
+		return math.Round(rate*100) / 100
+	}
+	return math.Round((maxLiteralRate+2*math.Log10(rate/maxLiteralRate))*10) / 10
+}

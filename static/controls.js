@@ -1,0 +1,57 @@
+// What htmx needs beyond its attributes: a dialog that asks first, and a word
+// beside the control when no answer comes.
+
+import { narrow } from "./live.js";
+
+const dialog = document.getElementById("confirm");
+
+document.addEventListener("htmx:confirm", (event) => {
+  const { question, elt: control, issueRequest } = event.detail;
+  if (!question) return;
+  event.preventDefault();
+  const name = control.form?.elements.name?.value || "a random broker";
+  const text = question.replace("{name}", () => name);
+  const end = text.indexOf("? ") + 1;
+  document.getElementById("confirm-title").textContent = text.slice(0, end);
+  document.getElementById("confirm-text").textContent = text.slice(end);
+  document.getElementById("confirm-yes").textContent = control.textContent.trim();
+  dialog.returnValue = "";
+  dialog.addEventListener("close", () => dialog.returnValue === "yes" && issueRequest(true), { once: true });
+  dialog.showModal();
+});
+
+/** @param {Element} slot @param {string} text */
+function complain(slot, text) {
+  const complaint = Object.assign(document.createElement("span"), { className: "bad", role: "alert", textContent: text });
+  slot.replaceChildren(complaint);
+}
+
+/** @param {CustomEvent} event @returns {Element} */
+function slotOf({ detail }) {
+  return detail.target.matches(".result") ? detail.target : detail.elt.form.querySelector(".result");
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => slotOf(event).replaceChildren());
+document.addEventListener("htmx:sendError", (event) => {
+  complain(slotOf(event), "The orchestrator did not answer, so this may or may not have been done.");
+});
+
+// An answer that is not the console's, such as a proxy's, is shown as text.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr } = event.detail;
+  if (xhr.getResponseHeader("Content-Security-Policy") && xhr.getResponseHeader("Content-Type")?.startsWith("text/html")) return;
+  event.detail.shouldSwap = false;
+  complain(slotOf(event), `The request failed with ${xhr.status}: ${xhr.responseText.slice(0, 300)}`);
+});
+
+document.addEventListener("animationend", (event) => event.target.matches(".result .done") && event.target.remove());
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-filter]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const form = document.getElementById("tail-form");
+  form.elements.filter.value = link.dataset.filter;
+  narrow(form);
+  form.scrollIntoView({ block: "nearest" });
+});

@@ -1,0 +1,156 @@
+//go:build unix
+
+package test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+// tab is a page in a real Chromium. Anything on its console fails the test,
+// unless the test takes it first.
+type tab struct {
+	t   testing.TB
+	ctx context.Context
+
+	mu         sync.Mutex
+	complaints []string
+}
+
+// needsChromium comes first in a test, so that a skip wastes no demo.
+func needsChromium(t testing.TB) string {
+	t.Helper()
+	return needs(t, "chromium", "chromium-browser", "google-chrome")
+}
+
+func openTab(t testing.TB, url string) *tab {
+	t.Helper()
+	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
+		chromedp.ExecPath(needsChromium(t)), chromedp.DisableGPU, chromedp.WindowSize(1440, 900),
+		// The browser can reach nothing but loopback.
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("no-sandbox", os.Getuid() == 0),
+	})
+	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, stopBrowser := chromedp.NewContext(allocator)
+	b := &tab{t: t, ctx: ctx}
+	var listening sync.WaitGroup
+	t.Cleanup(func() {
+		if t.Failed() {
+			text, _ := try(b, chromedp.Evaluate[string]("document.body.innerText"))
+			t.Logf("the page says:\n%.4000s", text)
+		}
+		for _, complaint := range b.takeComplaints() {
+			t.Errorf("the browser's console says: %s", complaint)
+		}
+		stopBrowser()
+		stopAllocator()
+		listening.Wait()
+	})
+	if err := chromedp.Do(ctx); err != nil {
+		t.Fatalf("start Chromium: %v", err)
+	}
+	messages := chromedp.Console(ctx)
+	listening.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			}
+			b.mu.Lock()
+			b.complaints = append(b.complaints, fmt.Sprintf("%s (%s)", m.Text, m.URL))
+			b.mu.Unlock()
+		}
+	})
+	b.visit(url)
+	return b
+}
+
+func (b *tab) takeComplaints() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken := b.complaints
+	b.complaints = nil
+	return taken
+}
+
+func try[T any](b *tab, action chromedp.Action[T]) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, action)
+}
+
+func must[T any](b *tab, action chromedp.Action[T]) T {
+	b.t.Helper()
+	result, err := try(b, action)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return result
+}
+
+func eval[T any](b *tab, script string, args ...any) T {
+	b.t.Helper()
+	return must(b, chromedp.Evaluate[T](fmt.Sprintf(script, args...)))
+}
+
+// visit returns once the page is live.
+func (b *tab) visit(url string) {
+	b.t.Helper()
+	must(b, chromedp.Navigate(url))
+	b.awaitShown(`#connection[data-state="live"]`)
+}
+
+// await waits until a script is true, across any navigation.
+func (b *tab) await(script string, args ...any) {
+	b.t.Helper()
+	script = fmt.Sprintf(script, args...)
+	eventually(b.t, "the page to have "+script, func() bool {
+		holds, _ := try(b, chromedp.Evaluate[bool]("Boolean("+script+")"))
+		return holds
+	})
+}
+
+func (b *tab) awaitShown(selector string) {
+	b.t.Helper()
+	b.await("document.querySelector(%q)?.checkVisibility()", selector)
+}
+
+func (b *tab) awaitText(selector, text string) {
+	b.t.Helper()
+	b.await("[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%s))", selector, strconv.Quote(text))
+}
+
+// click is a real one, on whatever is on top there. It waits for the element to
+// hold still, since an update may shift the page between aiming and clicking.
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.awaitShown(selector)
+	var last [2]float64
+	eventually(b.t, selector+" to hold still", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		before := last
+		last = eval[[2]float64](b, `(e => (e.scrollIntoView({block: "nearest"}), e = e.getBoundingClientRect(), [e.x + e.width/2, e.y + e.height/2]))(document.querySelector(%q))`, selector)
+		return last == before
+	})
+	must(b, chromedp.MouseClickXY(last[0], last[1]))
+}
+
+func (b *tab) press(keys string) {
+	b.t.Helper()
+	must(b, chromedp.KeyEvent(keys))
+}
+
+// fill types over what a field holds.
+func (b *tab) fill(selector, text string) {
+	b.t.Helper()
+	eval[bool](b, "(e => (e.focus(), e.select(), true))(document.querySelector(%q))", selector)
+	b.press(text)
+}
