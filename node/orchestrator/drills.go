@@ -68,20 +68,29 @@ func (o *Orchestrator) Thaw(ctx context.Context, id int) (Component, error) {
 // Drain moves a broker's clients away, and waits until other brokers have
 // synced all that it holds. It goes on running, and is safe to stop.
 func (o *Orchestrator) Drain(ctx context.Context, id int) (Component, error) {
-	if s := o.look().stranger(id); s != nil {
-		return o.drainStranger(ctx, s, admin.New(s.Address).Drain, isDrained)
+	p := o.look()
+	switch s := p.stranger(id); {
+	case s == nil:
+		return o.drill(ctx, id, plan.Drill{Kind: plan.Resting}, func(seen plan.Seen) bool { return isDrained(seen.Broker) })
+	case s.status != nil && s.status.Health.Ready && len(p.entrances()) < 2:
+		return Component{}, fail(ErrConflict, "no other broker could take the clients of broker-%d: add one first", id)
+	default:
+		return o.drainStranger(ctx, s, plan.Resting, admin.New(s.Address).Drain, isDrained)
 	}
-	return o.drill(ctx, id, plan.Drill{Kind: plan.Resting}, func(seen plan.Seen) bool { return isDrained(seen.Broker) })
 }
 
 func isDrained(b *admin.Status) bool { return b != nil && b.Health.Status == "drained" }
 
 // Undrain has a drained broker take clients again.
 func (o *Orchestrator) Undrain(ctx context.Context, id int) (Component, error) {
-	if s := o.look().stranger(id); s != nil {
-		return o.drainStranger(ctx, s, admin.New(s.Address).Undrain, func(b *admin.Status) bool { return b != nil && b.Health.Ready })
+	switch s := o.look().stranger(id); {
+	case s == nil:
+		return o.drill(ctx, id, plan.Drill{Kind: plan.Resuming}, nil)
+	case s.status != nil && s.status.Health.Ready:
+		return Component{}, fail(ErrConflict, "broker-%d is not drained", id)
+	default:
+		return o.drainStranger(ctx, s, plan.Resuming, admin.New(s.Address).Undrain, func(b *admin.Status) bool { return b != nil && b.Health.Ready })
 	}
-	return o.drill(ctx, id, plan.Drill{Kind: plan.Resuming}, nil)
 }
 
 // drill commits a drill, and waits until it is over or has got as far as done.
@@ -92,8 +101,12 @@ func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done fun
 		return Component{}, fail(ErrConflict, "%s is not run by this orchestrator, which can only drain it", cmd.Name)
 	}
 	for _, s := range p.unmanaged {
-		if s.status != nil && s.status.Health.Ready {
+		switch {
+		case s.status != nil && s.status.Health.Ready:
 			cmd.Unmanaged = append(cmd.Unmanaged, s.BrokerID)
+		case d.Wipe && !isDrained(s.status) && p.state.Broker(id) != nil:
+			return Component{}, fail(ErrConflict, "%s may have the only copy of some messages while broker-%d is out of service: "+
+				"bring that one back, or run aether member remove %s", cmd.Name, s.BrokerID, s.Incarnation)
 		}
 	}
 	if _, err := o.store.commit(ctx, cmd); err != nil {
@@ -128,16 +141,20 @@ func (o *Orchestrator) slow(broker Component, action, cause string) error {
 	return fail(ErrUnavailable, "the %s of %s has not finished in %v, and goes on: %s", action, broker.Hostname, o.cfg.DrainTimeout, cause)
 }
 
-func (o *Orchestrator) drainStranger(ctx context.Context, s *stranger, call func(context.Context) error, done func(*admin.Status) bool) (Component, error) {
+func (o *Orchestrator) drainStranger(ctx context.Context, s *stranger, kind plan.DrillKind, call func(context.Context) error, done func(*admin.Status) bool) (Component, error) {
+	if s.status == nil && !s.Alive {
+		return Component{}, fail(ErrConflict, "broker-%d is not running: it is only on the roster", s.BrokerID)
+	}
 	patience, cancel := context.WithTimeout(ctx, o.cfg.DrainTimeout)
 	defer cancel()
 	if err := call(patience); err != nil {
 		return Component{}, fail(ErrUnavailable, "%v", err)
 	}
+	o.monitor.pollBrokersSoon()
 	p, err := o.await(patience, func(p picture) bool { return done(p.witness(s.Incarnation)) })
 	broker := describeStranger(stranger{Member: s.Member, status: p.witness(s.Incarnation)})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = o.slow(broker, "change", "")
+		err = o.slow(broker, string(kind), "")
 	}
 	return broker, err
 }

@@ -1,7 +1,7 @@
 package orchestrator
 
 import (
-	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -87,10 +87,8 @@ func (h *history) tally() Tally {
 func (h *history) tallyAt(t time.Time) (Tally, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, s := range slices.Backward(h.samples) {
-		if !s.at.After(t) {
-			return s.tally, true
-		}
+	if later := sort.Search(len(h.samples), func(i int) bool { return h.samples[i].at.After(t) }); later > 0 {
+		return h.samples[later-1].tally, true
 	}
 	return Tally{}, false
 }
@@ -109,7 +107,6 @@ func (o *Orchestrator) measure() {
 	for {
 		p := o.look()
 		o.history.add(p.sample(time.Now()))
-		o.closeAudits(p)
 		o.door.follow(p.entrances())
 		select {
 		case <-o.life.Done():

@@ -156,7 +156,8 @@ func (o *Orchestrator) targets(p picture) map[target]bool {
 		if seen.Process != nil && seen.Process.Running {
 			// Brokers tell who is connected, which is what a settling mesh waits for.
 			awaited := c.Name.Kind == agent.Broker && o.settling.Load() > 0
-			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || c.In(plan.Thawing, plan.Resuming) || awaited
+			drilling := c.In(plan.Thawing, plan.Resuming) || c.In(plan.Resting) && seen.Broker != nil && !isDrained(seen.Broker)
+			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || drilling || awaited
 		}
 		if r := p.readings[c.Name].report; r != nil {
 			others = append(others, r.RegisteredBrokers...)
@@ -169,7 +170,9 @@ func (o *Orchestrator) targets(p picture) map[target]bool {
 	}
 	for _, addr := range others {
 		if !o.isOurs(p, "", addr) {
-			targets[target{name: agent.Name{Kind: agent.Broker}, addr: addr}] = false
+			t := target{name: agent.Name{Kind: agent.Broker}, addr: addr}
+			r := p.brokers[t]
+			targets[t] = r.answering() && conditionByHealth(r.broker.Health) == Draining
 		}
 	}
 	return targets

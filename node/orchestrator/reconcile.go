@@ -46,6 +46,7 @@ func (o *Orchestrator) pass() error {
 	p := o.look()
 	o.monitor.watch(o.targets(p))
 	o.metrics.observe(p)
+	o.closeAudits(p)
 	var errs []error
 	for _, action := range plan.Decide(o.policy, p.state, p.world) {
 		if action.Command == nil {

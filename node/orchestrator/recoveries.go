@@ -60,8 +60,12 @@ func (o *Orchestrator) Recoveries() []Recovery {
 	list := make([]Recovery, len(all))
 	for i, r := range all {
 		list[i] = describeRecovery(r)
-		if r.Audit == nil {
-			list[i].Audit = o.audit(p, all[i:])
+		if r.Audit != nil {
+			continue
+		}
+		if a := o.audit(p, all[i:]); a != nil {
+			a.Final = false // not until it is committed, since a restart would lose it
+			list[i].Audit = a
 		}
 	}
 	return list
@@ -153,7 +157,7 @@ func (o *Orchestrator) closeAudits(p picture) {
 			continue
 		}
 		if a := o.audit(p, all[i:]); a != nil && a.Final {
-			// One that cannot be committed is tried again with the next sample.
+			// One that cannot be committed is tried again in the next pass.
 			_, _ = o.store.commit(o.life, plan.Command{Op: plan.OpAudit, RecoveryID: r.ID, Audit: &plan.Audit{
 				Subscribers: a.Subscribers, Received: a.Received, Duplicates: a.Duplicates, Gaps: a.Gaps, Lost: a.Lost, Missing: a.Missing,
 			}})
