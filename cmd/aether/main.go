@@ -57,6 +57,7 @@ func newRootCommand() *cobra.Command {
 		newSubCommand(),
 	)
 	addGroup(root, "Look after a mesh:",
+		newMeshCommand(),
 		newStatusCommand(),
 		newMemberCommand(),
 		newDurableCommand(),

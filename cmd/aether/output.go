@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
@@ -19,10 +21,40 @@ func say(cmd *cobra.Command, format string, args ...any) {
 }
 
 func printJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // filters end in >
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+	if err := encoder.Encode(v); err != nil {
+		return err
+	}
+	// JSON lets DEL and the C1 controls through, and some terminals obey those.
+	_, err := io.WriteString(w, rawInJSON.ReplaceAllStringFunc(text.String(), func(control string) string {
+		return fmt.Sprintf(`\u%04x`, []rune(control)[0])
+	}))
+	return err
+}
+
+var rawInJSON = regexp.MustCompile(`[\x7f-\x{9f}]`)
+
+// escapeControls writes as Go would whatever could drive a terminal, or is not
+// UTF-8. It keeps tabs.
+func escapeControls(text string) string {
+	var safe strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		piece := text[:size]
+		if r != '\t' && isUnsafe(piece) {
+			piece = strings.Trim(strconv.Quote(piece), `"`)
+		}
+		safe.WriteString(piece)
+		text = text[size:]
+	}
+	return safe.String()
+}
+
+func isUnsafe(text string) bool {
+	return !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) })
 }
 
 // printJSONList prints [] for an empty list, never null.
@@ -46,7 +78,7 @@ func newTable(w io.Writer, headings ...any) table {
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = fmt.Sprint(cell); strings.ContainsFunc(texts[i], unicode.IsControl) {
+		if texts[i] = fmt.Sprint(cell); isUnsafe(texts[i]) {
 			texts[i] = strconv.Quote(texts[i])
 		}
 	}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/agent"
+)
+
+func newMeshCommand() *cobra.Command {
+	return newParentCommand("mesh", "Watch, change and break the mesh of a demo or an orchestrator",
+		newMeshListCommand(), newMeshAddCommand(), newMeshRemoveCommand(), newMeshSeedCommand(), newMeshSnapshotCommand(),
+		newMeshKillCommand(), newMeshFreezeCommand(), newMeshHangCommand(), newMeshThawCommand(),
+		newMeshDrainCommand(), newMeshUndrainCommand(),
+		newMeshRecoveriesCommand(), newMeshSubjectsCommand(), newMeshEventsCommand(), newMeshLogsCommand(),
+	)
+}
+
+// meshTool makes cmd a tool that is handed an orchestrator which has answered.
+// check, unless nil, reads the command line first, so that a mistake is named
+// before anything is dialled.
+func meshTool(cmd *cobra.Command, check func(args []string) error, act func(context.Context, invocation, *remote) error) *cobra.Command {
+	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "`url` of the orchestrator (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
+	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+		if check != nil {
+			if err := check(in.args); err != nil {
+				return err
+			}
+		}
+		o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURL, in.cfg.Client.ConnectTimeout)
+		if err != nil {
+			return err
+		}
+		defer o.http.CloseIdleConnections()
+		return act(ctx, in, o)
+	})
+	return cmd
+}
+
+// parseID refuses 0, which the API would take for "any".
+func parseID(text string) (id int, ok bool) {
+	n, err := strconv.ParseUint(text, 10, 16)
+	return int(n), err == nil && n > 0
+}
+
+// parseBroker reads 2 or broker-2.
+func parseBroker(text string) (int, error) {
+	id, ok := parseID(strings.TrimPrefix(text, "broker-"))
+	if !ok {
+		return 0, usagef("%q names no broker: write its id or its name, such as 2 or broker-2", text)
+	}
+	return id, nil
+}
+
+func brokerName(id int) string { return agent.Name{Kind: agent.Broker, ID: id}.String() }
+
+func yesFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().BoolP("yes", "y", false, "do not ask first (it asks only on a terminal)")
+}
+
+// confirm asks a person, and lets a script go ahead.
+func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
+	if !isTerminal(os.Stdin) {
+		return nil
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
+	// A read cannot be cancelled, so after Ctrl-C it ends with the process.
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+		answered <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return errInterrupted
+	case answer := <-answered:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was done, since the answer was not yes")
+		}
+		return nil
+	}
+}

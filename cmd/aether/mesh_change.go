@@ -1,0 +1,206 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+func newMeshAddCommand() *cobra.Command {
+	broker := &cobra.Command{
+		Short: "Start another broker, and wait until it has caught up",
+		Example: `  aether mesh add broker
+  aether mesh add broker --id 7`,
+	}
+	return newParentCommand("add", "Start a broker, a publisher or a subscriber",
+		addCommand(broker, agent.Broker, map[string]any{}), newMeshAddPublisherCommand(), newMeshAddSubscriberCommand())
+}
+
+func newMeshAddPublisherCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Short: "Start a publisher of random bytes",
+		Example: `  aether mesh add publisher
+  aether mesh add publisher --interval 10ms --brokers 2,3`,
+	}
+	body := map[string]any{}
+	cmd.Flags().Func("interval", "`time` between messages (default 1s)", func(text string) error {
+		var interval durationValue
+		err := interval.Set(text)
+		body["interval"] = time.Duration(interval).Seconds()
+		return err
+	})
+	var brokerIDs []int
+	cmd.Flags().Func("brokers", "brokers to try first, as `broker,...` (default all)", func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			id, err := parseBroker(strings.TrimSpace(name))
+			if err != nil {
+				return err
+			}
+			brokerIDs = append(brokerIDs, id)
+		}
+		body["broker_ids"] = brokerIDs
+		return nil
+	})
+	return addCommand(cmd, agent.Publisher, body)
+}
+
+func newMeshAddSubscriberCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Short: "Start a subscriber that counts the publishers' bytes",
+		Example: `  aether mesh add subscriber --broker 2
+  aether mesh add subscriber --broker broker-1 --range 0-127`,
+	}
+	body := map[string]any{"range_low": 0, "range_high": 255}
+	cmd.Flags().Func("broker", "`broker` to assign it to (required)", func(text string) (err error) {
+		body["broker_id"], err = parseBroker(text)
+		return err
+	})
+	_ = cmd.MarkFlagRequired("broker") // it fails only for a flag that is not there
+	cmd.Flags().Func("range", "take only payloads whose first byte is in `low-high` (default 0-255)", func(text string) error {
+		r, err := parseRange(text)
+		if err == nil {
+			body["range_low"], body["range_high"] = r.Low, r.High
+		}
+		return err
+	})
+	return addCommand(cmd, agent.Subscriber, body)
+}
+
+// addCommand completes a command whose own flags fill in the request's body.
+func addCommand(cmd *cobra.Command, kind agent.Kind, body map[string]any) *cobra.Command {
+	cmd.Use, cmd.Args = string(kind), arguments()
+	id := cmd.Flags().Uint16("id", 0, "`number` to give it (default the lowest free one)")
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, nil, func(ctx context.Context, in invocation, o *remote) error {
+		body[string(kind)+"_id"] = *id
+		added, err := order[componentAnswer](ctx, o, http.MethodPost, "/api/"+string(kind)+"s", body)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), added.Component)
+		}
+		return printAdded(in.cmd, added.Component)
+	})
+}
+
+// printAdded gives a script the bare names, and a person the rest.
+func printAdded(cmd *cobra.Command, added ...orchestrator.Component) error {
+	for _, c := range added {
+		if _, err := fmt.Fprintln(cmd.OutOrStdout(), escapeControls(c.Hostname)); err != nil {
+			return err
+		}
+		if c.Status != orchestrator.Running {
+			sayCondition(cmd, c)
+		}
+	}
+	return nil
+}
+
+func sayCondition(cmd *cobra.Command, c orchestrator.Component) {
+	say(cmd, "%s", escapeControls(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", c.Hostname, c.Condition, c.Detail), ": ")))
+}
+
+func newMeshRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Stop a broker, a publisher or a subscriber for good",
+		Long: `Stop a component for good, and wait until it is gone.
+
+A broker's subscribers are reassigned and it is drained. Then its data is deleted,
+or moved under removed/ if it could not be drained.`,
+		Example: `  aether mesh remove publisher-2
+  aether mesh remove broker-3 --yes`,
+		Args: arguments("NAME"),
+	}
+	yes := yesFlag(cmd)
+	var name agent.Name
+	return meshTool(cmd, func(args []string) (err error) {
+		name, err = parseRemovable(args[0])
+		return err
+	}, func(ctx context.Context, _ invocation, o *remote) error {
+		if name.Kind == agent.Broker && !*yes {
+			if err := confirm(ctx, cmd, fmt.Sprintf("Drain %s, stop it for good and delete its data?", name)); err != nil {
+				return err
+			}
+		}
+		if _, err := order[componentAnswer](ctx, o, http.MethodDelete, fmt.Sprintf("/api/%ss/%d", name.Kind, name.ID), nil); err != nil {
+			return err
+		}
+		say(cmd, "removed %s", name)
+		return nil
+	})
+}
+
+func parseRemovable(text string) (agent.Name, error) {
+	kind, number, _ := strings.Cut(text, "-")
+	id, ok := parseID(number)
+	if !ok || !slices.Contains([]agent.Kind{agent.Broker, agent.Publisher, agent.Subscriber}, agent.Kind(kind)) {
+		return agent.Name{}, usagef("%q names no broker, publisher or subscriber: write a name such as broker-2, as 'aether mesh list' shows them", text)
+	}
+	return agent.Name{Kind: agent.Kind(kind), ID: id}, nil
+}
+
+func newMeshSeedCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "seed",
+		Short:   "Top the mesh up to 3 brokers, 2 publishers and 3 subscribers",
+		Example: "  aether mesh seed",
+		Args:    arguments(),
+	}
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, nil, func(ctx context.Context, _ invocation, o *remote) error {
+		seeded, err := order[struct{ Components []orchestrator.Component }](ctx, o, http.MethodPost, "/api/seed", nil)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSONList(cmd.OutOrStdout(), seeded.Components)
+		}
+		err = printAdded(cmd, seeded.Components...)
+		say(cmd, "added %s", counted(len(seeded.Components), "component", "components"))
+		return err
+	})
+}
+
+func newMeshSnapshotCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "snapshot",
+		Short: "Take a snapshot now, and print its id",
+		Example: `  aether mesh snapshot
+  aether mesh snapshot --initiator 2 --json`,
+		Args: arguments(),
+	}
+	body := map[string]any{}
+	cmd.Flags().Func("initiator", "`broker` that begins the round (default any)", func(text string) (err error) {
+		body["initiator_broker_id"], err = parseBroker(text)
+		return err
+	})
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, nil, func(ctx context.Context, _ invocation, o *remote) error {
+		round, err := order[orchestrator.Round](ctx, o, http.MethodPost, "/api/snapshots", body)
+		if err != nil {
+			return err
+		}
+		id := escapeControls(round.SnapshotID)
+		if *asJSON {
+			err = printJSON(cmd.OutOrStdout(), round)
+		} else {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), id)
+		}
+		if !round.Consistent {
+			return fmt.Errorf("snapshot %s is not consistent: 'aether snapshot verify' names the channel", id)
+		}
+		say(cmd, "consistent across %s, with %s in flight",
+			counted(len(round.BrokerStates), "broker", "brokers"), counted(round.InFlightBatches, "batch", "batches"))
+		return err
+	})
+}

@@ -1,0 +1,218 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+// maxShownBytes is how much of a subject's last value fits a table.
+const maxShownBytes = 48
+
+func newMeshListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the components, with their condition and traffic",
+		Long: `List the components. PUB/S and DELIVER/S are messages a second: of a broker,
+those from and to all its clients, whoever runs them.`,
+		Example: `  aether mesh list
+  aether mesh list --orchestrator-url http://127.0.0.1:9001 --json`,
+		Args: arguments(),
+	}
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, nil, func(ctx context.Context, _ invocation, o *remote) error {
+		overview, err := get[orchestrator.Overview](ctx, o, "/api/overview")
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), overview)
+		}
+		return printOverview(cmd.OutOrStdout(), overview)
+	})
+}
+
+// traffic is the sum of some connections.
+type traffic struct {
+	brokers              []string
+	published, delivered float64
+}
+
+func printOverview(w io.Writer, v orchestrator.Overview) error {
+	t := newTable(w, "NAME", "CONDITION", "ADDRESS", "PID", "PUB/S", "DELIVER/S", "DETAIL")
+	row := func(c orchestrator.Component, address string, flow traffic, measured bool) {
+		pid, published, delivered, detail := "-", "-", "-", c.Detail
+		if c.PID != nil {
+			pid = strconv.Itoa(*c.PID)
+		}
+		if measured {
+			published, delivered = formatRate(flow.published), formatRate(flow.delivered)
+		}
+		if !c.Managed {
+			detail = strings.TrimSuffix("started by hand; "+detail, "; ")
+		}
+		t.row(c.Hostname, c.Condition, cmp.Or(address, "-"), pid, published, delivered, cmp.Or(detail, "-"))
+	}
+	clients := map[string]traffic{}
+	for _, b := range v.Brokers {
+		var all traffic
+		for _, c := range b.Connections {
+			all.published, all.delivered = all.published+c.PublishRate, all.delivered+c.DeliverRate
+			// A client with redundancy sends the same messages to each broker.
+			own := clients[c.Name]
+			clients[c.Name] = traffic{append(own.brokers, b.Hostname), max(own.published, c.PublishRate), max(own.delivered, c.DeliverRate)}
+		}
+		row(b.Component, b.Address, all, b.Answering)
+	}
+	for _, c := range v.Workloads {
+		flow, connected := clients[c.Hostname]
+		address := ""
+		if connected {
+			address = "on " + strings.Join(flow.brokers, ",")
+		}
+		row(c.Component, address, flow, connected)
+	}
+	for _, c := range v.Bootstrap {
+		row(c, c.Address, traffic{}, false)
+	}
+	return t.Flush()
+}
+
+func formatRate(perSecond float64) string { return strconv.FormatFloat(perSecond, 'f', 1, 64) }
+
+func newMeshSubjectsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "subjects",
+		Short:   "List the subjects, with their rates and last values",
+		Example: "  aether mesh subjects",
+		Args:    arguments(),
+	}
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, nil, func(ctx context.Context, _ invocation, o *remote) error {
+		subjects, err := get[admin.Subjects](ctx, o, "/api/subjects")
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), subjects)
+		}
+		t := newTable(cmd.OutOrStdout(), "SUBJECT", "MESSAGES", "RATE/S", "AGE", "LAST")
+		for _, s := range subjects.List {
+			last := strconv.Quote(string(s.Last[:min(len(s.Last), maxShownBytes)]))
+			if s.LastBytes > maxShownBytes {
+				last += "... (" + formatBytes(int64(s.LastBytes)) + ")"
+			}
+			t.row(s.Subject, s.Messages, formatRate(s.Rate), formatSeconds(s.AgeSeconds), last)
+		}
+		err = t.Flush()
+		if subjects.Sampled {
+			say(cmd, "messages come too fast to look at each, so these are estimates")
+		}
+		if subjects.Truncated {
+			say(cmd, "older subjects have made room for these")
+		}
+		return err
+	})
+}
+
+func newMeshEventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "List what has happened lately, oldest first",
+		Example: `  aether mesh events
+  aether mesh events --category mesh --json`,
+		Args: arguments(),
+	}
+	categories := cmd.Flags().StringSlice("category", []string{"mesh", "snapshot", "peer"}, "`categories` to list, of mesh, snapshot, peer and traffic")
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, func([]string) error {
+		for _, category := range *categories {
+			if !slices.Contains([]string{"mesh", "snapshot", "peer", "traffic"}, category) {
+				return usagef("--category %q is not one of mesh, snapshot, peer, traffic", category)
+			}
+		}
+		return nil
+	}, func(ctx context.Context, _ invocation, o *remote) error {
+		answer, err := get[struct{ Events []orchestrator.Event }](ctx, o, "/api/events")
+		if err != nil {
+			return err
+		}
+		events := slices.DeleteFunc(answer.Events, func(e orchestrator.Event) bool { return !slices.Contains(*categories, e.Category) })
+		if *asJSON {
+			return printJSONList(cmd.OutOrStdout(), events)
+		}
+		t := newTable(cmd.OutOrStdout(), "TIME", "TYPE", "DATA")
+		for _, e := range events {
+			t.row(formatUnix(e.Timestamp), e.Type, describeEventData(e.Data))
+		}
+		return t.Flush()
+	})
+}
+
+// describeEventData writes key=value pairs, or of a whole component its name.
+func describeEventData(data any) string {
+	fields, _ := data.(map[string]any)
+	if name, ok := fields["hostname"].(string); ok {
+		return name
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		switch value := fields[key].(type) {
+		case nil:
+		case float64:
+			pairs = append(pairs, key+"="+strconv.FormatFloat(value, 'f', -1, 64))
+		case string:
+			if strings.Contains(value, " ") {
+				value = strconv.Quote(value)
+			}
+			if value != "" {
+				pairs = append(pairs, key+"="+value)
+			}
+		default:
+			pairs = append(pairs, fmt.Sprint(key, "=", value))
+		}
+	}
+	return strings.Join(pairs, " ")
+}
+
+func newMeshLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logs NAME",
+		Short: "Print the last 64 KiB of a component's output, across its restarts",
+		Example: `  aether mesh logs broker-1
+  aether mesh logs subscriber-2 | tail`,
+		Args: arguments("NAME"),
+	}
+	asJSON := jsonFlag(cmd)
+	return meshTool(cmd, func(args []string) error {
+		if strings.Trim(args[0], "./") == "" {
+			return usagef("%q is no name: write one such as broker-1", args[0])
+		}
+		return nil
+	}, func(ctx context.Context, in invocation, o *remote) error {
+		logs, err := get[struct{ Lines []string }](ctx, o, "/api/components/"+url.PathEscape(in.args[0])+"/logs")
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSONList(cmd.OutOrStdout(), logs.Lines)
+		}
+		for _, line := range logs.Lines {
+			if _, err := fmt.Fprintln(cmd.OutOrStdout(), escapeControls(line)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
