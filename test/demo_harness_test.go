@@ -122,11 +122,15 @@ func (m *managed) request(line string, headers ...string) (status int, body stri
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
+	req.Host = req.Header.Get("Host") // which changes only the header, and not what is dialled
 	resp, err := httpClient.Do(req)
 	if err != nil {
 		m.t.Fatal(err)
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return resp.StatusCode, ""
+	}
 	data, err := io.ReadAll(resp.Body)
 	if err != nil {
 		m.t.Fatal(err)

@@ -29,6 +29,7 @@ func TestScripts(t *testing.T) {
 			// No script may reach a mesh that happens to run on the default port.
 			tb := env.T().(testing.TB)
 			env.Setenv("AETHER_SERVER", loopback(freePort(tb)))
+			env.Setenv("AETHER_ORCHESTRATOR_URL", "http://"+loopback(freePort(tb)))
 			env.Values[sceneKey{}] = &scene{t: tb}
 			return nil
 		},
