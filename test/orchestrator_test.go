@@ -112,7 +112,7 @@ func TestTheAPIDocsNeedNoOtherHost(t *testing.T) {
 			t.Fatalf("%s: %d %s", page, status, html)
 		}
 		for _, link := range links {
-			if path := link[1]; path != "data:," {
+			if path := link[1]; path != "data:," && !strings.HasPrefix(path, "#") {
 				if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") {
 					t.Fatalf("%s loads %s", page, path)
 				}
