@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -49,6 +49,16 @@ lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	cd bench && $(GO) vet ./...
 	cd bench && "$(LINT)" run --allow-serial-runners
 
+generate: ## Turn the console's .templ files into Go
+	$(GO) generate ./...
+
+screenshot: ## Retake the README's picture of the console (needs Chromium)
+	CI=true $(GO) test ./test -count=1 -run '^TestScreenshot$$' -screenshot "$(CURDIR)/docs/console.png"
+
+gallery: ## Picture every page, theme and width in bin/gallery (needs Chromium)
+	mkdir -p bin/gallery
+	CI=true $(GO) test ./test -count=1 -run '^TestGallery$$' -gallery "$(CURDIR)/bin/gallery"
+
 install: ## Install aether in GOBIN, by default ~/go/bin
 	$(GO) install ./cmd/aether
 
@@ -56,3 +66,6 @@ bench: build ## Measure Aether beside a NATS cluster, and print the ratios
 	cd bench && $(GO) run . --aether ../bin/aether $(ARGS)
 
 benchmark: bench ## The same as bench
+
+bench-console: ## Measure what 20 open tabs of the console cost in throughput
+	$(GO) test ./test -run '^$$' -bench TwentyTabs -benchtime 30x -timeout 20m

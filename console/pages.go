@@ -59,9 +59,7 @@ func (c *console) meshPage(*http.Request) page {
 		if len(recoveries) > 0 {
 			latest = new(view.Tell(recoveries[len(recoveries)-1]))
 		}
-		news := view.Latest(c.observer.RecentEvents(), maxRecentEvents, func(e orchestrator.Event) bool {
-			return e.Category == "mesh" && e.Type != "component_status_changed" || e.Type == "snapshot_initiated"
-		})
+		news := view.Latest(c.observer.RecentEvents(), maxRecentEvents, view.Notable)
 		return templates.Mesh(m, c.seating.Draw(m, recoveries, time.Now()), latest, news)
 	}}
 }
@@ -116,6 +114,9 @@ func (c *console) eventsPage(r *http.Request) page {
 	category := choice(r.URL.Query(), "category", "mesh", "snapshot", "peer", "traffic", "all")
 	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
 		keep := func(e orchestrator.Event) bool { return category == "all" || e.Category == category }
+		if category == "mesh" {
+			keep = view.Notable
+		}
 		return templates.Events(m, category, view.Latest(c.observer.RecentEvents(), maxEvents, keep))
 	}}
 }

@@ -165,6 +165,7 @@ func (ts *tails) run(ctx context.Context, filter string, t *tail) {
 				t.state.Listening, t.cutAt = false, time.Now()
 				pause = max(time.Until(ts.nextTurn), 0) + floodTurn
 				ts.nextTurn = t.cutAt.Add(pause)
+				ts.endIfIdle(filter, t) // a flood is not worth lingering in
 			}, view.TailEntry{Break: "Messages were skipped here"})
 		}
 		sleep(ctx, pause)

@@ -11,17 +11,24 @@ let deaths = [];
 let fetching = false;
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const count = (n) => compact.format(n);
+const count = (n) => compact.format(n).replace("K", "k");
 const rate = (n) => count(n) + "/s";
 const span = (s) => (s === 0 ? "0" : s >= 1 ? count(s) + " s" : s >= 1e-3 ? count(s * 1e3) + " ms" : count(s * 1e6) + " µs");
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
-// least is the top of the axis when there is little to show.
+const linear = { range: (_, __, most) => [0, Math.max(4, (most ?? 0) * 1.15)] };
+// A failover's seconds would flatten all else on a linear axis.
+const logarithmic = {
+  distr: 3,
+  range: (_, least, most) => [10 ** Math.floor(Math.log10(Math.min(least || 1, 1e-3))), 10 ** Math.ceil(Math.log10(Math.max(most || 0, 1e-2)))],
+};
+const decades = (_, __, least, most) => Array.from({ length: Math.round(Math.log10(most / least)) + 1 }, (_, i) => least * 10 ** i);
+
 const kinds = {
-  rate: { format: rate, least: 4, series: [["publish_rate", "Published"], ["deliver_rate", "Delivered"]] },
-  lag: { format: count, least: 4, series: [["lag", "Subscription"], ["behind", "Broker"]] },
-  ack: { format: span, least: 0.001, series: [["ack_p50", "p50"], ["ack_p99", "p99"]] },
-  delivery: { format: span, least: 0.001, series: [["delivery_p50", "p50"], ["delivery_p99", "p99"]] },
+  rate: { format: rate, y: linear, series: [["publish_rate", "Published"], ["deliver_rate", "Delivered"]] },
+  lag: { format: count, y: linear, series: [["lag", "Subscription"], ["behind", "Broker"]] },
+  ack: { format: span, y: logarithmic, series: [["ack_p50", "p50"], ["ack_p99", "p99"]] },
+  delivery: { format: span, y: logarithmic, series: [["delivery_p50", "p50"], ["delivery_p99", "p99"]] },
 };
 
 /** A canvas needs a colour spelled out, which a custom property's light-dark() is not. @param {string} name */
@@ -51,12 +58,13 @@ function markDeaths(plot) {
 
 function period() {
   const end = samples.at(-1)?.timestamp ?? Date.now() / 1000;
-  return [end - document.querySelector("#period :checked").value, end];
+  const known = Math.max(60, end - (samples[0]?.timestamp ?? end));
+  return [end - Math.min(known, document.querySelector("#period :checked").value), end];
 }
 
 /** @param {HTMLElement} element */
 function create(element) {
-  const { format, least, series } = kinds[element.dataset.chart];
+  const { format, y, series } = kinds[element.dataset.chart];
   const line = { stroke: colour("line"), width: 1 };
   const axis = { stroke: colour("muted"), grid: line, ticks: { show: false }, font: `12px ${getComputedStyle(element).fontFamily}` };
   // The legend shows the latest value until the pointer picks another.
@@ -70,10 +78,10 @@ function create(element) {
     height: 200,
     padding: [12, 28, 0, 0],
     cursor: { y: false, drag: { x: false, y: false }, sync: { key: "mesh", scales: ["x", null] } },
-    scales: { x: { range: period }, y: { range: (_, __, most) => [0, Math.max(least, (most ?? 0) * 1.15)] } },
+    scales: { x: { range: period }, y },
     axes: [
-      { ...axis, space: 90, size: 30, values: (_, ticks) => ticks.map(time) },
-      { ...axis, size: 64, values: (_, ticks) => ticks.map(format) },
+      { ...axis, space: 72, size: 32, gap: 9, values: (_, ticks) => ticks.map(time) },
+      { ...axis, size: 64, values: (_, ticks) => ticks.map(format), ...(y === logarithmic && { splits: decades, filter: (_, ticks) => ticks }) },
     ],
     series: [
       { label: "At", value: legend(time) },

@@ -47,11 +47,11 @@ document.addEventListener("htmx:beforeSwap", (event) => {
 document.addEventListener("animationend", (event) => event.target.matches(".result .done") && event.target.remove());
 
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[data-filter]");
+  const link = event.target.closest("a[data-tails]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const form = document.getElementById("tail-form");
-  form.elements.filter.value = link.dataset.filter;
+  form.elements.filter.value = new URL(link.href).searchParams.get("filter");
   narrow(form);
   form.scrollIntoView({ block: "nearest" });
 });

@@ -10,8 +10,6 @@ const all = (selector) => viewport.querySelectorAll(selector);
 
 // Traffic
 
-/** The distance between dots, as in drawings.css. */
-const dotSpacing = 46;
 /** @type {Map<Element, Animation>} */
 const flows = new Map();
 
@@ -24,7 +22,7 @@ function pace() {
   for (const path of stillness.matches ? [] : all(".flow")) {
     const dotsPerSecond = Number(path.dataset.pace);
     if (!flows.has(path)) {
-      const strokeDashoffset = [0, -Math.sign(dotsPerSecond) * dotSpacing];
+      const strokeDashoffset = ["0px", `calc(${-Math.sign(dotsPerSecond)} * var(--dot-spacing))`];
       flows.set(path, path.animate({ strokeDashoffset }, { duration: 1000, iterations: Infinity }));
     }
     flows.get(path).updatePlaybackRate(Math.abs(dotsPerSecond));
@@ -56,8 +54,8 @@ function glide(share) {
   }
   for (const edge of all(".edge")) {
     const [a, b] = [edge.dataset.from, edge.dataset.to].map((id) => shown.get(document.getElementById(id)));
-    const pull = (1 - edge.dataset.bend) / 2;
-    const d = `M${a.x} ${a.y}Q${(a.x + b.x) * pull} ${(a.y + b.y) * pull} ${b.x} ${b.y}`;
+    const bend = Number(edge.dataset.bend);
+    const d = `M${a.x} ${a.y}Q${(a.x + b.x) / 2 + (a.y - b.y) * bend} ${(a.y + b.y) / 2 + (b.x - a.x) * bend} ${b.x} ${b.y}`;
     for (const path of edge.querySelectorAll("path")) set(path, "d", d);
   }
   if (moving) frame = requestAnimationFrame(() => glide(0.16));

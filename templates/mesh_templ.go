@@ -611,7 +611,7 @@ func lastRecovery(m view.Mesh, t *view.Timeline) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = phase("Declared dead", t.Noticed, true, view.Bad).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = phase("Found dead", t.Noticed, true, view.Bad).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

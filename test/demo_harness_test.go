@@ -38,7 +38,7 @@ var apiURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+`)
 
 // meshDir returns a data directory whose components, which outlive whatever
 // started them, are killed and checked for crashes when the test ends.
-func meshDir(t *testing.T) string {
+func meshDir(t testing.TB) string {
 	dir := t.TempDir()
 	t.Cleanup(func() {
 		for _, pid := range componentPIDs(t, dir) {
@@ -59,7 +59,7 @@ func meshDir(t *testing.T) string {
 }
 
 // componentPIDs finds the components by the locks that they hold on their records.
-func componentPIDs(t *testing.T, dataDir string) []int {
+func componentPIDs(t testing.TB, dataDir string) []int {
 	records, _ := filepath.Glob(filepath.Join(dataDir, "run", "*"))
 	var pids []int
 	for _, path := range records {

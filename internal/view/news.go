@@ -29,6 +29,14 @@ func Latest(events []orchestrator.Event, most int, keep func(orchestrator.Event)
 	return list
 }
 
+// Notable reports whether an event is a change of the mesh that no other event tells.
+func Notable(e orchestrator.Event) bool {
+	if e.Type == "component_status_changed" {
+		return read(e).Phase == "waiting"
+	}
+	return e.Category == "mesh"
+}
+
 // eventData has the fields of all events, as docs/api.md lists them.
 type eventData struct {
 	Hostname, Phase, Detail, Cause, Why, Reason, Action, Peer string
@@ -45,10 +53,14 @@ type eventData struct {
 	Seconds       float64 `json:"duration_seconds"`
 }
 
-func sentence(e orchestrator.Event) (string, Tone) {
-	var d eventData
+func read(e orchestrator.Event) (d eventData) {
 	encoded, _ := json.Marshal(e.Data) // it is made to be sent as JSON
 	_ = json.Unmarshal(encoded, &d)    // a field of another type stays empty
+	return d
+}
+
+func sentence(e orchestrator.Event) (string, Tone) {
+	d := read(e)
 	broker := fmt.Sprint("broker-", d.BrokerID)
 	switch e.Type {
 	case "broker_added", "publisher_added", "subscriber_added":
@@ -56,6 +68,9 @@ func sentence(e orchestrator.Event) (string, Tone) {
 	case "broker_removed", "publisher_removed", "subscriber_removed":
 		return d.Hostname + " was removed", Quiet
 	case "component_status_changed":
+		if d.Phase == "waiting" {
+			return fmt.Sprintf("%s-%d will be started again: %s", d.ComponentType, d.ComponentID, d.Detail), Warn
+		}
 		return strings.TrimSuffix(fmt.Sprintf("%s-%d is %s: %s", d.ComponentType, d.ComponentID, d.Phase, d.Detail), ": "), Quiet
 	case "broker_drill":
 		return "Asked to " + d.Action + " " + broker, Warn
@@ -82,5 +97,5 @@ func sentence(e orchestrator.Event) (string, Tone) {
 	case "message_delivered":
 		return fmt.Sprintf("subscriber-%d got %s", d.SubscriberID, Counted(d.Count, "message")), Quiet
 	}
-	return string(encoded), Quiet
+	return strings.ReplaceAll(e.Type, "_", " "), Quiet
 }

@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -105,28 +106,65 @@ func (s *Seating) seat(t *Topology, m Mesh, size scale) {
 	}
 	for _, c := range all {
 		at, seated := seats[c.Key]
-		if !seated && brokers[c.broker] != nil {
-			for at.broker = c.broker; taken[at]; {
-				at.number++
-			}
-			if seated = at.number < room; seated {
-				seats[c.Key], taken[at] = at, true
-			} else {
-				standing[c.broker]++
-			}
+		if !seated {
+			at, seated = t.bestSeat(c, size, taken)
 		}
 		if seated {
+			seats[c.Key], taken[at] = at, true
 			c.At = brokers[at.broker].seat(size.seats[at.number])
 			t.add(c, size)
+		} else {
+			standing[c.broker]++
 		}
 	}
 	for _, b := range t.Brokers {
 		if n := standing[b.Key]; n > 0 {
 			more := "+" + Count(n)
-			t.add(&ClientNode{Key: b.Key + "more", At: b.seat(size.seats[room]), Kind: "more", Name: more + " more", Tag: more}, size)
+			t.add(&ClientNode{Key: b.Key + "more", At: b.seat(size.seats[room]), Kind: "more", Name: more + " more", Tag: more, Note: "not drawn"}, size)
 		}
 	}
 	s.seats = seats
+}
+
+// bestSeat is the first free one by a client's broker. For a publisher that sends
+// to several, it is the one from which its edges are shortest and clearest.
+func (t *Topology) bestSeat(c *ClientNode, size scale, taken map[seat]bool) (best seat, found bool) {
+	const backRowCost, crossingCost = 400, 300
+	var ends []Point
+	for _, b := range t.Brokers {
+		if _, connected := c.connections[b.Key]; connected || b.Key == c.broker {
+			ends = append(ends, b.At)
+		}
+	}
+	var least float64
+	for _, b := range t.Brokers {
+		for number := 0; number < len(size.seats)-1 && slices.Contains(ends, b.At); number++ {
+			if taken[seat{b.Key, number}] {
+				continue
+			}
+			at, cost := b.seat(size.seats[number]), float64(number+backRowCost*(number/size.frontSeats))
+			for _, end := range ends {
+				if end != b.At {
+					cost += at.distance(end) + crossingCost*float64(crossings(at, end, 0, t.places(), size.radius+clearance))
+				}
+			}
+			if !found || cost < least {
+				best, least, found = seat{b.Key, number}, cost, true
+			}
+		}
+	}
+	return best, found
+}
+
+// clearance is the room that an edge leaves round a broker that it passes.
+const clearance = 14
+
+func (t *Topology) places() []Point {
+	places := make([]Point, len(t.Brokers))
+	for i, b := range t.Brokers {
+		places[i] = b.At
+	}
+	return places
 }
 
 func (t *Topology) add(c *ClientNode, size scale) {
@@ -136,8 +174,10 @@ func (t *Topology) add(c *ClientNode, size scale) {
 		if !connected {
 			continue
 		}
+		bend := detour(c.At, b.At, t.places(), size.radius+clearance)
 		e := Edge{
-			Key: c.Key + b.Key, From: c.Key, To: b.Key, Kind: "subscribe", Path: curve(c.At, b.At, 0), Rate: conn.PublishRate, Back: conn.DeliverRate,
+			Key: c.Key + b.Key, From: c.Key, To: b.Key, Kind: "subscribe", Bend: bend, Path: curve(c.At, b.At, bend),
+			Rate: conn.PublishRate, Back: conn.DeliverRate,
 			Title: c.Name + " to " + b.Hostname + ": " + Rate(conn.PublishRate) + ", and back: " + Rate(conn.DeliverRate),
 		}
 		if c.Kind == "publisher" {

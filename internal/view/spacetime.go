@@ -136,7 +136,8 @@ func Diagram(cut orchestrator.Cut) SpaceTime {
 		}
 		for i, seconds := range c.ArrivalSeconds[:min(len(c.ArrivalSeconds), maxBatchArrows-batches)] {
 			// Nobody timed its departure: only that it left in this order, before the cut.
-			left := Point{from.Cut.X - 16 - 66*float64(len(c.ArrivalSeconds)-1-i)/float64(len(c.ArrivalSeconds)), from.Cut.Y}
+			latest := min(from.Cut.X, x(times[c.to]+c.ArrivalSeconds[0]))
+			left := Point{latest - 16 - 66*float64(len(c.ArrivalSeconds)-1-i)/float64(len(c.ArrivalSeconds)), from.Cut.Y}
 			d.Arrows, batches = append(d.Arrows, Arrow{left, Point{x(times[c.to] + seconds), to.Cut.Y}, "batch",
 				fmt.Sprintf("Batch %d of %d in flight from %s to %s", i+1, c.InFlight, from.Name, to.Name)}), batches+1
 		}

@@ -86,7 +86,7 @@ func (t Timeline) Failure() string {
 	case *t.Reason == "broker_removed":
 		return "It was removed before the recovery had ended."
 	}
-	return *t.Reason
+	return Short(*t.Reason, 300)
 }
 
 func (t Timeline) stage(milestone string, refilling bool) Stage {

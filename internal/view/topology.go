@@ -46,7 +46,8 @@ type BrokerNode struct {
 	outwards Point
 }
 
-// Edge is a connection. It is curved towards the origin by Bend.
+// Edge is a connection. Bend is how far its curve is pulled to one side, as a
+// share of its length.
 type Edge struct {
 	Key, From, To, Path string
 	// Kind is link, broken, publish or subscribe.
@@ -69,12 +70,12 @@ type scale struct {
 
 var (
 	roomy = scale{
-		radius: 34, spacing: 300, minPerimeter: 1020, bend: 0.16, frontSeats: 4, seatSize: Point{58, 26},
+		radius: 34, spacing: 380, minPerimeter: 1140, bend: 0.16, frontSeats: 4, seatSize: Point{58, 26},
 		seats: []Point{{-29, 122}, {29, 122}, {-84, 122}, {84, 122}, {0, 215}, {-56, 215}, {56, 215}},
 	}
 	dense = scale{
-		radius: 25, spacing: 90, minPerimeter: 1400, bend: 0.5, frontSeats: 3, seatSize: Point{22, 22},
-		seats: []Point{{-19, 66}, {19, 66}, {0, 98}, {-13, 128}, {13, 128}},
+		radius: 25, spacing: 78, minPerimeter: 1400, bend: 0.5, frontSeats: 3, seatSize: Point{22, 22},
+		seats: []Point{{-18, 66}, {18, 66}, {0, 99}, {-8.5, 136}, {8.5, 136}},
 	}
 )
 
@@ -115,7 +116,13 @@ func (s *Seating) Draw(m Mesh, recoveries []orchestrator.Recovery, now time.Time
 		}
 		t.Brokers = append(t.Brokers, node)
 	}
-	slices.SortStableFunc(t.Brokers, func(a, b BrokerNode) int { return cmp.Or(cmp.Compare(a.HostID, b.HostID), cmp.Compare(a.ID, b.ID)) })
+	// Hosts come in the order of their lowest ids.
+	slices.SortStableFunc(t.Brokers, func(a, b BrokerNode) int { return cmp.Compare(a.ID, b.ID) })
+	rank := map[string]int{}
+	for i, b := range slices.Backward(t.Brokers) {
+		rank[b.HostID] = i
+	}
+	slices.SortStableFunc(t.Brokers, func(a, b BrokerNode) int { return cmp.Compare(rank[a.HostID], rank[b.HostID]) })
 	t.place(size)
 	t.link(size)
 	s.seat(&t, m, size)
@@ -189,8 +196,7 @@ func (t Topology) ViewBox() string {
 	return t.Min.plus(t.Max).plus(size.times(-1)).times(0.5).String() + " " + size.String()
 }
 
-// link draws one edge for each pair of brokers. The script that moves nodes
-// repeats the formula of curve.
+// link draws one edge for each pair of brokers, curved towards the middle.
 func (t *Topology) link(size scale) {
 	rates := map[[2]string]float64{}
 	for _, b := range t.Brokers {
@@ -202,8 +208,9 @@ func (t *Topology) link(size scale) {
 		for _, b := range t.Brokers[i+1:] {
 			there, linked := rates[[2]string{a.Hostname, b.Hostname}]
 			back, linkedBack := rates[[2]string{b.Hostname, a.Hostname}]
+			bend := bendInwards(a.At, b.At, size.bend)
 			e := Edge{
-				Key: a.Key + b.Key, From: a.Key, To: b.Key, Kind: "link", Bend: size.bend, Path: curve(a.At, b.At, size.bend), Rate: there, Back: back,
+				Key: a.Key + b.Key, From: a.Key, To: b.Key, Kind: "link", Bend: bend, Path: curve(a.At, b.At, bend), Rate: there, Back: back,
 				Title: a.Hostname + " to " + b.Hostname + ": " + Rate(there) + ", and back: " + Rate(back),
 			}
 			switch {
@@ -215,10 +222,6 @@ func (t *Topology) link(size scale) {
 			t.Edges = append(t.Edges, e)
 		}
 	}
-}
-
-func curve(from, to Point, bend float64) string {
-	return "M" + from.String() + "Q" + from.plus(to).times((1-bend)/2).String() + " " + to.String()
 }
 
 // maxLiteralRate is the most messages a second that an eye can follow as dots.

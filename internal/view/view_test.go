@@ -1,0 +1,141 @@
+package view
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+func TestFigures(t *testing.T) {
+	for _, c := range [][2]string{
+		{Count(0), "0"}, {Count(999), "999"}, {Count(1234567), "1,234,567"},
+		{Counted(1, "copy"), "1 copy"}, {Counted(2, "copy"), "2 copies"}, {Counted(0, "batch"), "0 batches"},
+		{Rate(0), "0/s"}, {Rate(0.67), "0.7/s"}, {Rate(999.7), "1k/s"}, {Rate(1_260_000), "1.3M/s"},
+		{Span(0.000_42), "420 µs"}, {Span(0.0629), "62.9 ms"}, {Span(3), "3 s"}, {Span(-1), "0 µs"}, {Span(600), "10 min"},
+		{Bytes(1), "1 B"}, {Bytes(3 << 20), "3 MiB"}, {Number(-0.01), "0"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestPayloadsHideNothing(t *testing.T) {
+	for _, c := range []struct {
+		start      string
+		size       int
+		format     Format
+		body, note string
+	}{
+		{"é\tb\r\n\x00\xff\u202e\ufffd", 0, AsText, "é\tb\\x0d\n\\x00\\xff\\u202e\ufffd", ""},
+		{`{"a":[1]} `, 0, AsJSON, "{\n  \"a\": [\n    1\n  ]\n}", ""},
+		{`{"a"`, 0, AsJSON, `{"a"`, "not JSON"},
+		{`{"a"`, 9000, AsJSON, `{"a"`, "the first 4 B"},
+		{strings.Repeat("[", 1000) + strings.Repeat("]", 1000), 0, AsJSON, strings.Repeat("[", 1000) + strings.Repeat("]", 1000), ""},
+		{"\x00*", 0, AsHex, "00 2a", ""},
+		{"", 0, AsHex, "", "empty"},
+	} {
+		if body, note := Payload([]byte(c.start), max(c.size, len(c.start)), c.format); body != c.body || note != c.note {
+			t.Errorf("%.40q as %s is %.80q (%s), want %.80q (%s)", c.start, c.format, body, note, c.body, c.note)
+		}
+	}
+}
+
+func TestNextRangeFillsHolesAndThenHalves(t *testing.T) {
+	var m Mesh
+	var got []string
+	add := func(low, high int) {
+		m.Workloads = append(m.Workloads, orchestrator.WorkloadView{Component: orchestrator.Component{Type: agent.Subscriber, RangeLow: &low, RangeHigh: &high}})
+	}
+	add(10, 99)
+	for range 4 {
+		low, high := m.NextRange()
+		add(low, high)
+		got = append(got, fmt.Sprint(low, "-", high))
+	}
+	if want := []string{"100-255", "0-9", "100-177", "10-54"}; !slices.Equal(got, want) {
+		t.Errorf("the ranges are %v, want %v", got, want)
+	}
+}
+
+func TestTheTreeSumsBranchesAndBoundsItsRows(t *testing.T) {
+	subjects := []admin.Subject{{Subject: "a", Messages: 1}, {Subject: "a.b", Messages: 2, Rate: 0.5}, {Subject: "a.c.d", Messages: 4, Rate: 1}}
+	for i := range 2000 {
+		subjects = append(subjects, admin.Subject{Subject: fmt.Sprintf("many.%d.%d", i%100, i), Messages: 1})
+	}
+	root := Tree(subjects, "")
+	a, many := root.Children[0], root.Children[1]
+	if a.Messages != 7 || a.Rate != 1.5 || a.Own.Messages != 1 || a.Filter() != "a.>" || a.Children[0].Filter() != "a.b" {
+		t.Errorf("a is %+v", a)
+	}
+	var rows func(b *Branch) int
+	rows = func(b *Branch) (n int) {
+		for _, child := range b.Children {
+			n += 1 + rows(child)
+		}
+		return n
+	}
+	if many.Messages != 2000 || many.Hidden != 50 || rows(root) != maxTreeRows {
+		t.Errorf("many counts %d and hides %d, and there are %d rows", many.Messages, many.Hidden, rows(root))
+	}
+	if found := Tree(subjects, "99.1999"); rows(found) != 3 {
+		t.Errorf("a search gives %d rows, want 3", rows(found))
+	}
+}
+
+// Rounds are played out with links of any speed, and the diagram sees only what
+// each broker timed from its own cut.
+func TestNothingInTheDiagramTravelsBackInTime(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		n := 1 + random.IntN(7)
+		delay, cuts := make([][]float64, n), slices.Repeat([]float64{1e9}, n)
+		for from := range delay {
+			for range n {
+				delay[from] = append(delay[from], 1e-4+random.ExpFloat64()*1e-3)
+			}
+		}
+		cut := orchestrator.Cut{InitiatorBrokerID: random.IntN(n)}
+		cuts[cut.InitiatorBrokerID] = 0
+		for i := range n * n * n {
+			from, to := i%n, i/n%n
+			cuts[to] = min(cuts[to], cuts[from]+delay[from][to])
+		}
+		for to := range n {
+			part := orchestrator.CutPart{BrokerID: to, Incarnation: fmt.Sprint(to)}
+			for from := range n {
+				if marker := cuts[from] + delay[from][to] - cuts[to]; from != to {
+					part.Channels = append(part.Channels, admin.Channel{
+						Peer: fmt.Sprint(from), MarkerSeconds: marker, InFlight: 2, ArrivalSeconds: []float64{marker / 10, marker / 2},
+					})
+				}
+			}
+			cut.Parts = append(cut.Parts, part)
+		}
+		d := Diagram(cut)
+		if len(d.Arrows) != 3*n*(n-1) {
+			t.Fatalf("seed %d: %d brokers have %d arrows", seed, n, len(d.Arrows))
+		}
+		for _, a := range d.Arrows {
+			if a.To.X < a.From.X-1e-6 || a.From.X < DiagramLeft || a.To.X > DiagramRight {
+				t.Fatalf("seed %d: %+v", seed, a)
+			}
+		}
+	}
+}
+
+func TestALedgerThatDoesNotAddUpComesFirst(t *testing.T) {
+	list, all := Ledgers(orchestrator.Cut{Parts: []orchestrator.CutPart{
+		{BrokerID: 1, Incarnation: "a", Channels: []admin.Channel{{Peer: "b", Sent: 10, Received: 5, InFlight: 2}}},
+		{BrokerID: 2, Incarnation: "b", Channels: []admin.Channel{{Peer: "a", Sent: 7, Received: 9}}},
+	}}, 30)
+	if all != 2 || list[0].From != "broker-1" || list[0].Sent != 10 || list[0].Adds() || !list[1].Adds() {
+		t.Fatalf("the ledgers are %+v", list)
+	}
+}
