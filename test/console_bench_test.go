@@ -76,7 +76,7 @@ func (m *managed) stream(paths []string) (stop func()) {
 	for _, path := range paths {
 		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, m.url+path, nil)
 		req.Header.Set("Accept", "text/event-stream")
-		resp, err := http.DefaultClient.Do(req) //nolint:bodyclose // its reader does
+		resp, err := http.DefaultClient.Do(req)
 		if err != nil || resp.Header.Get("Content-Type") != "text/event-stream" {
 			m.t.Fatalf("stream %s: %v, %v", path, resp, err)
 		}

@@ -94,7 +94,6 @@ type load struct {
 	t        testing.TB
 	pub, sub *process
 	written  atomic.Int64
-	resting  atomic.Bool
 	stop     func()
 }
 
@@ -123,22 +122,12 @@ func (l *load) write(ctx context.Context, stdin io.WriteCloser) {
 	pace := time.NewTicker(20 * time.Millisecond)
 	defer pace.Stop()
 	for ; ctx.Err() == nil; <-pace.C {
-		if l.resting.Load() {
-			continue
-		}
 		n := int(l.written.Load())
 		if _, err := io.WriteString(stdin, lines(n+1, n+linesPerTick, loadLineWidth)); err != nil {
 			return // finish reports how pub ended
 		}
 		l.written.Add(linesPerTick)
 	}
-}
-
-// rests holds the lines back during a step. A drain ends only in a lull.
-func (l *load) rests(step func()) {
-	l.resting.Store(true)
-	defer l.resting.Store(false)
-	step()
 }
 
 // flows waits until a line that is written from now on has been printed.

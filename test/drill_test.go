@@ -123,10 +123,8 @@ func TestDrainingLosesNothing(t *testing.T) {
 	}
 	demo.refuses("POST /api/brokers/2/undrain", http.StatusConflict, "not drained")
 
-	load.rests(func() {
-		requireText(t, demo.cli("drain 2").stderr(), "broker-2 is drained", "safe to stop")
-		requireDrained(t, addr)
-	})
+	requireText(t, demo.cli("drain 2").stderr(), "broker-2 is drained", "safe to stop")
+	requireDrained(t, addr)
 	demo.refuses("POST /api/brokers/2/freeze", http.StatusConflict, "undrain it first")
 	demo.startCLI("add subscriber --broker 2").fails("broker-2 is drained and takes no clients")
 	if home := ask[orchestrator.Assignment](demo, "GET /api/assignment?subscriber_id=2"); home.BrokerID == 2 {
@@ -137,17 +135,15 @@ func TestDrainingLosesNothing(t *testing.T) {
 	takesClients(addr)
 
 	// A drain ends with the process that was drained.
-	load.rests(func() { demo.cli("drain 2") })
+	demo.cli("drain 2")
 	demo.cli("kill 2 --wait")
 	demo.awaitCondition(2, orchestrator.Healthy)
 	takesClients(demo.broker(2).Address)
 	demo.refuses("POST /api/brokers/2/undrain", http.StatusConflict, "not drained")
 
 	// Of two brokers, the drained one still takes the second copy.
-	load.rests(func() {
-		demo.cli("remove broker-3")
-		requireText(t, demo.cli("drain 1").stderr(), "broker-1 is drained", "publishes will wait once it stops")
-	})
+	demo.cli("remove broker-3")
+	requireText(t, demo.cli("drain 1").stderr(), "broker-1 is drained", "publishes will wait once it stops")
 	demo.refuses("POST /api/brokers/2/drain", http.StatusConflict, "no other broker could take the clients")
 	takesClients(demo.broker(2).Address)
 	load.finish()
@@ -165,15 +161,13 @@ func TestABrokerThatWasStartedByHandCanOnlyBeDrained(t *testing.T) {
 	o.refuses("GET /api/components/broker-1/logs", http.StatusConflict, "whoever started it")
 	o.refuses("POST /api/brokers/1/undrain", http.StatusConflict, "not drained")
 
-	load.rests(func() {
-		requireText(t, o.cli("drain 1").stderr(), "broker-1 is drained")
-		requireDrained(t, mesh[0].addr())
-		requireText(t, o.cli("list").stdout(), "broker-1 drain", mesh[0].addr(), "started by hand")
-	})
+	requireText(t, o.cli("drain 1").stderr(), "broker-1 is drained")
+	requireDrained(t, mesh[0].addr())
+	requireText(t, o.cli("list").stdout(), "broker-1 drain", mesh[0].addr(), "started by hand")
 	o.refuses("POST /api/brokers/2/drain", http.StatusConflict, "no other broker could take the clients")
 	load.flows()
 	o.cli("undrain 1")
-	load.rests(func() { o.cli("drain 2") })
+	o.cli("drain 2")
 	load.finish()
 
 	// While it is down, a wiped broker could have had the only copy in reach.

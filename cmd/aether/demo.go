@@ -152,6 +152,9 @@ func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first or
 	if first.Address != demoServer {
 		fmt.Fprintf(w, "  export AETHER_SERVER=%s\n", first.Address)
 	}
+	if url != defaultOrchestratorURL {
+		fmt.Fprintf(w, "  export AETHER_ORCHESTRATOR_URL=%s\n", url)
+	}
 	path := "Path A replaces it"
 	if cfg.SnapshotInterval < 0 {
 		path = "with no snapshot it takes Path B"
@@ -161,7 +164,7 @@ func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first or
 	rows.row("  "+program+" sub 'orders.>'", "# listen")
 	rows.row("  "+program+" pub orders.new hello", "# publish")
 	rows.row(fmt.Sprintf("  kill -9 %d", *first.PID), fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
-	rows.row("  curl -X POST "+url+"/api/chaos", "# kill a broker at random")
+	rows.row("  "+program+" mesh kill --wait", "# kill a broker at random, and follow its recovery")
 	rows.row("  "+program+" status", "# see the mesh")
 	_ = rows.Flush() // w is in memory
 }

@@ -24,7 +24,7 @@ or through the API, which /docs describes.
 Components outlive it. Run it again on the same data directory, and it adopts
 them and finishes whatever it was doing.`,
 		Example: `  aether orchestrator --data-dir /var/lib/aether
-  curl -X POST http://127.0.0.1:9000/api/seed`,
+  aether mesh seed`,
 		Args: arguments(),
 		RunE: daemon(func(ctx context.Context, in invocation) error {
 			cfg := in.cfg.OrchestratorConfig(orchestratorDataDir)

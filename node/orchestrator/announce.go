@@ -42,8 +42,11 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 			o.events.publish("subscriber_reconnected", fields{
 				"subscriber_id": c.Name.ID, "old_broker_id": optional(change.OldBrokerID), "new_broker_id": c.BrokerID,
 			})
-			o.log.Info(fmt.Sprintf("%s is assigned to broker-%d", c.Name, c.BrokerID),
-				"event_type", "subscriber_reconnected", "subscriber_id", c.Name.ID, "broker_id", c.BrokerID)
+			attrs := []any{"event_type", "subscriber_reconnected", "subscriber_id", c.Name.ID, "broker_id", c.BrokerID}
+			if change.RecoveryID != 0 {
+				attrs = append(attrs, "recovery_id", change.RecoveryID, "recovery_path", string(plan.Redistribution))
+			}
+			o.log.Info(fmt.Sprintf("%s is assigned to broker-%d", c.Name, c.BrokerID), attrs...)
 		default:
 			o.announceRecovery(change.What, c)
 		}

@@ -134,7 +134,10 @@ func (g *Gate) count(s *stream) {
 	g.holders = append(g.holders[:0], holder{g.cfg.Self.HostID, gossip.Vouched(&own, s.level).Reach(acked)})
 	spread := p.Written.Reach(max(s.ack.Spread, p.Floor))
 	for l, h := range g.cfg.Gossip.Holdings(s.id) {
-		g.holders = append(g.holders, holder{l.Peer.HostID, gossip.Vouched(h, s.level).Reach(acked)})
+		// A draining broker may be deleted at any moment, so it counts only for want of others.
+		if !l.State.Draining || g.needs[s.level].shortage != "" {
+			g.holders = append(g.holders, holder{l.Peer.HostID, gossip.Vouched(h, s.level).Reach(acked)})
+		}
 		spread = min(spread, h.Written.Reach(max(s.ack.Spread, h.Floor)))
 	}
 	if seq, copies := g.needs[s.level].ackable(g.holders); seq > acked {

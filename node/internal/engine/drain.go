@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/gossip"
@@ -9,9 +10,27 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// unsafeMessages counts those held here that would be short of copies without
-// this broker. A mesh that is left with fewer brokers than copies gets by with
-// those that it has.
+// closeEstate fixes which messages a drain waits for. Messages keep coming, and
+// word of their other copies always trails them, so a drain that waited for all
+// would never end in a busy mesh. Those that come once its clients have gone
+// entered elsewhere, and reach the other brokers without it. That is not so
+// while it stands in for one that is out of reach.
+func (e *Engine) closeEstate(now time.Duration) {
+	standsIn := e.gate.Bridged() && len(e.roster.members) > 2
+	switch {
+	case standsIn || e.clients.all.Len() > 0 || now-e.life.drainingSince < moveGrace:
+		e.life.estate = nil
+	case e.life.estate == nil:
+		e.life.estate = map[frontier.ID]frontier.Set{}
+		for p := range e.journal.Publications() {
+			e.life.estate[p.ID] = slices.Clone(p.Held)
+		}
+	}
+}
+
+// unsafeMessages counts those of its estate that would be short of copies
+// without this broker. A mesh that is left with fewer brokers than copies gets
+// by with those that it has.
 func (e *Engine) unsafeMessages() (count uint64) {
 	var heirs, onDisk []wire.Incarnation
 	for _, m := range e.roster.members {
@@ -28,7 +47,11 @@ func (e *Engine) unsafeMessages() (count uint64) {
 	policy := e.cfg.Policy
 	need := max(1, min(len(heirs), policy.Copies, max(policy.MinCopies, len(e.links.Links()))))
 	for p := range e.journal.Publications() {
-		count += e.shortOfCopies(p, heirs, level, need).Count()
+		short := e.shortOfCopies(p, heirs, level, need)
+		if e.life.estate != nil {
+			short = short.Intersect(e.life.estate[p.ID])
+		}
+		count += short.Count()
 	}
 	return count
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/delivery"
+	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -27,6 +28,8 @@ type life struct {
 	draining, drained bool
 	drainingSince     time.Duration
 	stopped           bool
+	// estate is what a drain waits for. While it is nil, that is all that is held.
+	estate map[frontier.ID]frontier.Set
 }
 
 func (e *Engine) checkJoined() {
@@ -63,6 +66,7 @@ func (e *Engine) tickLife(now time.Duration) {
 			c.fail(e.errDraining())
 		}
 	}
+	e.closeEstate(now)
 	e.life.drained = e.clients.all.Len() == 0 && e.life.joined && e.table.Told() && e.unsafeMessages() == 0
 }
 
@@ -101,7 +105,7 @@ func (e *Engine) Undrain() bool {
 	if e.roster.removed[e.cfg.Self.Incarnation] {
 		return false
 	}
-	e.life.draining, e.life.drained = false, false
+	e.life.draining, e.life.drained, e.life.estate = false, false, nil
 	e.restate()
 	return true
 }

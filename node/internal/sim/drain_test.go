@@ -34,3 +34,33 @@ func TestOneOfTwoBrokersDrainsWithoutHoldingUpAcksAndComesBack(t *testing.T) {
 		t.Errorf("a new client was sent on to %q", r.Session.Broker())
 	}
 }
+
+func TestADrainEndsWhileMessagesKeepComing(t *testing.T) {
+	for _, brokers := range []int{2, 3} {
+		m := newMesh(t, 1, brokers, nil)
+		leaving := m.Brokers[0]
+		w := m.writer(wire.Durable, 10*time.Second, 1, leaving)
+		w.publish(10)
+		w.sendOver(20_000, 10*time.Second)
+		leaving.Do(leaving.Engine.Drain)
+		m.Run(3 * time.Second)
+		for range 20 {
+			if m.Run(130 * time.Millisecond); leaving.Engine.Health().Status != "drained" {
+				t.Fatalf("one of %d brokers is %+v", brokers, leaving.Engine.Health())
+			}
+		}
+	}
+}
+
+func TestADrainedBrokerIsNoCopyWhileOthersAreInReach(t *testing.T) {
+	m := newMesh(t, 1, 3, nil)
+	m.Brokers[0].Do(m.Brokers[0].Engine.Drain)
+	m.Run(3 * time.Second)
+	w := m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[1])
+	m.Brokers[2].StallDisk(2 * time.Second)
+	w.send(1)
+	if m.Run(1500 * time.Millisecond); w.acked > 0 {
+		t.Fatal("a message was acked with its second copy on a broker that is free to go")
+	}
+	w.awaitAcks(1)
+}

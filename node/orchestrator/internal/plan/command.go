@@ -135,6 +135,8 @@ type Change struct {
 	// OldPhase comes with PhaseChanged, and OldBrokerID with Reassigned.
 	OldPhase    Phase `json:"old_phase,omitempty"`
 	OldBrokerID int   `json:"old_broker_id,omitempty"`
+	// RecoveryID comes with Reassigned when Path B is the cause.
+	RecoveryID uint64 `json:"recovery_id,omitempty"`
 }
 
 // Apply carries out a command. The outcome and the new state depend on nothing

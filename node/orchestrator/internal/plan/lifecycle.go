@@ -146,7 +146,11 @@ func (t *transition) reassign(subscribers []*Component) {
 			old := c.BrokerID
 			c.BrokerID = home.Name.ID
 			t.Generation++
-			t.tell(Change{What: Reassigned, OldBrokerID: old}, c)
+			change := Change{What: Reassigned, OldBrokerID: old}
+			if dead := t.Broker(old); dead != nil && dead.Recovery != nil {
+				change.RecoveryID = dead.Recovery.ID
+			}
+			t.tell(change, c)
 		}
 	}
 }
