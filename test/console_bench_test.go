@@ -34,6 +34,8 @@ func BenchmarkTwentyTabs(b *testing.B) {
 	demo := awaitDemo(command{
 		args: []string{"demo", "--data-dir", dir, "--port", "0", "--broker-port", "0"}, env: []string{"AETHER_RETENTION_BYTES=256MiB"},
 	}.start(b), dir)
+	ask[any](demo, "POST /api/brokers/3/kill") // so that every page has something to show
+	demo.awaitRecovery(1, 3, "replacement")
 	var rates, cores [2]float64 // without tabs, and with
 	measure := func(tabs int) float64 {
 		if tabs == 1 {
@@ -42,12 +44,12 @@ func BenchmarkTwentyTabs(b *testing.B) {
 		began, cpu := time.Now(), demo.cpuSeconds()
 		var report struct{ Figures map[string]float64 }
 		out := run(b, "bench", "--server", demo.broker(1).Address+","+demo.broker(2).Address, "--measure", "throughput", "--json")
-		if err := json.Unmarshal([]byte(out), &report); err != nil || report.Figures["throughput"] == 0 {
+		if err := json.Unmarshal([]byte(out), &report); err != nil || report.Figures["messages_per_second"] == 0 {
 			b.Fatalf("no throughput in %s (%v)", out, err)
 		}
-		rates[tabs] += report.Figures["throughput"]
+		rates[tabs] += report.Figures["messages_per_second"]
 		cores[tabs] += (demo.cpuSeconds() - cpu) / time.Since(began).Seconds()
-		return report.Figures["throughput"]
+		return report.Figures["messages_per_second"]
 	}
 	measure(0) // so that every measured run has retention at work
 	rates, cores = [2]float64{}, [2]float64{}

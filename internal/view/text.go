@@ -20,6 +20,8 @@ const (
 	AsHex  Format = "hex"
 )
 
+const hexDigits = "0123456789abcdef"
+
 // Text spells out the bytes and characters that would be invisible, or that
 // could reorder the text around them. It keeps line breaks and tabs.
 func Text[T string | []byte](data T) string {
@@ -30,7 +32,7 @@ func Text[T string | []byte](data T) string {
 		case r == '\n', r == '\t', unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1):
 			out.WriteRune(r)
 		case size == 1:
-			fmt.Fprintf(&out, `\x%02x`, rest[0])
+			out.Write([]byte{'\\', 'x', hexDigits[rest[0]>>4], hexDigits[rest[0]&15]})
 		default:
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
