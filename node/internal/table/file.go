@@ -62,17 +62,20 @@ func Open(cfg Config) (*Table, error) {
 		}
 	}
 	if t.stale = true; len(data) > 0 {
-		t.err = syncFile(cfg.Dir) // a crash may have left entries that were only written
+		t.err = writeBack(cfg.Dir, data)
 	}
 	return t, nil
 }
 
-func syncFile(dir disk.Dir) error {
+// writeBack stores what a crash left only written. A sync alone would pass over
+// what an earlier, failed one had dropped.
+func writeBack(dir disk.Dir, data []byte) error {
 	f, err := dir.Open(fileName)
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close(), dir.Sync())
+	_, err = f.WriteAt(data, 0)
+	return errors.Join(err, f.Sync(), f.Close(), dir.Sync())
 }
 
 // WhenSaved calls done in a later step, once all changes so far are synced or
