@@ -108,6 +108,9 @@ type Journal struct {
 	RetentionBytes int64  `json:"retention_bytes"`
 	Segments       int    `json:"segments"`
 	Publications   int    `json:"publications"`
+	// ScrubPasses have finished, and DamagedMessages were found, since the broker started.
+	ScrubPasses     uint64 `json:"scrub_passes"`
+	DamagedMessages uint64 `json:"damaged_messages"`
 }
 
 // Gossip counts the batches that came from peers.

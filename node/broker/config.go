@@ -66,6 +66,9 @@ type Config struct {
 	// GapWait is how long readers wait for a range that no peer offers. Zero
 	// means 30 s.
 	GapWait time.Duration
+	// ScrubInterval is the time over which all files are read back and checked.
+	// Zero means 24 hours, and a negative value means never.
+	ScrubInterval time.Duration
 
 	// DefaultAck serves publishers that name no level: "durable", "replicated"
 	// or "accepted". Empty means durable, or replicated with Memory storage.

@@ -42,6 +42,8 @@ func reportMessages(out metrics.Scrape, s *admin.Status) {
 	out.Gauge("aether_broker_journal_bytes", "Size of the journal.", float64(s.Journal.Bytes))
 	out.Gauge("aether_broker_journal_retention_bytes", "Size beyond which retention drops the oldest messages.", float64(s.Journal.RetentionBytes))
 	out.Gauge("aether_broker_journal_messages", "Messages in the journal.", float64(s.SeenMessageIDs))
+	out.Counter("aether_broker_journal_damaged_messages_total", "Messages whose copy in the journal was found damaged.", s.Journal.DamagedMessages)
+	out.Counter("aether_broker_scrub_passes_total", "Finished passes of the scrub.", s.Journal.ScrubPasses)
 }
 
 func reportReaders(out metrics.Scrape, f *engine.Figures) {

@@ -40,6 +40,7 @@ func (c Config) withDefaults() Config {
 	c.RetentionAge = cmp.Or(c.RetentionAge, 7*day)
 	c.ForgetAfter = cmp.Or(c.ForgetAfter, 30*day)
 	c.GapWait = cmp.Or(c.GapWait, 30*time.Second)
+	c.ScrubInterval = cmp.Or(c.ScrubInterval, day)
 	c.Copies = cmp.Or(c.Copies, 2)
 	c.MinCopies = cmp.Or(c.MinCopies, c.Copies)
 	c.MinHosts = cmp.Or(c.MinHosts, c.MinCopies)
@@ -114,7 +115,7 @@ func (c Config) engineConfig() engine.Config {
 	level, _ := wire.ParseLevel(c.DefaultAck)
 	return engine.Config{
 		Mesh: c.MeshID, Logger: c.Logger,
-		RetentionBytes: c.RetentionBytes, RetentionAge: c.RetentionAge, ForgetAfter: c.ForgetAfter, GapWait: c.GapWait,
+		RetentionBytes: c.RetentionBytes, RetentionAge: c.RetentionAge, ForgetAfter: c.ForgetAfter, GapWait: c.GapWait, ScrubInterval: max(0, c.ScrubInterval),
 		Policy: admit.Policy{Default: level, Copies: c.Copies, MinCopies: c.MinCopies, MinHosts: c.MinHosts},
 		Fanout: c.Fanout, TTL: c.TTL, HeartbeatInterval: c.HeartbeatInterval, HeartbeatTimeout: c.HeartbeatTimeout, SnapshotInterval: c.SnapshotInterval,
 		Limits: wire.Limits{

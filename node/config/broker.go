@@ -57,6 +57,7 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		RetentionAge:   c.Retention.Age,
 		ForgetAfter:    c.ForgetAfter,
 		GapWait:        c.GapWait,
+		ScrubInterval:  c.ScrubInterval,
 
 		DefaultAck: c.DefaultAck,
 		Copies:     c.Copies,

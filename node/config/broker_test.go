@@ -50,6 +50,7 @@ storage: memory
 retention: {bytes: 4GiB, age: 7d}
 forget_after: 30d
 gap_wait: 4
+scrub_interval: 20
 default_ack: accepted
 copies: 7
 min_copies: 6
@@ -63,7 +64,7 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
 		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, Advertise: "a", Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
 		MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
 		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
-		DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
+		ScrubInterval: 20 * time.Second, DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
 		HeartbeatInterval: 10 * time.Second, HeartbeatTimeout: 11 * time.Second, SnapshotInterval: 12 * time.Second,
 		Limits: broker.Limits{
 			MessageBytes: 13, SubjectBytes: 14, SubjectTokens: 15, HeaderBytes: 16,

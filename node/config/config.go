@@ -39,6 +39,8 @@ type Config struct {
 	ForgetAfter time.Duration `koanf:"forget_after"`
 	GapWait     time.Duration `koanf:"gap_wait"`
 
+	ScrubInterval time.Duration `koanf:"scrub_interval" is:"interval"`
+
 	DefaultAck string `koanf:"default_ack" oneof:"durable replicated accepted"`
 	Copies     int    `koanf:"copies" min:"1"`
 	MinCopies  int    `koanf:"min_copies" min:"1"`

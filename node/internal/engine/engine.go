@@ -20,6 +20,7 @@ import (
 	"github.com/aether/aether/node/internal/gossip"
 	"github.com/aether/aether/node/internal/journal"
 	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/snapshot"
 	"github.com/aether/aether/node/internal/table"
 	"github.com/aether/aether/node/internal/traffic"
@@ -42,6 +43,10 @@ type Config struct {
 	Dialer          wire.Dialer
 	Random          *rand.Rand
 	Logger          *slog.Logger
+	// SetAside keeps damaged files, and ScrubIdentity checks those that the
+	// engine does not know. Both block, and may be nil.
+	SetAside      record.SetAside
+	ScrubIdentity func()
 
 	RetentionBytes                      int64
 	RetentionAge, ForgetAfter, GapWait  time.Duration
@@ -49,6 +54,8 @@ type Config struct {
 	Fanout, TTL                         int
 	HeartbeatInterval, HeartbeatTimeout time.Duration
 	SnapshotInterval                    time.Duration
+	// ScrubInterval is the time over which the scrub spreads one pass. Zero turns it off.
+	ScrubInterval time.Duration
 
 	Limits                           wire.Limits
 	MaxConnections, MaxSubscriptions int
@@ -85,6 +92,7 @@ type Engine struct {
 	clients  clients
 	life     life
 	recovery recovery
+	upkeep   upkeep
 }
 
 // Open loads a broker's files, and blocks while it does.
@@ -120,18 +128,20 @@ func (e *Engine) openFiles() (err error) {
 		Dir: cfg.JournalDir, Exec: cfg.Exec, Clock: running, Logger: cfg.Logger,
 		RetentionBytes: cfg.RetentionBytes, RetentionAge: cfg.RetentionAge, ForgetAfter: cfg.ForgetAfter,
 		CacheBytes: cfg.MemoryBytes / cacheShare, BacklogBytes: cfg.MemoryBytes / backlogShare, Tap: e.traffic,
+		SetAside: cfg.SetAside, ScrubInterval: cfg.ScrubInterval, ScrubSeed: cfg.Boot, Scrubbing: e.scrubFiles,
 	})
 	if err != nil {
 		return err
 	}
 	e.table, err = table.Open(table.Config{
 		Dir: cfg.Dir, Exec: cfg.Exec, Clock: running, Logger: cfg.Logger, ForgetAfter: cfg.ForgetAfter, Changed: e.tableChanged,
-		Known: func(id frontier.ID) bool { return e.journal.Find(id) != nil },
+		Known: func(id frontier.ID) bool { return e.journal.Find(id) != nil }, SetAside: cfg.SetAside,
 	})
 	if err != nil {
 		return err
 	}
-	e.snapshots, err = snapshot.OpenStore(cfg.Dir, cfg.Exec, cfg.Clock, cfg.Logger)
+	e.recallMesh()
+	e.snapshots, err = snapshot.OpenStore(cfg.Dir, cfg.SetAside, cfg.Exec, cfg.Clock, cfg.Logger)
 	return err
 }
 
@@ -142,6 +152,7 @@ func (e *Engine) AcceptLink(conn wire.Conn) wire.Handler { return e.links.Accept
 // brought about is sent only here, so that many frames can share one ack.
 func (e *Engine) Flush() {
 	e.refreshRoster()
+	e.markMeshed()
 	e.checkJoined()
 	e.journal.Flush()
 	e.gossip.Flush()

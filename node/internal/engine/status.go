@@ -30,7 +30,7 @@ func (e *Engine) Status() admin.Status {
 		MessagesProcessed: stats.Appended, MessagesPublished: stats.Published, MessagesDelivered: e.hub.Delivered, SeenMessageIDs: stats.Held,
 		Journal: admin.Journal{
 			Storage: storageName(self.Disk), Bytes: stats.Bytes, RetentionBytes: stats.RetentionBytes,
-			Segments: stats.Segments, Publications: stats.Publications,
+			Segments: stats.Segments, Publications: stats.Publications, ScrubPasses: stats.ScrubPasses, DamagedMessages: stats.Damaged,
 		},
 		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
 		Behind: e.gossip.Behind(), AckLatency: admin.Histogram(e.gate.AckLatency.Report()),

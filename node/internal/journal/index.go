@@ -59,7 +59,7 @@ func (p *Publication) join(s *segment, r *run, next run) bool {
 }
 
 // place indexes a batch.
-func (j *Journal) place(s *segment, p *Publication, b wire.Batch, at, end seglog.Position, stamp time.Duration) {
+func (s *segment) place(p *Publication, b wire.Batch, at, end seglog.Position, stamp time.Duration) {
 	s.youngest = max(s.youngest, stamp)
 	p.summarize(b)
 	p.addRun(s, run{Range: b.Range(), start: at, end: end, bytes: int64(len(b)), latest: b.Time().UnixNano()})
@@ -104,13 +104,13 @@ func (p *Publication) carve(gone frontier.Range, logEnd seglog.Position) {
 }
 
 // seal closes the active segment.
-func (j *Journal) seal() { j.log.Seal(j.segments[len(j.segments)-1].compact()) }
+func (j *Journal) seal() { j.log.Seal(codec.Marshal(j.segments[len(j.segments)-1].compact())) }
 
 // compact joins the runs of the newest segment and returns its index.
-func (s *segment) compact() []byte {
-	x := index{youngest: s.youngest}
+func (s *segment) compact() *index {
+	x := &index{youngest: s.youngest}
 	for p := range s.publications.All() {
-		entry := indexEntry{id: p.ID, stamp: p.stamp, subjects: p.Subjects}
+		entry := indexEntry{id: p.ID, top: p.Top, stamp: p.stamp, subjects: p.Subjects}
 		joined := p.runs[:0]
 		for _, r := range p.runs {
 			if len(joined) == 0 || !p.join(s, &joined[len(joined)-1], r) {
@@ -128,7 +128,21 @@ func (s *segment) compact() []byte {
 		}
 		x.entries = append(x.entries, entry)
 	}
-	return codec.Marshal(&x)
+	return x
+}
+
+// adopt takes in the index of a segment that ends at end.
+func (c *catalog) adopt(s *segment, x *index, end seglog.Position) {
+	s.youngest = x.youngest
+	for _, e := range x.entries {
+		p := c.publication(e.id, e.stamp)
+		p.Top, p.Subjects = max(p.Top, e.top), p.Subjects.Merge(e.subjects)
+		p.carvedAt = end // runs that sealing left apart may have stale copies between them
+		for _, r := range e.runs {
+			p.addRun(s, r)
+		}
+		s.publications.Add(p)
+	}
 }
 
 // index is the stored form of a segment's runs, with positions from its base.
@@ -139,15 +153,35 @@ type index struct {
 
 type indexEntry struct {
 	id       frontier.ID
+	top      uint64
 	stamp    time.Duration
 	subjects subject.Summary
 	runs     []run
+}
+
+// decodeIndex returns an index with the log's positions.
+func decodeIndex(data []byte, base seglog.Position) (*index, error) {
+	x := new(index)
+	err := codec.Unmarshal(data, x)
+	x.move(base)
+	return x, err
+}
+
+func (x *index) move(by seglog.Position) {
+	for _, e := range x.entries {
+		for i := range e.runs {
+			e.runs[i].start += by
+			e.runs[i].end += by
+		}
+	}
 }
 
 func (x *index) Code(c *codec.Coder) {
 	codec.Int(c, &x.youngest)
 	codec.List(c, &x.entries, func(c *codec.Coder, e *indexEntry) {
 		e.id.Code(c)
+		codec.Uint(c, &e.top)
+		c.Require(e.top <= frontier.MaxSequence)
 		codec.Int(c, &e.stamp)
 		codec.Text(c, &e.subjects)
 		codec.List(c, &e.runs, func(c *codec.Coder, r *run) {

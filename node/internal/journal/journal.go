@@ -17,12 +17,13 @@ import (
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/seglog"
 	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// Config describes a journal. Every field but Dir and Tap is required.
+// Config describes a journal. Dir, Tap, SetAside and the scrub's fields may be left out.
 type Config struct {
 	// Dir is nil for a journal in memory.
 	Dir    disk.Dir
@@ -38,6 +39,14 @@ type Config struct {
 	// BacklogBytes may wait to be written before HasRoom is false.
 	BacklogBytes int64
 	Tap          Tap
+	SetAside     record.SetAside
+
+	// ScrubInterval is the time over which the scrub spreads one pass. Zero turns it off.
+	ScrubInterval time.Duration
+	// ScrubSeed picks where the first pass begins, and must differ from start to start.
+	ScrubSeed uint64
+	// Scrubbing is called as each pass begins.
+	Scrubbing func()
 }
 
 // Tap is an observer that may keep batches, and so put off looking into them.
@@ -63,13 +72,19 @@ type Journal struct {
 	log       *seglog.Log
 	observers []Observer
 
-	byID     map[frontier.ID]*Publication
-	ordered  fifo.Set[*Publication]
+	catalog
 	segments []*segment // one for each of the log's
 
 	unwritten, unsynced []placed
 	appendedMessages    uint64
 	retention
+	scrubber
+}
+
+// catalog is a set of publications.
+type catalog struct {
+	byID    map[frontier.ID]*Publication
+	ordered fifo.Set[*Publication]
 }
 
 // placed is a batch on its way to disk.
@@ -94,12 +109,12 @@ func (j *Journal) Find(id frontier.ID) *Publication { return j.byID[id] }
 // Publications visits all publications, in a repeatable order.
 func (j *Journal) Publications() iter.Seq[*Publication] { return j.ordered.All() }
 
-func (j *Journal) publication(id frontier.ID, stamp time.Duration) *Publication {
-	p := j.byID[id]
+func (c *catalog) publication(id frontier.ID, stamp time.Duration) *Publication {
+	p := c.byID[id]
 	if p == nil {
 		p = &Publication{ID: id, stamp: stamp}
-		j.byID[id] = p
-		j.ordered.Add(p)
+		c.byID[id] = p
+		c.ordered.Add(p)
 	}
 	p.stamp = max(p.stamp, stamp)
 	return p
@@ -133,7 +148,7 @@ func (j *Journal) Append(b wire.Batch, age time.Duration) (bool, error) {
 	if starting {
 		j.segments = append(j.segments, &segment{base: j.log.Active().Base, youngest: stamp, started: j.cfg.Clock.Now()})
 	}
-	j.place(j.segments[len(j.segments)-1], p, b, at, j.log.End(), stamp)
+	j.segments[len(j.segments)-1].place(p, b, at, j.log.End(), stamp)
 	j.appendedMessages += r.Count()
 	if j.cfg.Dir == nil {
 		p.Written.Add(r)
@@ -226,10 +241,12 @@ func (j *Journal) Flush() {
 func (j *Journal) Tick() {
 	j.log.Tick()
 	j.expire()
+	j.tickScrub()
 }
 
 // Stop starts the disk work of a clean shutdown. Close follows once Idle.
 func (j *Journal) Stop() {
+	j.stopped = true
 	if j.log.Active() != nil {
 		j.seal()
 	}
@@ -239,7 +256,7 @@ func (j *Journal) Stop() {
 }
 
 // Idle reports whether no write is under way.
-func (j *Journal) Idle() bool { return j.log.Idle() && !j.saving }
+func (j *Journal) Idle() bool { return j.log.Idle() && !j.saving && !j.busy }
 
 // Close releases the files.
 func (j *Journal) Close() error {
@@ -256,6 +273,8 @@ type Stats struct {
 	Held                   uint64 // messages now in the journal
 	Appended               uint64 // messages taken in since it was opened
 	Published              uint64 // the sum of all tops
+	ScrubPasses            uint64 // finished since it was opened
+	Damaged                uint64 // messages found damaged since then
 }
 
 // Stats takes time in proportion to the number of publications.
@@ -263,6 +282,7 @@ func (j *Journal) Stats() Stats {
 	s := Stats{
 		Bytes: j.log.Bytes(), RetentionBytes: j.cfg.RetentionBytes,
 		Segments: len(j.segments), Publications: len(j.byID), Appended: j.appendedMessages,
+		ScrubPasses: j.scrubPasses, Damaged: j.damagedMessages,
 	}
 	for _, p := range j.byID {
 		s.Held += p.Held.Count()

@@ -2,19 +2,28 @@ package journal
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/seglog"
-	"github.com/aether/aether/node/internal/wire"
 )
 
-// Open loads a journal, and blocks while it does. All that it then holds is
-// synced. Damaged records are passed over, and so become missing ranges.
+// writeBackBytes bounds what Open writes back, which keeps a restart quick. It
+// covers the two segments that a crash leaves open as a rule.
+const writeBackBytes = 2*maxSegmentBytes + 1<<20
+
+// opening is the state of Open.
+type opening struct {
+	*Journal
+	writtenBackBytes int64
+	replayed         []*survey
+}
+
+// Open loads a journal, and blocks while it does. Damaged records are passed
+// over, and so become missing ranges. All that it then holds is synced, apart
+// from segments that it leaves to be written back in the background.
 func Open(cfg Config) (*Journal, error) {
-	j := &Journal{cfg: cfg, byID: map[frontier.ID]*Publication{}}
+	j := &Journal{cfg: cfg, catalog: catalog{byID: map[frontier.ID]*Publication{}}}
 	var err error
 	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress, Recall: func() { cfg.Tap.Recall() }})
 	if err == nil {
@@ -23,56 +32,93 @@ func Open(cfg Config) (*Journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the journal: %w", err)
 	}
+	o := opening{Journal: j}
 	for _, stored := range j.log.Segments() {
-		s := &segment{base: stored.Base, youngest: math.MinInt64 / 2}
-		j.segments = append(j.segments, s)
-		if !j.loadIndex(s, stored) {
-			if err := j.replay(s, stored); err != nil {
-				return nil, fmt.Errorf("open the journal: segment %s: %w", stored.Name(), err)
-			}
+		if err := o.load(stored); err != nil {
+			return nil, fmt.Errorf("open the journal: %w", err)
 		}
-		cfg.Clock.Reach(s.youngest)
 	}
-	for p := range j.Publications() {
+	o.vouch()
+	o.reportLosses()
+	return j, nil
+}
+
+func (o *opening) load(stored *seglog.Segment) error {
+	s, sweep := &segment{base: stored.Base}, o.log.Sweep(stored)
+	o.segments = append(o.segments, s)
+	onDisk := readIndex(sweep)
+	x := onDisk.index
+	if !onDisk.fits || stored.Headless {
+		v := newSurvey(sweep)
+		if err := o.replay(s, v, onDisk); err != nil {
+			return err
+		}
+		x = v.segment.compact()
+		x.move(s.base)
+	}
+	o.adopt(s, x, stored.End)
+	o.cfg.Clock.Reach(s.youngest)
+	return nil
+}
+
+// replay reads a segment whose index is of no use.
+func (o *opening) replay(s *segment, v *survey, onDisk storedIndex) (err error) {
+	bytes, unproven := int64(v.End-v.Base), false
+	switch {
+	case onDisk.index != nil:
+		v.expectIndex(onDisk.index)
+		err = v.Rest(v.visit)
+	case o.writtenBackBytes+bytes <= writeBackBytes:
+		o.writtenBackBytes += bytes
+		err = v.WriteBack(v.visit)
+		unproven = err != nil
+	default:
+		err, unproven = v.Rest(v.visit), true
+	}
+	if err != nil && !v.Done() {
+		return err
+	}
+	if onDisk.index == nil && (v.DamagedBytes > 0 || v.Unreadable != nil) {
+		o.logDamage("passed over torn or damaged bytes in the journal; peers refill what they held", v, "bytes", v.DamagedBytes)
+		if len(v.byID) == 0 { // of unknown age, and so not to be deleted at once
+			v.segment.youngest = o.cfg.Clock.Now()
+		}
+	}
+	if unproven {
+		o.unproven = append(o.unproven, s)
+	} else if v.mendIndex(onDisk) && onDisk.damaged {
+		o.reportIndex(v)
+	}
+	o.replayed = append(o.replayed, &survey{Sweep: v.Sweep, claims: v.claims})
+	return nil
+}
+
+// vouch marks as written all that is held, and as synced what is known to be.
+func (o *opening) vouch() {
+	for p := range o.Publications() {
 		for _, r := range p.Held {
 			p.Synced.Add(r)
 		}
 		p.Written = slices.Clone(p.Synced)
 	}
-	return j, nil
-}
-
-func (j *Journal) loadIndex(s *segment, stored *seglog.Segment) bool {
-	var x index
-	if codec.Unmarshal(j.log.Index(stored), &x) != nil {
-		return false
-	}
-	s.youngest = x.youngest
-	for _, e := range x.entries {
-		p := j.publication(e.id, e.stamp)
-		p.Subjects = p.Subjects.Merge(e.subjects)
-		p.carvedAt = stored.End // runs that sealing left apart may have stale copies between them
-		for _, r := range e.runs {
-			r.start, r.end = r.start+s.base, r.end+s.base
-			p.addRun(s, r)
+	for _, s := range o.unproven {
+		for p := range s.publications.All() {
+			for _, r := range p.runsIn(s.base, o.stored(s).End) {
+				p.Synced.Remove(r.Range)
+			}
 		}
 	}
-	return true
 }
 
-func (j *Journal) replay(s *segment, stored *seglog.Segment) error {
-	damagedBytes, err := j.log.Replay(stored, func(e seglog.Entry) {
-		if b := wire.Batch(e.Payload); b.Check() == nil {
-			j.place(s, j.publication(b.Publication(), e.Stamp), b, e.At, e.End(), e.Stamp)
+// reportLosses comes last, since a later segment may have the refill.
+func (o *opening) reportLosses() {
+	for _, v := range o.replayed {
+		var lost []frontier.Span
+		for _, c := range v.claims {
+			for _, r := range c.unseen.Intersect(o.byID[c.id].Missing()) {
+				lost = append(lost, frontier.Span{Publication: c.id, Range: r})
+			}
 		}
-	})
-	if err != nil {
-		return err
+		o.reportLost(v, lost)
 	}
-	if damagedBytes > 0 {
-		j.cfg.Logger.Warn("passed over torn or damaged bytes in the journal; peers refill what they held",
-			"event_type", "journal_damage", "segment", stored.Name(), "bytes", damagedBytes)
-	}
-	j.log.SaveIndex(stored, s.compact())
-	return nil
 }

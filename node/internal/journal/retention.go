@@ -2,11 +2,11 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
-	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/seglog"
@@ -28,6 +28,8 @@ type retention struct {
 	nextExpiry, nextForgetting time.Duration
 	deletions                  []func() error // wait until the floors are saved
 	unsaved, saving            bool
+	floors                     *record.File
+	unchecked                  bool // the scrub wants the file checked
 }
 
 func (j *Journal) segmentBytes() int64 {
@@ -151,6 +153,9 @@ func (j *Journal) save() {
 	if j.cfg.Dir == nil {
 		j.deletions, j.unsaved = nil, false
 	}
+	if j.unchecked && !j.unsaved && !j.saving {
+		j.checkFloors()
+	}
 	if !j.unsaved || j.saving {
 		return
 	}
@@ -161,11 +166,11 @@ func (j *Journal) save() {
 			records = append(records, record.Record{Stamp: now, Payload: codec.Marshal((*floor)(p))})
 		}
 	}
-	dir, deletions := j.cfg.Dir, j.deletions
+	floors, deletions := j.floors, j.deletions
 	j.deletions, j.unsaved, j.saving = nil, false, true
 	var err error
 	j.cfg.Exec.Go(func() {
-		err = disk.Replace(dir, floorsFile, floorsFormat.Encode(records...))
+		err = floors.Replace(floorsFormat.Encode(records...))
 		deletions = slices.DeleteFunc(deletions, func(deleteFiles func() error) bool {
 			failure := deleteFiles()
 			err = errors.Join(err, failure)
@@ -182,24 +187,37 @@ func (j *Journal) save() {
 	})
 }
 
+func (j *Journal) checkFloors() {
+	j.unchecked, j.saving = false, true
+	floors, rotten := j.floors, false
+	j.cfg.Exec.Go(func() { rotten = floors.Rotten() }, func() {
+		j.saving, j.unsaved = false, j.unsaved || rotten
+		j.save()
+	})
+}
+
 func (j *Journal) loadFloors() error {
 	if j.cfg.Dir == nil {
 		return nil
 	}
-	data, err := disk.ReadFile(j.cfg.Dir, floorsFile)
+	j.floors = &record.File{Format: floorsFormat, Dir: j.cfg.Dir, Name: floorsFile, Event: damageEvent, Logger: j.cfg.Logger, SetAside: j.cfg.SetAside}
+	c, err := j.floors.Load()
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", floorsFile, err)
 	}
-	records, damagedBytes, err := floorsFormat.Decode(data)
-	if damagedBytes > 0 {
-		j.cfg.Logger.Warn("passed over damaged bytes in the journal's floors", "event_type", "journal_damage", "bytes", damagedBytes)
-	}
-	for _, r := range records {
+	j.unsaved = c.Damaged()
+	for _, r := range c.Records {
 		j.cfg.Clock.Reach(r.Stamp)
+	}
+	j.adoptFloors(c.Records)
+	return nil
+}
+
+func (c *catalog) adoptFloors(records []record.Record) {
+	for _, r := range records {
 		var f floor
 		if codec.Unmarshal(r.Payload, &f) == nil {
-			*j.publication(f.ID, f.stamp) = Publication(f)
+			*c.publication(f.ID, f.stamp) = Publication(f)
 		}
 	}
-	return err
 }

@@ -33,6 +33,7 @@ type rig struct {
 	world *env.Manual
 	dir   *disk.Memory // nil for a journal in memory
 
+	logged             bytes.Buffer
 	readBytes          int
 	readErr, removeErr error
 }
@@ -51,7 +52,8 @@ func (r *rig) Go(work, done func()) { r.world.Go(work, func() { r.world.Go(func(
 func (r *rig) open() (err error) {
 	r.world = &env.Manual{}
 	cfg := r.cfg
-	cfg.Exec, cfg.Clock, cfg.Logger = r, env.NewRunning(r.world), slog.New(slog.DiscardHandler)
+	cfg.Exec, cfg.Clock, cfg.Logger = r, env.NewRunning(r.world), slog.New(slog.NewTextHandler(&r.logged, nil))
+	cfg.Scrubbing = func() {}
 	if r.dir != nil {
 		cfg.Dir = watchedDir{r.dir, r}
 	}

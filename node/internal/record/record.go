@@ -2,7 +2,7 @@
 // is a run of checksummed records, the first of which names its format. A
 // reader finds the intact records whatever has happened to those around them.
 //
-// It imports nothing of Aether's.
+// It imports disk.
 package record
 
 import (

@@ -38,6 +38,8 @@ type Config struct {
 // Segment is one file of the log.
 type Segment struct {
 	Base, End Position
+	// Headless means that Open found no intact header, which bodes ill for the rest.
+	Headless bool
 
 	sealed bool
 	index  []byte    // waits here until the segment is synced
@@ -161,7 +163,7 @@ func (l *Log) evictOldestBlock() {
 }
 
 // Seal ends the active segment. Its index is stored once it is synced, and
-// comes back from Index after a restart.
+// comes back from Sweep.Index after a restart.
 func (l *Log) Seal(index []byte) {
 	s := l.Active()
 	s.sealed = true

@@ -88,7 +88,7 @@ func TestRecordsOfEverySizeComeBackFromMemoryAndDisk(t *testing.T) {
 	l, world = open(t, dir.AfterPowerLoss())
 	wantEntries(t, l, world, want)
 	l, _ = open(t, dir)
-	if got := l.Index(l.Segments()[1]); string(got) != "index" {
+	if got := l.Sweep(l.Segments()[1]).Index().Payload; string(got) != "index" {
 		t.Errorf("Index = %q", got)
 	}
 }

@@ -1,32 +1,32 @@
 package seglog
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/record"
 )
 
+// unknownBytes of positions are left free behind a segment whose size cannot be
+// told, so that all of it is still there if it becomes readable again.
+const unknownBytes = 1 << 32
+
 var (
 	segmentFormat = record.Format{Name: "aether segment", Version: 1}
-	indexFormat   = record.Format{Name: "aether index", Version: 1}
+	headerBytes   = len(segmentFormat.Header())
 )
 
 func segmentName(base Position) string { return fmt.Sprintf("%020d.log", base) }
 func indexName(base Position) string   { return fmt.Sprintf("%020d.index", base) }
 
-// Name is the segment's file name.
-func (s *Segment) Name() string { return segmentName(s.Base) }
-
-// Open finds a log's segments, and blocks while it does. All of them count as
-// sealed, so a torn tail is never cut off or written over. The caller must then
-// read each one through Index or else Replay.
+// Open finds a log's segments. It blocks, and writes nothing. All of them count
+// as sealed, so a torn tail is never cut off. The caller must then Sweep each,
+// and write back those that have no index before it trusts them to be synced.
 func Open(cfg Config) (*Log, error) {
 	l := &Log{cfg: cfg}
 	if cfg.Dir == nil {
@@ -38,101 +38,53 @@ func Open(cfg Config) (*Log, error) {
 	}
 	for _, name := range names {
 		digits, _, _ := strings.Cut(name, ".")
-		number, err := strconv.ParseUint(digits, 10, 63)
-		if err != nil {
+		number, err := strconv.ParseUint(digits, 10, 60)
+		base := Position(number)
+		// An index alone makes a segment too: it says what has been lost.
+		if err != nil || (name != segmentName(base) && name != indexName(base)) {
 			continue
 		}
-		base := Position(number)
-		switch _, hasSegment := slices.BinarySearch(names, segmentName(base)); {
-		case name == segmentName(base):
-			err = l.adopt(base)
-		case name == indexName(base) && !hasSegment:
-			err = cfg.Dir.Remove(name) // it could pass for the index of a new segment
+		if n := len(l.segments); n > 0 && l.segments[n-1].Base == base {
+			continue
 		}
-		if err != nil {
-			return nil, fmt.Errorf("segment %s: %w", name, err)
+		if err := l.adopt(base); err != nil {
+			return nil, fmt.Errorf("segment %s: %w", segmentName(base), err)
 		}
 	}
 	l.written, l.synced = l.end, l.end
-	return l, cfg.Dir.Sync()
+	return l, nil
 }
 
-func (l *Log) adopt(base Position) (err error) {
-	f, err := l.cfg.Dir.Open(segmentName(base))
-	if err != nil {
+func (l *Log) adopt(base Position) error {
+	size, start, err := peek(l.cfg.Dir, base)
+	if record.Transient(err) {
 		return err
 	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	size, err := f.Size()
-	if err != nil {
-		return err
-	}
-	start, _ := disk.ReadUpTo(f, make([]byte, headerBytes), 0) // an unreadable header is only damage
 	if err := segmentFormat.Check(start); err != nil {
 		return err
 	}
-	if base < l.end { // the segment before has grown, which no write of ours does
-		l.bytes -= int64(l.end - base)
-		l.segments[len(l.segments)-1].End = base
+	if n := len(l.segments); n > 0 && base < l.segments[n-1].End { // the one before has grown, which no write of ours does
+		l.bytes -= int64(l.segments[n-1].End - base)
+		l.segments[n-1].End = base
 	}
 	size = max(size, 1) // an empty file must not share its name with the next
-	l.end = base + Position(size)
-	l.bytes += size
-	l.segments = append(l.segments, &Segment{Base: base, End: l.end, sealed: true})
+	s := &Segment{Base: base, End: base + Position(size), Headless: !bytes.Equal(start, segmentFormat.Header()), sealed: true}
+	l.segments, l.end, l.bytes = append(l.segments, s), s.End, l.bytes+size
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.end += unknownBytes
+	}
 	return nil
 }
 
-var headerBytes = len(segmentFormat.Header())
-
-// Index returns what a segment was sealed with, or nil if that is missing,
-// damaged, or does not fit the segment any more. It blocks.
-func (l *Log) Index(s *Segment) []byte {
-	data, err := disk.ReadFile(l.cfg.Dir, indexName(s.Base))
+func peek(dir disk.Dir, base Position) (size int64, start []byte, err error) {
+	f, err := dir.Open(segmentName(base))
 	if err != nil {
-		return nil
+		return 0, nil, err
 	}
-	records, _, err := indexFormat.Decode(data)
-	if err != nil || len(records) != 1 || records[0].Stamp != time.Duration(s.End-s.Base) {
-		return nil
-	}
-	return records[0].Payload
-}
-
-// Replay syncs a segment and visits its intact records. It blocks, and returns
-// the number of bytes that were in none.
-func (l *Log) Replay(s *Segment, visit func(Entry)) (damagedBytes int64, err error) {
-	f, err := l.cfg.Dir.Open(s.Name())
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	if err := f.Sync(); err != nil {
-		return 0, err
-	}
-	damagedBytes = max(0, int64(s.End-s.Base)-int64(headerBytes))
-	for at := s.Base; at < s.End; {
-		c := readChunk(f, s.Base, at, s.End)
-		for _, e := range c.entries {
-			damagedBytes -= int64(e.Size())
-			visit(e)
-		}
-		at = c.to
-	}
-	return damagedBytes, nil
-}
-
-// SaveIndex stores the index of a segment that was replayed. It blocks.
-func (l *Log) SaveIndex(s *Segment, index []byte) { writeIndex(l.cfg.Dir, s.Base, s.End, index) }
-
-// writeIndex neither syncs nor reports failure: an index is checksummed, and
-// one that did not make it is built again from its segment.
-func writeIndex(dir disk.Dir, base, end Position, index []byte) {
-	f, err := dir.Create(indexName(base))
-	if err != nil {
-		return
-	}
-	_, _ = f.WriteAt(indexFormat.Encode(record.Record{Stamp: time.Duration(end - base), Payload: index}), 0)
-	_ = f.Close()
+	defer func() { _ = f.Close() }() // nothing was written
+	size, err = f.Size()
+	start, _ = disk.ReadUpTo(f, make([]byte, headerBytes), 0) // an unreadable header is only damage
+	return size, start, err
 }
 
 func deleteSegment(dir disk.Dir, base Position) error {

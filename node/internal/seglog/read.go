@@ -1,8 +1,7 @@
 package seglog
 
 import (
-	"errors"
-	"io/fs"
+	"iter"
 	"slices"
 	"sort"
 
@@ -16,7 +15,7 @@ const (
 	// behind, however many they are.
 	maxLoads           = 4
 	maxChunkCacheBytes = 8 << 20
-	sectorBytes        = 4 << 10
+	sectorBytes        = record.SectorBytes
 )
 
 // Entry is a record and its place. A payload of blockBytes or more stays valid
@@ -43,6 +42,8 @@ const (
 type chunk struct {
 	from, to Position
 	entries  []Entry
+	data     []byte // as read at from
+	err      error  // why a sector was passed over
 }
 
 type load struct {
@@ -83,6 +84,19 @@ func (l *Log) Read(at Position, wake func()) (Entry, Status) {
 			return c.entries[n], Ready
 		}
 		at = c.to
+	}
+}
+
+// Cached visits the records of a stretch that are still in memory. The visitor may Append.
+func (l *Log) Cached(from, to Position) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for len(l.blocks) > 0 {
+			e, status := l.Read(max(from, l.blocks[0].at), nil)
+			if status != Ready || e.At >= to || !yield(e) {
+				return
+			}
+			from = e.End()
+		}
 	}
 }
 
@@ -151,18 +165,18 @@ func (l *Log) cacheChunk(c chunk) {
 	}
 }
 
-// loadChunk fails only when the file is there and cannot be opened, as when
-// the process is out of descriptors. That is no reason to call records lost.
+// loadChunk fails only when the process is out of descriptors or memory, which
+// is no reason to call records lost.
 func loadChunk(dir disk.Dir, base, at, limit Position) (chunk, error) {
 	f, err := dir.Open(segmentName(base))
-	if errors.Is(err, fs.ErrNotExist) {
-		return chunk{from: at, to: limit}, nil
-	}
-	if err != nil {
+	if record.Transient(err) {
 		return chunk{}, err
 	}
-	c := readChunk(f, base, at, limit)
-	return c, f.Close()
+	if err != nil {
+		return chunk{from: at, to: limit}, nil //nolint:nilerr // a file that is gone or unreadable is damage
+	}
+	defer func() { _ = f.Close() }() // nothing was written
+	return readChunk(f, base, at, limit), nil
 }
 
 // readChunk always moves on: what it cannot read, it passes over as damage.
@@ -178,10 +192,11 @@ func readChunk(f disk.File, base, at, limit Position) chunk {
 			c.entries = append(c.entries, Entry{At: base + Position(offset), Record: r})
 		}
 	})
-	switch {
+	switch c.data = data; {
 	case stop > offset:
 		c.to = base + Position(stop)
 	case err != nil:
+		c.err = err
 		c.to = min(limit, base+Position((offset+int64(len(data)))/sectorBytes+1)*sectorBytes)
 	default: // a torn record, or a file that ends early
 		c.to = limit

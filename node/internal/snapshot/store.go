@@ -53,7 +53,7 @@ func (k *Kept) decode() error {
 
 // Store keeps parts in memory and in one file. It is not safe for concurrent use.
 type Store struct {
-	dir    disk.Dir
+	file   *record.File // used by one job at a time
 	exec   env.Executor
 	clock  env.Clock
 	logger *slog.Logger
@@ -62,6 +62,7 @@ type Store struct {
 	latest      *Manifest
 	latestAt    time.Duration
 	unsaved     bool
+	unchecked   bool // the scrub wants the file checked
 	saving      bool
 	savingSince time.Duration
 	// waiters are those of the write under way, up to flying, and then those of the next.
@@ -71,25 +72,26 @@ type Store struct {
 
 // OpenStore loads the kept parts, and blocks while it does. It passes over
 // damaged ones: the next round replaces them.
-func OpenStore(dir disk.Dir, exec env.Executor, clock env.Clock, logger *slog.Logger) (*Store, error) {
-	s := &Store{dir: dir, exec: exec, clock: clock, logger: logger}
-	data, err := disk.ReadFile(dir, fileName)
+func OpenStore(dir disk.Dir, setAside record.SetAside, exec env.Executor, clock env.Clock, logger *slog.Logger) (*Store, error) {
+	s := &Store{exec: exec, clock: clock, logger: logger}
+	s.file = &record.File{Format: format, Dir: dir, Name: fileName, Event: "snapshot_damage", Logger: logger, SetAside: setAside}
+	c, err := s.file.Load()
 	if err != nil {
 		return nil, fmt.Errorf("open the snapshots: %w", err)
 	}
-	records, damagedBytes, err := format.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("open the snapshots: %w", err)
-	}
-	if damagedBytes > 0 {
-		logger.Warn("passed over damaged bytes in the snapshots", "event_type", "snapshot_damage", "bytes", damagedBytes)
-	}
-	for _, r := range records {
+	s.unchecked = c.Damaged()
+	for _, r := range c.Records {
 		if k := (&Kept{Manifest: new(Manifest)}); codec.Unmarshal(r.Payload, k) == nil && k.decode() == nil {
 			s.kept = append(s.kept, k)
 		}
 	}
 	return s, nil
+}
+
+// Verify reads a stopped broker's snapshots, and changes nothing.
+func Verify(dir disk.Dir) (name string, c record.Contents, err error) {
+	c, err = format.Read(dir, fileName)
+	return fileName, c, err
 }
 
 // All lists the kept parts, oldest first. The slice never changes.
@@ -170,7 +172,22 @@ func (s *Store) notify(n int) {
 	}
 }
 
+// Scrub has the file compared with what was written, and rewritten if it differs.
+func (s *Store) Scrub() { s.unchecked = true }
+
+func (s *Store) check() {
+	s.unchecked, s.saving, s.savingSince = false, true, s.clock.Now()
+	var rotten bool
+	s.exec.Go(func() { rotten = s.file.Rotten() }, func() {
+		s.saving, s.unsaved = false, s.unsaved || rotten
+		s.save()
+	})
+}
+
 func (s *Store) tick() {
+	if s.unchecked && !s.saving {
+		s.check()
+	}
 	if s.saving && s.clock.Now()-s.savingSince >= writePatience {
 		s.notify(len(s.waiters))
 	}
@@ -192,7 +209,7 @@ func (s *Store) save() {
 		for i, k := range kept {
 			records[i].Payload = codec.Marshal(k)
 		}
-		err = disk.Replace(s.dir, fileName, format.Encode(records...))
+		err = s.file.Replace(format.Encode(records...))
 	}, func() {
 		s.saving = false
 		s.notify(s.flying)

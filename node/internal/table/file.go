@@ -1,7 +1,6 @@
 package table
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,6 +24,10 @@ var format = record.Format{Name: "aether table", Version: 1}
 // file stores the table as a log of entries, which merge again on loading. The
 // first has no key, and holds highestExpired as its generation.
 type file struct {
+	stored *record.File // used by one job at a time
+	// rotten asks for a rewrite even with no change to save.
+	rotten, unchecked bool
+
 	unsaved changes
 	waiters []func(error)
 	saving  bool
@@ -39,19 +42,12 @@ type file struct {
 // Open loads a table, and blocks while it does. Peers refill damaged entries.
 func Open(cfg Config) (*Table, error) {
 	t := &Table{cfg: cfg, rows: map[string]*row{}}
-	data, err := disk.ReadFile(cfg.Dir, fileName)
+	t.stored = &record.File{Format: format, Dir: cfg.Dir, Name: fileName, Event: "table_damage", Logger: cfg.Logger, SetAside: cfg.SetAside}
+	c, err := t.stored.Load()
 	if err != nil {
 		return nil, fmt.Errorf("open the table: %w", err)
 	}
-	records, damagedBytes, err := format.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("open the table: %w", err)
-	}
-	if damagedBytes > 0 {
-		cfg.Logger.Warn("passed over torn or damaged bytes in the table; peers refill what they held",
-			"event_type", "table_damage", "bytes", damagedBytes)
-	}
-	for _, r := range records {
+	for _, r := range c.Records {
 		var e Entry
 		switch cfg.Clock.Reach(r.Stamp); {
 		case codec.Unmarshal(r.Payload, &e) != nil:
@@ -61,27 +57,31 @@ func Open(cfg Config) (*Table, error) {
 			t.apply(e, r.Stamp-e.Age)
 		}
 	}
-	if t.stale = true; len(data) > 0 {
-		t.err = writeBack(cfg.Dir, data)
+	if t.stale, t.rotten = true, c.Damaged(); len(c.Data) > 0 && !t.rotten {
+		t.err = t.stored.WriteBack(c) // a crash may have left entries that were only written
 	}
 	return t, nil
 }
 
-// writeBack stores what a crash left only written. A sync alone would pass over
-// what an earlier, failed one had dropped.
-func writeBack(dir disk.Dir, data []byte) error {
-	f, err := dir.Open(fileName)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteAt(data, 0)
-	return errors.Join(err, f.Sync(), f.Close(), dir.Sync())
+// Verify reads a stopped broker's table, and changes nothing.
+func Verify(dir disk.Dir) (name string, c record.Contents, err error) {
+	c, err = format.Read(dir, fileName)
+	return fileName, c, err
+}
+
+// Scrub has the file compared with what was written, and rewritten if it differs.
+func (t *Table) Scrub() { t.unchecked = true }
+
+func (t *Table) check() {
+	t.unchecked, t.saving = false, true
+	stored, rotten := t.stored, false
+	t.cfg.Exec.Go(func() { rotten = stored.Rotten() }, func() { t.saving, t.rotten = false, t.rotten || rotten })
 }
 
 // WhenSaved calls done in a later step, once all changes so far are synced or
 // that has failed. It may call done at once if there are none.
 func (t *Table) WhenSaved(done func(error)) {
-	if t.Idle() && t.unsaved.len() == 0 {
+	if t.Idle() && !t.due() {
 		done(t.err)
 		return
 	}
@@ -91,13 +91,18 @@ func (t *Table) WhenSaved(done func(error)) {
 // Idle reports whether no write is under way.
 func (t *Table) Idle() bool { return !t.saving }
 
+func (t *Table) due() bool { return t.rotten || t.unsaved.len() > 0 }
+
 func (t *Table) save() {
+	if t.unchecked && !t.saving && t.err == nil {
+		t.check()
+	}
 	now := t.cfg.Clock.Now()
-	if t.saving || (t.err == nil && t.unsaved.len() == 0) || (t.err != nil && now < t.retryAt) {
+	if t.saving || (t.err == nil && !t.due()) || (t.err != nil && now < t.retryAt) {
 		t.notify()
 		return
 	}
-	rewrite := t.stale || t.bytes > 2*t.rewrittenSize+slackBytes
+	rewrite := t.stale || t.rotten || t.bytes > 2*t.rewrittenSize+slackBytes
 	var data []byte
 	offset := t.bytes
 	if rewrite {
@@ -109,10 +114,13 @@ func (t *Table) save() {
 	for e := range t.news(&t.unsaved) {
 		data = record.Append(data, offset+int64(len(data)), record.Record{Stamp: now, Payload: codec.Marshal(&e)})
 	}
-	dir, waiters := t.cfg.Dir, t.waiters
-	t.saving, t.stale, t.waiters = true, false, nil
+	write, waiters := t.stored.Append, t.waiters
+	if rewrite {
+		write = t.stored.Replace
+	}
+	t.saving, t.stale, t.rotten, t.waiters = true, false, false, nil
 	var err error
-	t.cfg.Exec.Go(func() { err = write(dir, data, offset) }, func() {
+	t.cfg.Exec.Go(func() { err = write(data) }, func() {
 		t.saved(err, offset+int64(len(data)), rewrite)
 		for _, done := range waiters {
 			done(err)
@@ -143,18 +151,4 @@ func (t *Table) saved(err error, bytes int64, rewritten bool) {
 	if err != nil { // a new file, because a sync that failed proves nothing when repeated
 		t.stale, t.retryAt = true, t.cfg.Clock.Now()+retryDelay
 	}
-}
-
-func write(dir disk.Dir, data []byte, offset int64) error {
-	if offset == 0 {
-		return disk.Replace(dir, fileName, data)
-	}
-	f, err := dir.Open(fileName)
-	if err != nil {
-		return err
-	}
-	if _, err = f.WriteAt(data, offset); err == nil {
-		err = f.Sync()
-	}
-	return errors.Join(err, f.Close())
 }

@@ -18,18 +18,20 @@ import (
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/wire"
 )
 
 // Final is the generation of a tombstone that nothing overrides or expires.
 const Final = math.MaxUint64
 
-// Config describes a table. Every field is required.
+// Config describes a table. Every field but SetAside is required.
 type Config struct {
-	Dir    disk.Dir
-	Exec   env.Executor
-	Clock  *env.Running
-	Logger *slog.Logger
+	Dir      disk.Dir
+	Exec     env.Executor
+	Clock    *env.Running
+	Logger   *slog.Logger
+	SetAside record.SetAside
 	// ForgetAfter is how long a tombstone stays.
 	ForgetAfter time.Duration
 	// Changed is called after each change, a peer's too.

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package record
+
+import "github.com/aether/aether/node/internal/disk"
+
+// Uncached returns f: only on Linux do reads go past the kernel's cache.
+func Uncached(f disk.File) disk.File { return f }
