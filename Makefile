@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console generate screenshot gallery
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console soak generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -39,6 +39,10 @@ distributed-demo: build ## Run a mesh in one process, over TCP, for 10 s
 
 test: ## Run the tests; RACE=1 adds the race detector
 	$(GO_TEST) $(TESTFLAGS) ./...
+
+soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
+	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
+		$(if $(SEED),-v -logs -from $(SEED) -n 1,$(if $(SEEDS),-n $(SEEDS),-for $(or $(TIME),10m)))
 
 lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:" $$unformatted; exit 1; fi

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +22,7 @@ var errInterrupted = errors.New("interrupted")
 // over and retries for as long as the command runs.
 func connect(ctx context.Context, in invocation) (*client.Client, error) {
 	opts := in.cfg.ClientOptions()
-	opts.Logger = in.log
+	opts.Logger, opts.Name = in.log, cmp.Or(opts.Name, fmt.Sprint(in.cmd.Name(), "-", os.Getpid()))
 	attempt, cancel := context.WithTimeout(ctx, in.cfg.Client.ConnectTimeout)
 	defer cancel()
 	c, err := client.Connect(attempt, opts)

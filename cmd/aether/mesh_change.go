@@ -132,10 +132,11 @@ or moved under removed/ if it could not be drained.`,
 				return err
 			}
 		}
-		if _, err := order[componentAnswer](ctx, o, http.MethodDelete, fmt.Sprintf("/api/%ss/%d", name.Kind, name.ID), nil); err != nil {
+		answer, err := order[componentAnswer](ctx, o, http.MethodDelete, fmt.Sprintf("/api/%ss/%d", name.Kind, name.ID), nil)
+		if err != nil {
 			return err
 		}
-		say(cmd, "removed %s", name)
+		say(cmd, "%s", escapeControls(strings.TrimSuffix(fmt.Sprintf("removed %s: %s", name, answer.Component.Detail), ": ")))
 		return nil
 	})
 }

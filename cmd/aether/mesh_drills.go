@@ -110,7 +110,7 @@ func newMeshThawCommand() *cobra.Command {
 }
 
 func newMeshDrainCommand() *cobra.Command {
-	return drillCommand("drain", "Move a broker's clients away, and wait until others hold all that it holds", sayCondition)
+	return drillCommand("drain", "Move a broker's clients away, and wait until it is safe to stop", sayCondition)
 }
 
 func newMeshUndrainCommand() *cobra.Command {

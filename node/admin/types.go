@@ -54,6 +54,8 @@ type Health struct {
 	Ready  bool   `json:"ready"`
 	// Detail says in a sentence what is wrong, unless Status is ok.
 	Detail string `json:"detail,omitempty"`
+	// AcksWait says why publishes at the default level get no ack here, if they get none.
+	AcksWait string `json:"acks_wait,omitempty"`
 }
 
 // Member is one broker of the roster, as the answering broker sees it.

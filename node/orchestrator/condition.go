@@ -1,6 +1,8 @@
 package orchestrator
 
 import (
+	"time"
+
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
@@ -24,7 +26,9 @@ const (
 	Draining   Condition = "draining"
 	Drained    Condition = "drained"
 	DiskFault  Condition = "disk_fault"
-	Leaving    Condition = "leaving"
+	// Disconnected is a publisher or subscriber that has had no broker for a second.
+	Disconnected Condition = "disconnected"
+	Leaving      Condition = "leaving"
 )
 
 func conditionOf(c *plan.Component, seen plan.Seen) Condition {
@@ -49,6 +53,8 @@ func conditionOf(c *plan.Component, seen plan.Seen) Condition {
 		return Frozen
 	case seen.Failures > 0:
 		return Suspect
+	case seen.Adrift >= time.Second:
+		return Disconnected
 	case seen.Broker != nil:
 		return conditionByHealth(seen.Broker.Health)
 	}

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -66,7 +67,7 @@ func (o *Orchestrator) Thaw(ctx context.Context, id int) (Component, error) {
 }
 
 // Drain moves a broker's clients away, and waits until other brokers have
-// synced all that it holds. It goes on running, and is safe to stop.
+// synced all that it held by then. It goes on running, and is safe to stop.
 func (o *Orchestrator) Drain(ctx context.Context, id int) (Component, error) {
 	p := o.look()
 	switch s := p.stranger(id); {
@@ -109,6 +110,11 @@ func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done fun
 				"bring that one back, or run aether member remove %s", cmd.Name, s.BrokerID, s.Incarnation)
 		}
 	}
+	if d.Wipe {
+		if err := o.checkSurvivors(ctx, p, id); err != nil {
+			return Component{}, err
+		}
+	}
 	if _, err := o.store.commit(ctx, cmd); err != nil {
 		return Component{}, err
 	}
@@ -132,6 +138,37 @@ func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done fun
 		return broker, fail(ErrConflict, "the %s of %s was overtaken: it died, or was told otherwise", d.Kind, cmd.Name)
 	}
 	return broker, err
+}
+
+// checkSurvivors asks every other broker, now, whether it could do without the
+// one to be wiped. The state knows only that they run.
+func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) error {
+	victim := p.state.Broker(id)
+	if victim == nil || victim.Phase != plan.Running {
+		return nil // the state refuses it
+	}
+	ctx, cancel := context.WithTimeout(ctx, askPatience*o.cfg.PollTimeout)
+	defer cancel()
+	for t := range p.brokers {
+		if t.name == victim.Name {
+			continue
+		}
+		s, err := admin.New(t.addr).Status(ctx)
+		linked := func(m admin.Member) bool { return m.Linked && m.Incarnation == victim.Incarnation }
+		other, doubt := fmt.Sprint("broker-", s.BrokerID), ""
+		switch condition := conditionByHealth(s.Health); {
+		case err != nil:
+			other, doubt = t.String(), "is out of service"
+		case condition == Joining || condition == CatchingUp || condition == DiskFault:
+			doubt = "is out of service (" + s.Health.Detail + ")"
+		case !slices.ContainsFunc(s.Members, linked):
+			doubt = "has no link to it"
+		default:
+			continue
+		}
+		return fail(ErrConflict, "%s may have the only copy of some messages while %s %s: wait until that is over", victim.Name, other, doubt)
+	}
+	return nil
 }
 
 func (o *Orchestrator) slow(broker Component, action, cause string) error {

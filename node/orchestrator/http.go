@@ -33,7 +33,7 @@ func (o *Orchestrator) newServer() *http.Server {
 		BaseContext:       func(net.Listener) context.Context { return o.life },
 		ReadHeaderTimeout: readTimeout,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(o.log.Handler(), slog.LevelDebug),
+		ErrorLog:          slog.NewLogLogger(o.log.Handler(), slog.LevelWarn),
 	}
 }
 

@@ -52,6 +52,9 @@ func (o *Orchestrator) look() picture {
 			if r.everAnswered() {
 				seen.Silence = time.Since(r.answeredAt)
 			}
+			if r.report != nil && process.Name.Kind != agent.Bootstrap {
+				seen.Adrift = r.answeredAt.Sub(r.connectedAt)
+			}
 			if process.Name.Kind == agent.Broker {
 				p.brokers[t] = r
 				seen.Broker = p.admit(r)

@@ -32,6 +32,13 @@ type target struct {
 
 func (t target) managed() bool { return t.name.ID != 0 }
 
+func (t target) String() string {
+	if t.managed() {
+		return t.name.String()
+	}
+	return "the broker at " + t.addr
+}
+
 // report is the part of a publisher's, subscriber's or bootstrap node's
 // /status that the orchestrator reads.
 type report struct {
@@ -41,6 +48,8 @@ type report struct {
 	RegisteredBrokers []string        `json:"registered_brokers"`
 	LatencyHistogram  admin.Histogram `json:"latency_histogram"`
 	UptimeSeconds     float64         `json:"uptime_seconds"`
+	// Broker is nil while a client has none.
+	Broker *string `json:"broker"`
 	Tally
 	whole json.RawMessage
 }
@@ -56,6 +65,8 @@ type reading struct {
 	// answeredAt is when the poll that it last answered was sent.
 	answeredAt time.Time
 	window     window
+	// connectedAt is when a client last said that it had a broker, or first answered.
+	connectedAt time.Time
 }
 
 func (r reading) everAnswered() bool { return r.broker != nil || r.report != nil }
@@ -178,6 +189,9 @@ func (r reading) followedBy(fresh reading, interval time.Duration) reading {
 		return r
 	}
 	r.broker, r.report, r.failures, r.answeredAt = fresh.broker, fresh.report, 0, fresh.asked
+	if fresh.report != nil && (fresh.report.Broker != nil || r.connectedAt.IsZero()) {
+		r.connectedAt = fresh.asked
+	}
 	r.window = r.window.with(answered{at: fresh.asked, broker: fresh.broker, report: fresh.report}, interval)
 	return r
 }

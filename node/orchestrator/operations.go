@@ -128,11 +128,15 @@ func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Com
 	case wanted == nil:
 		return Component{}, fail(ErrNotFound, "there is no %s", name)
 	}
+	o.keptData.Delete(name)
 	if err := o.remove(ctx, name); err != nil {
 		return Component{}, err
 	}
 	c := o.describe(wanted, plan.Seen{})
 	c.Status, c.Phase, c.Detail = Stopped, "", ""
+	if keptIn, kept := o.keptData.Load(name); kept {
+		c.Detail = fmt.Sprint("other brokers may lack some of its messages, so its data is kept in ", keptIn)
+	}
 	return c, nil
 }
 

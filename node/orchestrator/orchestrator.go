@@ -52,6 +52,9 @@ type Orchestrator struct {
 	// recentRounds have been announced. Only the monitor's callback uses it.
 	recentRounds []string
 
+	// keptData tells Remove, by name, where a broker's data was set aside.
+	keptData sync.Map
+
 	// wake asks the reconcile loop for a pass, and passed tells of each one.
 	wake   chan struct{}
 	passed beacon
@@ -74,7 +77,7 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	o := &Orchestrator{
 		cfg: cfg, log: cfg.Logger, started: time.Now(),
 		tracker: newTracker(), events: newHub(), wake: make(chan struct{}, 1),
-		audits: audits{baselines: map[uint64]Tally{}},
+		audits: audits{baselines: map[uint64]baseline{}},
 	}
 	o.metrics = newMetrics(o.look)
 	var err error

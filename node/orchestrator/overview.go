@@ -22,6 +22,8 @@ type Overview struct {
 	Rate      float64 `json:"rate"`
 	Tally     Tally   `json:"tally" doc:"What its subscribers have counted since the orchestrator started."`
 
+	AcksWait string `json:"acks_wait,omitempty" doc:"Why some broker cannot ack publishes at its default level, if one cannot."`
+
 	SnapshotMaxAgeSeconds float64 `json:"snapshot_max_age_seconds" doc:"The age up to which a snapshot allows Path A."`
 }
 
@@ -88,6 +90,9 @@ func (o *Orchestrator) Overview() Overview {
 		view := BrokerView{Component: b, HostID: cmp.Or(hosts[p.incarnationOf(b)], ownHost), Links: []Link{}, Connections: []Connection{}}
 		if r := p.readingOf(b); r.answering() {
 			view.fill(r, hostnames)
+			if r.broker.Health.Ready {
+				v.AcksWait = cmp.Or(v.AcksWait, r.broker.Health.AcksWait)
+			}
 		}
 		v.Brokers = append(v.Brokers, view)
 	}

@@ -45,12 +45,19 @@ type Audit struct {
 	Tally
 	Subscribers int  `json:"subscribers" doc:"How many were counting. With none, the zeros prove nothing."`
 	Final       bool `json:"final" doc:"The count ends 35 s after the recovery, or when the next failure begins."`
+	CutShort    bool `json:"cut_short" doc:"The next failure ended it, and its count has whatever was reported late."`
 }
 
 // audits holds the tally from before each failure that is still being counted.
 type audits struct {
 	mu        sync.Mutex
-	baselines map[uint64]Tally
+	baselines map[uint64]baseline
+}
+
+type baseline struct {
+	tally Tally
+	// subscribers is the most that have answered, of those that the failure found there.
+	subscribers int
 }
 
 // Recoveries lists those under way and the last 64 to have ended, oldest first.
@@ -92,7 +99,7 @@ func describeRecovery(r plan.Recovery) Recovery {
 	if a := r.Audit; a != nil {
 		told.Audit = &Audit{
 			Tally:       Tally{Received: a.Received, Duplicates: a.Duplicates, Gaps: a.Gaps, Lost: a.Lost, Missing: a.Missing},
-			Subscribers: a.Subscribers, Final: true,
+			Subscribers: a.Subscribers, Final: true, CutShort: a.CutShort,
 		}
 	}
 	return told
@@ -109,46 +116,48 @@ func actionOf(d *plan.Drill) string {
 // older than the history.
 func (o *Orchestrator) audit(p picture, recoveries []plan.Recovery) *Audit {
 	r := recoveries[0]
-	baseline, known := o.audits.baseline(r, &o.history)
+	counting := 0
+	for _, c := range p.state.All(agent.Subscriber) {
+		if p.readings[c.Name].answering() && c.CreatedAt.Before(r.FailedAt()) {
+			counting++
+		}
+	}
+	before, known := o.audits.baseline(r, &o.history, counting)
 	if !known {
 		return nil
 	}
-	a, total := &Audit{}, o.history.tally()
+	a, total := &Audit{Subscribers: before.subscribers}, o.history.tally()
 	if !r.EndedAt.IsZero() {
 		a.Final = time.Since(r.EndedAt) >= auditTime
 		if len(recoveries) > 1 && recoveries[1].FailedAt().After(r.EndedAt) {
 			// The next count starts from that very sample, so nothing falls between them.
 			total, _ = o.history.tallyAt(recoveries[1].FailedAt())
-			a.Final = true
+			a.Final, a.CutShort = true, recoveries[1].FailedAt().Sub(r.EndedAt) < auditTime
 		}
 	}
-	a.Tally = Tally{}.plusGrowth(baseline, total)
-	for _, c := range p.state.All(agent.Subscriber) {
-		if p.readings[c.Name].answering() {
-			a.Subscribers++
-		}
-	}
+	a.Tally = Tally{}.plusGrowth(before.tally, total)
 	return a
 }
 
 // baseline is kept once it is known, since a refill may outlast the history.
-func (a *audits) baseline(r plan.Recovery, h *history) (Tally, bool) {
+func (a *audits) baseline(r plan.Recovery, h *history, counting int) (baseline, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	tally, known := a.baselines[r.ID]
+	b, known := a.baselines[r.ID]
 	if !known {
-		if tally, known = h.tallyAt(r.FailedAt()); known {
-			a.baselines[r.ID] = tally
-		}
+		b.tally, known = h.tallyAt(r.FailedAt())
 	}
-	return tally, known
+	if b.subscribers = max(b.subscribers, counting); known {
+		a.baselines[r.ID] = b
+	}
+	return b, known
 }
 
 // closeAudits commits the counts that have become final.
 func (o *Orchestrator) closeAudits(p picture) {
 	all := p.state.Recoveries()
 	o.audits.mu.Lock()
-	maps.DeleteFunc(o.audits.baselines, func(id uint64, _ Tally) bool {
+	maps.DeleteFunc(o.audits.baselines, func(id uint64, _ baseline) bool {
 		return !slices.ContainsFunc(all, func(r plan.Recovery) bool { return r.ID == id && r.Audit == nil })
 	})
 	o.audits.mu.Unlock()
@@ -159,7 +168,8 @@ func (o *Orchestrator) closeAudits(p picture) {
 		if a := o.audit(p, all[i:]); a != nil && a.Final {
 			// One that cannot be committed is tried again in the next pass.
 			_, _ = o.store.commit(o.life, plan.Command{Op: plan.OpAudit, RecoveryID: r.ID, Audit: &plan.Audit{
-				Subscribers: a.Subscribers, Received: a.Received, Duplicates: a.Duplicates, Gaps: a.Gaps, Lost: a.Lost, Missing: a.Missing,
+				Subscribers: a.Subscribers, CutShort: a.CutShort,
+				Received: a.Received, Duplicates: a.Duplicates, Gaps: a.Gaps, Lost: a.Lost, Missing: a.Missing,
 			}})
 		}
 	}

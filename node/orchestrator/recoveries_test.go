@@ -8,7 +8,7 @@ import (
 )
 
 func TestWhatSubscribersCountIsPutDownToExactlyOneFailure(t *testing.T) {
-	o := &Orchestrator{audits: audits{baselines: map[uint64]Tally{}}}
+	o := &Orchestrator{audits: audits{baselines: map[uint64]baseline{}}}
 	ago := func(seconds int) time.Time { return time.Now().Add(-time.Duration(seconds) * time.Second) }
 	for _, step := range []struct {
 		ago     int
@@ -31,7 +31,7 @@ func TestWhatSubscribersCountIsPutDownToExactlyOneFailure(t *testing.T) {
 	if a := o.audit(p, all); a != nil {
 		t.Errorf("a failure from before the orchestrator's start has the count %+v", a)
 	}
-	for i, want := range []Audit{{Tally: Tally{Received: 15, Duplicates: 2, Gaps: 1, Lost: 7}, Final: true}, {Tally: Tally{Received: 3, Missing: 4}}} {
+	for i, want := range []Audit{{Tally: Tally{Received: 15, Duplicates: 2, Gaps: 1, Lost: 7}, Final: true, CutShort: true}, {Tally: Tally{Received: 3, Missing: 4}}} {
 		if got := o.audit(p, all[i+1:]); got == nil || *got != want {
 			t.Errorf("recovery %d has the count %+v, want %+v", i+2, got, want)
 		}

@@ -39,6 +39,7 @@ func (o *Orchestrator) perform(ctx context.Context, a plan.Action, p picture) (f
 	case plan.Forget:
 		var keptIn string
 		if keptIn, err = o.agent.Forget(a.Name, a.KeepData); keptIn != "" {
+			o.keptData.Store(a.Name, keptIn)
 			o.log.Warn(fmt.Sprintf("%s was not seen to drain, so its data is kept in %s", a.Name, keptIn), componentAttrs(a.Name)...)
 		}
 	case plan.Search:

@@ -24,7 +24,7 @@ type Component struct {
 	ID        int             `json:"component_id"`
 	Managed   bool            `json:"managed" doc:"False for a broker that was started by hand."`
 	Status    ComponentStatus `json:"status" enum:"starting,running,stopping,stopped,error"`
-	Condition Condition       `json:"condition" doc:"Finer than status: healthy, joining, catching_up, suspect, frozen, dead, recovering, draining, drained, disk_fault or leaving."`
+	Condition Condition       `json:"condition" doc:"Finer than status: healthy, joining, catching_up, suspect, frozen, dead, recovering, draining, drained, disk_fault, disconnected or leaving."`
 	Phase     string          `json:"phase,omitempty" doc:"The step of its life or recovery that a managed component is in."`
 	Detail    string          `json:"detail,omitempty" doc:"Why it is not running."`
 	PID       *int            `json:"pid" doc:"Its process, on the host that it runs on."`

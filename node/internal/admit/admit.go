@@ -61,6 +61,8 @@ type stream struct {
 	level   wire.Level
 	ack     wire.Ack
 	unacked arrivals
+	// expectedAfter is where the client will go on from, unless it is told otherwise.
+	expectedAfter uint64
 
 	progressAt, hurriedAt, explainedAt time.Duration
 }
@@ -121,6 +123,7 @@ func (g *Gate) resume(s *stream, after uint64) {
 	if p := g.cfg.Journal.Find(s.id); p != nil {
 		after = p.Held.Reach(max(after, p.Floor))
 	}
+	s.expectedAfter = after
 	s.from.sink.Send(&wire.Resume{Publication: s.id, Level: s.level, After: after})
 }
 
@@ -171,58 +174,6 @@ func (g *Gate) await(s *stream) {
 func (g *Gate) tell(s *stream) {
 	g.untold.Remove(s)
 	s.from.sink.Send(&s.ack)
-}
-
-// Tick takes the time, and sees to streams whose acks stand still.
-func (g *Gate) Tick(now time.Duration) {
-	g.now = now
-	for s := range g.untold.Drain() {
-		g.tell(s)
-	}
-	for s := range g.blocked.All() {
-		g.await(s)
-	}
-	for s := range g.waiting.All() {
-		if now-s.progressAt >= explainEvery && g.overtaken(s) {
-			s.from.refuse(s.id, errOvertaken)
-			continue
-		}
-		if s.level > wire.Accepted && now-max(s.progressAt, s.hurriedAt) >= hurryAfter {
-			s.hurriedAt = now
-			g.cfg.Gossip.Hurry(s.id, s.ack.Sequence)
-		}
-		if now-s.progressAt >= hurryAfter && (s.explainedAt <= s.progressAt || now-s.explainedAt >= explainEvery) && s.from.sink.HasRoom() {
-			s.explainedAt = now
-			s.from.sink.Send(g.explain(s))
-		}
-	}
-}
-
-var errOvertaken = wire.Errorf(wire.CodeLimit,
-	"retention passed some messages before they had their copies (raise retention.bytes, or lower the client's buffer_bytes)")
-
-// overtaken reports whether no broker in reach can take the next message to be
-// acked any more. Acks are cumulative, so all after it would wait in vain.
-func (g *Gate) overtaken(s *stream) bool {
-	if p := g.cfg.Journal.Find(s.id); p == nil || p.Floor <= s.ack.Sequence || g.needs[s.level].shortage != "" {
-		return false
-	}
-	for _, h := range g.cfg.Gossip.Holdings(s.id) {
-		if h.Floor <= s.ack.Sequence {
-			return false
-		}
-	}
-	return true
-}
-
-func (g *Gate) explain(s *stream) *wire.Waiting {
-	w := &wire.Waiting{Publication: s.id, Cause: g.needs[s.level].shortage}
-	if err := g.cfg.Journal.Fault(); err != nil {
-		w.Cause, w.Elsewhere = g.cfg.Self.Name()+" refuses publishes: "+err.Error(), true
-	} else if w.Cause == "" {
-		w.Cause = g.cfg.Self.Name() + " is still waiting for its copies: a disk or a link is slow (see aether status)"
-	}
-	return w
 }
 
 // observer is Gate as a journal.Observer.

@@ -84,6 +84,7 @@ func (p *Publisher) Publish(b wire.Batch) {
 	if r.Last > s.ack.Sequence { // else it came first through another broker
 		s.unacked.add(r.Last, arrived)
 	}
+	s.expectedAfter = b.Range().Last
 	g.cfg.Gossip.Spread(b)
 }
 

@@ -28,6 +28,10 @@ func (e *Engine) closeEstate(now time.Duration) {
 	}
 }
 
+// reopenEstate follows any change of links. An heir that has gone may not come
+// back with its disk, and what came after the estate was closed is then at stake too.
+func (e *Engine) reopenEstate() { e.life.estate, e.life.drained = nil, false }
+
 // unsafeMessages counts those of its estate that would be short of copies
 // without this broker. A mesh that is left with fewer brokers than copies gets
 // by with those that it has.

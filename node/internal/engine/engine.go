@@ -109,6 +109,8 @@ func Open(cfg Config) (*Engine, error) {
 	e.gossip = gossip.New(gossip.Config{
 		Self: cfg.Self, Journal: e.journal, Fanout: cfg.Fanout, TTL: cfg.TTL, GapWait: cfg.GapWait,
 		AllLinked: func() bool { return len(e.absent()) == 0 },
+		// One that may ack by itself must not keep its readers waiting for ever.
+		Unacquainted: func() bool { return len(e.roster.members)+len(e.roster.removed) <= 1 && e.gate.Shortage() != "" },
 	})
 	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits, Clock: cfg.Clock})
 	e.hub = delivery.New(delivery.Config{
@@ -208,6 +210,7 @@ func (e links) Opened(l *link.Link) {
 	e.gossip.Opened(l)
 	e.table.Opened(l)
 	e.rounds.Opened()
+	e.reopenEstate()
 	e.roster.stale = true
 	e.askForSnapshot(l)
 }
@@ -216,6 +219,7 @@ func (e links) Lost(l *link.Link) {
 	e.gossip.Lost(l)
 	e.table.Lost(l)
 	e.rounds.Lost(l)
+	e.reopenEstate()
 	e.roster.stale = true
 }
 

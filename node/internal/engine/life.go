@@ -137,18 +137,24 @@ var HealthStatuses = [...]string{"disk_fault", "drained", "draining", "joining",
 func (e *Engine) Health() admin.Health {
 	h := admin.Health{Status: "ok", Ready: e.life.ready && !e.life.draining}
 	absent := e.absent()
+	if e.life.joined && !e.gate.Bridged() {
+		h.AcksWait = e.gate.Shortage()
+	}
 	switch fault := e.journal.Fault(); {
 	case fault != nil:
 		h.Status, h.Ready, h.Detail = "disk_fault", false, "refusing publishes: "+fault.Error()
 	case e.life.drained && e.gate.Bridged():
-		h.Status, h.Detail = "drained", "other brokers have all that it holds, but publishes will wait once it stops: "+e.gate.Shortage()
+		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, but publishes will wait once it stops: "+e.gate.Shortage()
 	case e.life.drained:
-		h.Status, h.Detail = "drained", "other brokers have all that it holds, so it is safe to stop"
+		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, so it is safe to stop"
 	case e.life.draining:
 		h.Status, h.Detail = "draining", fmt.Sprintf("%d clients are left, and %d messages still need copies on other brokers", e.clients.all.Len(), e.unsafeMessages())
+		if len(absent) > 0 {
+			h.Detail += " (not in reach: " + strings.Join(absent, ", ") + "; bring those back, or run aether member remove)"
+		}
 	case !e.life.joined:
 		h.Status, h.Detail = "joining", "looking for its peers"
-	case !e.life.ready || e.life.owed > 0:
+	case !e.life.ready || e.life.owed > 0 || !e.gossip.Heard():
 		h.Status, h.Detail = "catching_up", fmt.Sprintf("fetching %d messages from its peers", e.life.owed)
 	case len(e.links.Links()) == 0 && e.gate.Shortage() == "":
 		h.Status, h.Detail = "alone", "it has no peer, so each message has one copy"

@@ -28,6 +28,9 @@ func (g *Gossip) judgeGaps() {
 		return
 	}
 	g.nextGaps = g.now + gapInterval
+	if g.cfg.Unacquainted() {
+		return
+	}
 	allHeard := g.Heard() && g.cfg.AllLinked()
 	for t := range g.lacking.All() {
 		g.judge(t, g.cfg.Journal.Find(t.id), allHeard)

@@ -25,6 +25,9 @@ type Config struct {
 	GapWait     time.Duration
 	// AllLinked reports whether every broker of the roster is in reach.
 	AllLinked func() bool
+	// Unacquainted reports whether the broker has yet to meet the mesh that it was
+	// told to join, and so has no grounds to call anything lost.
+	Unacquainted func() bool
 }
 
 // Counters count the batches that came from peers.
@@ -47,6 +50,8 @@ type Gossip struct {
 	fetches   []*fetch
 	lastFetch uint64
 	nextGaps  time.Duration
+	// orphaned is what peers still owed when their links were lost.
+	orphaned map[frontier.ID]frontier.Set
 }
 
 // peer is the state of one link.
@@ -136,6 +141,7 @@ func (g *Gossip) Lost(l *link.Link) {
 	g.peers = slices.DeleteFunc(slices.Clone(g.peers), func(other *peer) bool { return other == p })
 	g.epoch++
 	p.serving = nil
+	g.inherit(p)
 	for _, f := range slices.Clone(g.fetches) {
 		if f.from == p {
 			g.endFetch(f)

@@ -155,8 +155,18 @@ func (g *Gossip) Heard() bool {
 }
 
 // Owed counts the messages that linked peers advertised when their links
-// opened, that they still offer, and that this broker does not hold yet.
+// opened, that they still offer, and that this broker does not hold yet. What
+// a lost peer owed counts until it comes from another, or is given up as a gap.
 func (g *Gossip) Owed() (most uint64) {
+	for id, owed := range g.orphaned {
+		if pub := g.cfg.Journal.Find(id); pub != nil {
+			owed = owed.Intersect(pub.Missing()).Minus(pub.Passed)
+			g.orphaned[id], most = owed, most+owed.Count()
+		}
+		if len(owed) == 0 || g.cfg.Journal.Find(id) == nil {
+			delete(g.orphaned, id)
+		}
+	}
 	for _, p := range g.peers {
 		var count uint64
 		for t, owed := range p.owed {
@@ -173,4 +183,18 @@ func (g *Gossip) Owed() (most uint64) {
 		most = max(most, count)
 	}
 	return most
+}
+
+// inherit keeps a lost peer's debts: to lose the source is not to have caught up.
+func (g *Gossip) inherit(lost *peer) {
+	for t, owed := range lost.owed {
+		if g.orphaned == nil {
+			g.orphaned = map[frontier.ID]frontier.Set{}
+		}
+		all := g.orphaned[t.id]
+		for _, r := range owed {
+			all.Add(r)
+		}
+		g.orphaned[t.id] = all
+	}
 }

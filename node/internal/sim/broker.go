@@ -19,15 +19,17 @@ type Broker struct {
 	// Config may be changed while it is not running.
 	Config        engine.Config
 	Root, Journal *disk.Memory
+
+	fuse fuse
 }
 
 // AddBroker starts a broker on a host of its own, with the product's defaults
 // after tune has had its say.
 func (w *World) AddBroker(tune func(*engine.Config)) *Broker {
 	id := len(w.Brokers) + 1
-	b := &Broker{process: &process{world: w, dead: true}, Config: engine.Config{
+	b := &Broker{process: &process{world: w, machine: new(machine), dead: true}, Config: engine.Config{
 		Self: wire.Member{BrokerID: id, HostID: fmt.Sprint("host-", id), Disk: true, Addresses: []string{fmt.Sprintf("host-%d:8000", id)}},
-		Mesh: "sim", Joins: true, Clock: w, Logger: w.Logger.With("broker", id),
+		Mesh: "sim", Joins: true, Logger: w.Logger.With("broker", id),
 		RetentionBytes: 1 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 30 * time.Second,
 		Policy: admit.Policy{Default: wire.Durable, Copies: 2, MinCopies: 2, MinHosts: 2}, Fanout: 2, TTL: 5,
 		HeartbeatInterval: time.Second, HeartbeatTimeout: 3 * time.Second, SnapshotInterval: 30 * time.Second,
@@ -55,12 +57,12 @@ func (b *Broker) Do(step func()) { b.step(step) }
 // broker then hears of all that are running.
 func (b *Broker) Start() {
 	w, cfg := b.world, b.Config
-	b.process = &process{world: w}
-	cfg.Boot, cfg.Dir, cfg.Exec = w.Random.Uint64(), b.Root, b.process
+	b.process, b.fuse = &process{world: w, machine: b.machine}, fuse{}
+	cfg.Boot, cfg.Dir, cfg.Exec, cfg.Clock = w.Random.Uint64(), b.mount(b.Root), b.process, b.process
 	cfg.Random = rand.New(rand.NewPCG(w.Random.Uint64(), 0))
 	cfg.Dialer = dialer{b.process, func(to *Broker, c wire.Conn) wire.Handler { return to.Engine.AcceptLink(c) }}
 	if cfg.Self.Disk {
-		cfg.JournalDir = b.Journal
+		cfg.JournalDir = b.mount(b.Journal)
 	}
 	e, err := engine.Open(cfg)
 	if err != nil {
@@ -92,6 +94,12 @@ func (b *Broker) Kill() { b.kill(false) }
 func (b *Broker) LosePower() {
 	b.kill(true)
 	b.Root, b.Journal = b.Root.AfterPowerLoss(), b.Journal.AfterPowerLoss()
+}
+
+// Crash is LosePower, but the disk has stored any part of what was not synced.
+func (b *Broker) Crash() {
+	b.kill(true)
+	b.Root, b.Journal = b.Root.AfterCrash(b.world.Random), b.Journal.AfterCrash(b.world.Random)
 }
 
 // Wipe gives a broker that is not running an empty disk, and so a new incarnation.

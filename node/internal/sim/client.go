@@ -18,11 +18,11 @@ type Client struct {
 
 // AddClient starts a client with the product's defaults, which tries brokers in order.
 func (w *World) AddClient(redundancy int, brokers ...*Broker) *Client {
-	c := &Client{process: &process{world: w}}
+	c := &Client{process: &process{world: w, machine: new(machine)}}
 	cfg := session.Config{
 		Redundancy: redundancy, Cooldown: 30 * time.Second, PingInterval: time.Second, PingTimeout: 3 * time.Second,
 		Dialer: dialer{c.process, func(to *Broker, c wire.Conn) wire.Handler { return to.Engine.AcceptClient(c) }},
-		Clock:  w, Random: rand.New(rand.NewPCG(w.Random.Uint64(), 0)), Logger: w.Logger,
+		Clock:  c.process, Random: rand.New(rand.NewPCG(w.Random.Uint64(), 0)), Logger: w.Logger,
 	}
 	for _, b := range brokers {
 		cfg.Servers = append(cfg.Servers, b.Address())

@@ -60,7 +60,7 @@ func TestFromNowAndFromATime(t *testing.T) {
 	w.publish(10)
 	m.Run(time.Second)
 	since := everything(wire.FromTime)
-	since.Time = m.Wall().UnixNano()
+	since.Time = m.Brokers[0].Wall().UnixNano()
 	w.publish(10)
 	fresh := m.AddBroker(nil) // it knows "now" from its peers, before it holds anything
 	fresh.StallDisk(time.Second)
@@ -139,6 +139,7 @@ func TestWhatALostDiskTookIsAGapAndLateCopiesStillSpread(t *testing.T) {
 	if r.awaitAll(30); len(r.gaps) != 1 || r.gaps[0].First != 11 || r.gaps[0].Last != 20 || r.gaps[0].Reason != wire.GapLost {
 		t.Errorf("gaps: %+v", r.gaps)
 	}
+	m.Heal()
 	entry.Start()
 	m.awaitEverywhere(30)
 	m.reader(everything(wire.FromStart), m.Brokers[1]).expect(1, 30, nil)

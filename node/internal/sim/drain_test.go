@@ -64,3 +64,26 @@ func TestADrainedBrokerIsNoCopyWhileOthersAreInReach(t *testing.T) {
 	}
 	w.awaitAcks(1)
 }
+
+func TestADrainedBrokerIsNeededAgainOnceItsHeirIsWiped(t *testing.T) {
+	m := newMesh(t, 1, 2, nil)
+	heir, leaving := m.Brokers[0], m.Brokers[1]
+	leaving.Do(leaving.Engine.Drain)
+	m.Run(3 * time.Second)
+	w := m.writer(wire.Durable, 10*time.Second, 1, heir)
+	w.publish(100)
+	w.Kill()
+	heir.Kill()
+	if m.Run(10 * time.Millisecond); leaving.Engine.Health().Status != "draining" {
+		t.Fatalf("with the only other copy gone it is %+v", leaving.Engine.Health())
+	}
+	ghost := heir.Config.Self.Incarnation
+	heir.Wipe()
+	heir.Start()
+	leaving.Do(func() { leaving.Engine.Remove(ghost) })
+	heir.StallDisk(5 * time.Second)
+	if m.Run(4 * time.Second); leaving.Engine.Health().Status != "draining" {
+		t.Fatalf("before its heir has synced anything it is %+v", leaving.Engine.Health())
+	}
+	m.await("the drain", 10*time.Second, func() bool { return leaving.Engine.Health().Status == "drained" })
+}

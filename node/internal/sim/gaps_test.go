@@ -106,7 +106,7 @@ func TestAStartTimeWaitsUntilTheBrokerHasCaughtUp(t *testing.T) {
 	w.publish(5000)
 	m.Run(time.Second)
 	since := everything(wire.FromTime)
-	since.Time = m.Wall().UnixNano()
+	since.Time = m.Brokers[0].Wall().UnixNano()
 	w.publish(10)
 	m.reader(since, m.AddBroker(nil)).expect(5001, 5010, nil)
 }

@@ -73,7 +73,7 @@ func (c *conn) arrive(n int) {
 	switch {
 	case c.owner.dead || (to.owner.dead && !to.closed) || (c.closed && to.closed):
 		return
-	case w.cuts[[2]*process{c.owner, to.owner}] || to.owner.frozenUntil > w.now || (to.handler == nil && !to.closed):
+	case w.cuts[[2]*machine{c.owner.machine, to.owner.machine}] || to.owner.frozenUntil > w.now || (to.handler == nil && !to.closed):
 		c.transmit(retransmitDelay)
 		return
 	case n == 0 && len(c.out) == 0:
@@ -142,8 +142,21 @@ func (w *World) ResetOne() {
 	}
 }
 
-// Cut silences the direction from one running broker to another.
-func (w *World) Cut(from, to *Broker) { w.cuts[[2]*process{from.process, to.process}] = true }
+// Host is a Broker or a Client.
+type Host interface{ place() *machine }
+
+// Cut silences the direction from one machine to another, whatever restarts on them.
+func (w *World) Cut(from, to Host) { w.cuts[[2]*machine{from.place(), to.place()}] = true }
+
+// Split cuts a site off from the rest, in both directions.
+func (w *World) Split(site, rest []Host) {
+	for _, a := range site {
+		for _, b := range rest {
+			w.Cut(a, b)
+			w.Cut(b, a)
+		}
+	}
+}
 
 // Heal undoes all cuts.
 func (w *World) Heal() { clear(w.cuts) }
@@ -164,7 +177,7 @@ func (d dialer) Dial(addr string, opened func(wire.Conn) wire.Handler, failed fu
 				return
 			}
 			to := w.Brokers[i]
-			if w.cuts[[2]*process{d.from, to.process}] || w.cuts[[2]*process{to.process, d.from}] {
+			if w.cuts[[2]*machine{d.from.machine, to.machine}] || w.cuts[[2]*machine{to.machine, d.from.machine}] {
 				w.After(time.Second, func() { d.from.step(func() { failed(errTimeout) }) })
 				return
 			}

@@ -137,6 +137,7 @@ func TestARemovedBrokerThatReturnsGivesUpWhatItHoldsBeforeItStops(t *testing.T) 
 	m.Brokers[0].Do(func() { m.Brokers[0].Engine.Remove(old.Config.Self.Incarnation) })
 	m.Run(time.Second)
 	m.Brokers[1].StallDisk(4 * time.Second)
+	m.Heal()
 	old.Start()
 	if m.Run(3 * time.Second); old.Engine.Finished() {
 		t.Fatal("it finished with its messages synced on only one other broker")
@@ -217,5 +218,26 @@ func TestBitsFlippedInDifferentPlacesOnAllBrokersAreRefilled(t *testing.T) {
 		if b.Engine.Status().Gossip.Repaired == 0 {
 			t.Errorf("%s repaired nothing", b.Config.Self.Name())
 		}
+	}
+}
+
+func TestToLoseTheSourceOfARefillIsNotToHaveCaughtUp(t *testing.T) {
+	m := newMesh(t, 1, 2, nil)
+	source, b := m.Brokers[0], m.Brokers[1]
+	w := m.writer(wire.Durable, time.Minute, 1, source)
+	w.bytes = 1000
+	w.publish(3000)
+	b.Kill()
+	b.Wipe()
+	b.Start()
+	b.BytesPerSecond = 500_000
+	m.Run(2 * time.Second)
+	source.Freeze(20 * time.Second)
+	if m.Run(15 * time.Second); b.Engine.Health().Status != "catching_up" || b.Engine.Health().Ready {
+		t.Fatalf("with %d of 3000 messages it is %+v", b.Engine.Status().SeenMessageIDs, b.Engine.Health())
+	}
+	m.await("the refill", time.Minute, func() bool { return b.Engine.Health().Ready })
+	if held := b.Engine.Status().SeenMessageIDs; held != 3000 {
+		t.Fatalf("it is ready with %d of 3000 messages", held)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/aether/aether/node/internal/env"
 )
 
-// World is everything in one run. It is the env.Clock of all its processes.
+// World is everything in one run.
 type World struct {
 	Random *rand.Rand
 	Logger *slog.Logger
@@ -30,22 +30,19 @@ type World struct {
 	events events
 	serial uint64
 	conns  []*conn
-	cuts   map[[2]*process]bool
+	cuts   map[[2]*machine]bool
 }
 
 // NewWorld makes an empty world with a quick network.
 func NewWorld(seed uint64) *World {
 	return &World{
 		Random: rand.New(rand.NewPCG(seed, 0)), Logger: slog.New(slog.DiscardHandler),
-		MaxDelay: 2 * time.Millisecond, MaxDiskDelay: 2 * time.Millisecond, BytesPerSecond: 100 << 20, cuts: map[[2]*process]bool{},
+		MaxDelay: 2 * time.Millisecond, MaxDiskDelay: 2 * time.Millisecond, BytesPerSecond: 100 << 20, cuts: map[[2]*machine]bool{},
 	}
 }
 
 // Now is the simulated time.
 func (w *World) Now() time.Duration { return w.now }
-
-// Wall counts from the Unix epoch.
-func (w *World) Wall() time.Time { return time.Unix(0, int64(w.now)) }
 
 // UpTo returns a random duration below a bound.
 func (w *World) UpTo(bound time.Duration) time.Duration {
@@ -103,62 +100,4 @@ func (h *events) Pop() any {
 	e := (*h)[len(*h)-1]
 	*h = (*h)[:len(*h)-1]
 	return e
-}
-
-// process is one run of a program. It is that program's env.Executor.
-type process struct {
-	// BytesPerSecond, if set, is the speed of each connection into it.
-	BytesPerSecond int
-
-	world       *World
-	flush       func()
-	dead        bool
-	frozenUntil time.Duration
-	diskUntil   time.Duration // no disk job finishes before this
-}
-
-// step runs something inside the process, once it is not frozen.
-func (p *process) step(run func()) {
-	switch wait := p.frozenUntil - p.world.now; {
-	case p.dead:
-	case wait > 0:
-		p.world.After(wait, func() { p.step(run) })
-	default:
-		run()
-		p.flush()
-	}
-}
-
-func (p *process) tickForever(tick func()) {
-	p.step(func() {
-		tick()
-		p.world.After(env.TickInterval, func() { p.tickForever(tick) })
-	})
-}
-
-// Go lets the process die between the work and its report.
-func (p *process) Go(work, done func()) {
-	w := p.world
-	w.After(max(0, p.diskUntil-w.now)+w.UpTo(w.MaxDiskDelay), func() {
-		if !p.dead {
-			work()
-			w.After(w.UpTo(w.MaxDiskDelay), func() { p.step(done) })
-		}
-	})
-}
-
-// Freeze stops the process for a time, as SIGSTOP does.
-func (p *process) Freeze(span time.Duration) { p.frozenUntil = p.world.now + span }
-
-// StallDisk holds up its disk jobs for a time.
-func (p *process) StallDisk(span time.Duration) { p.diskUntil = p.world.now + span }
-
-// kill ends the process. Its connections are reset, or after power loss go silent.
-func (p *process) kill(silently bool) {
-	p.dead = true
-	for _, c := range p.world.conns {
-		if c.owner == p && !silently {
-			c.reset()
-		}
-	}
 }

@@ -169,8 +169,21 @@ func (s step) running() *Action {
 		return s.commit(Command{Op: OpExited, Reason: s.ending(), Stable: stable})
 	case s.c.Name.Kind == agent.Subscriber:
 		return s.keepHome()
+	case s.c.Name.Kind == agent.Publisher && s.stranded():
+		return s.commit(Command{Op: OpLaunch})
 	}
 	return nil
+}
+
+// strandedAfter is longer than any failover.
+const strandedAfter = 5 * time.Second
+
+// stranded reports whether a client cannot find the mesh, since every broker that
+// it was told of has gone.
+func (s step) stranded() bool {
+	serving := s.state.serving()
+	known := slices.ContainsFunc(serving, func(b *Component) bool { return slices.Contains(s.seen.Process.Peers, b.Address) })
+	return s.seen.Adrift >= strandedAfter && len(serving) > 0 && !known
 }
 
 func (s step) waiting() *Action {
@@ -230,7 +243,11 @@ func (s step) draining() *Action {
 	switch b := s.seen.Broker; {
 	case !s.alive():
 		return stop(false, "it is not running, so it cannot be drained")
-	case b != nil && b.Health.Status == "drained":
+	case b != nil && b.Health.Status == "drained" && s.seen.Silence <= s.seen.Age && !s.anyOther(func(o *Component) bool { return o.In(Killing) }):
+		// An answer from before the removal may rest on a broker that has died since.
+		if s.anyOther(func(o *Component) bool { return o.Phase != Running && !o.Leaving() }) {
+			return stop(false, "it is drained, but another broker is out of service")
+		}
 		return stop(true, "it is drained")
 	case s.seen.Age > s.DrainTimeout:
 		return stop(false, fmt.Sprintf("it did not drain within %v", s.DrainTimeout))
@@ -238,12 +255,17 @@ func (s step) draining() *Action {
 		return s.do(Action{Verb: Thaw})
 	case b == nil:
 		return nil
-	case len(s.witnesses()) == 0 && b.PeerCount == 0:
+	case len(s.witnesses()) == 0 && b.PeerCount == 0 && !s.anyOther(func(o *Component) bool { return !o.Leaving() }):
 		return stop(false, "no other broker is left to take what it holds")
 	case s.seen.Last.succeeded(Drain):
 		return nil
 	}
 	return s.do(Action{Verb: Drain, Brokers: []string{s.seen.Address}})
+}
+
+// anyOther reports whether some other managed broker satisfies the test.
+func (s step) anyOther(test func(*Component) bool) bool {
+	return slices.ContainsFunc(s.state.All(agent.Broker), func(other *Component) bool { return other != s.c && test(other) })
 }
 
 func (s step) stopping() *Action {

@@ -106,6 +106,9 @@ func (t *transition) checkWipe(c *Component) Outcome {
 	if len(brokers)+len(t.cmd.Unmanaged) < 2 {
 		return refuse(Conflict, "%s has the only copy of every message: add a broker before you wipe it", c.Name)
 	}
+	if len(t.cmd.Unmanaged) == 0 && !slices.ContainsFunc(brokers, func(other *Component) bool { return other != c && !other.In(Resting) }) {
+		return refuse(Conflict, "every other broker is drained, and so free to go: undrain one before you wipe %s", c.Name)
+	}
 	for _, other := range brokers {
 		if other != c && (other.Phase != Running || other.Drill != nil && !other.In(Resting)) {
 			return refuse(Conflict, "%s may have the only copy of some messages while %s is out of service: wait until that one is back", c.Name, other.Name)

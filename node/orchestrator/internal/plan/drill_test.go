@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/aether/aether/node/agent"
 )
 
 func (r *rig) drill(id int, d Drill) {
@@ -155,5 +157,25 @@ func TestDrillsDoNotLookLikeACrashLoop(t *testing.T) {
 	}
 	if crashes := r.state.Broker(2).Crashes; Backoff(crashes) > 0 {
 		t.Fatalf("%d crashes are held against it", crashes)
+	}
+}
+
+func TestADrainedBrokerIsNoHeirToAWipe(t *testing.T) {
+	r := newRig(t)
+	r.drill(2, Drill{Kind: Resting})
+	r.drill(3, Drill{Kind: Resting})
+	r.settle()
+	r.wantRefusal(1, Drill{Kind: Killing, Wipe: true}, "undrain one")
+}
+
+func TestABrokerThatGoesWhileAnotherIsDownLeavesItsData(t *testing.T) {
+	r := newRig(t)
+	r.drill(2, Drill{Kind: Resting})
+	r.settle()
+	r.drill(1, Drill{Kind: Killing, Wipe: true})
+	r.must(Command{Op: OpRemove, Name: broker(2)})
+	r.settle()
+	if !slices.Equal(r.kept, []agent.Name{broker(2)}) {
+		t.Fatalf("the data of %v was kept", r.kept)
 	}
 }

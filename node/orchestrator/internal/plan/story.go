@@ -56,6 +56,7 @@ type Step struct {
 // Audit is what the subscribers counted from a failure on.
 type Audit struct {
 	Subscribers int    `json:"subscribers"`
+	CutShort    bool   `json:"cut_short,omitempty"`
 	Received    uint64 `json:"received"`
 	Duplicates  uint64 `json:"duplicates"`
 	Gaps        uint64 `json:"gaps"`

@@ -51,6 +51,8 @@ type Seen struct {
 	Failures int
 	// Silence is the time since the poll that it last answered was sent.
 	Silence time.Duration
+	// Adrift is how long a publisher or subscriber has said that it has no broker.
+	Adrift time.Duration
 	// Broker is a broker's last answer, and nil unless Answering.
 	Broker *admin.Status
 	// Incarnation is empty until a broker's process has answered once.
