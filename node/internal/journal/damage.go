@@ -91,7 +91,16 @@ func (j *Journal) conclude(c *inspection) {
 		j.reportIndex(c.survey)
 	}
 	if j.reportLost(c.survey, lost); len(lost) > 0 && !j.stopped {
+		j.abandon(c.Base)
 		j.refillFromMemory(c)
+	}
+}
+
+// abandon seals the active segment if damage was found at a position in it. Its
+// file may have been deleted, and refills would then go the same way for ever.
+func (j *Journal) abandon(at seglog.Position) {
+	if s := j.log.Active(); s != nil && at >= s.Base {
+		j.seal()
 	}
 }
 

@@ -200,6 +200,7 @@ func (s *Scan) lose(w *want, last uint64) {
 	gone := frontier.Range{First: max(w.boundary+1, now.First), Last: min(last, now.Last)}
 	w.p.carve(gone, s.j.log.End())
 	s.j.damagedMessages += gone.Count()
+	s.j.abandon(now.start)
 	s.j.suspect(now)
 	s.j.cfg.Logger.Warn("found damaged records in the journal; peers refill them",
 		"event_type", damageEvent, "count", gone.Count(), "messages", frontier.Span{Publication: w.p.ID, Range: gone}.String())

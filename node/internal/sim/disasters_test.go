@@ -223,3 +223,16 @@ func TestTheClockJumpsFrom1970ToTodayAndBack(t *testing.T) {
 	}
 	m.await("nothing to have aged", time.Minute, m.everyBroker(kept))
 }
+
+func TestTheSegmentThatIsBeingWrittenIsDeleted(t *testing.T) {
+	m := newTrial(t, 1, 2, scrubbing)
+	m.load(500, 2*time.Second)
+	m.Run(time.Second)
+	b := m.Brokers[0]
+	if err := b.Journal.Remove("00000000000000000000.log"); err != nil {
+		t.Fatal(err)
+	}
+	m.awaitScrub(b)
+	m.converge()
+	m.requireWholeAlone(b)
+}
