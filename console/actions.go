@@ -87,9 +87,9 @@ func (c *console) perform(ctx context.Context, action string, form url.Values) (
 	case "remove":
 		found, err := c.component(form.Get("name"))
 		if err == nil {
-			_, err = c.operator.Remove(ctx, found.Type, found.ID)
+			found, err = c.operator.Remove(ctx, found.Type, found.ID)
 		}
-		return "Removed " + found.Hostname + ".", err
+		return strings.TrimSuffix("Removed "+found.Hostname+": "+found.Detail, ": ") + ".", err
 	case "snapshot":
 		round, err := c.operator.TakeSnapshot(ctx, 0)
 		return "Stored snapshot " + round.SnapshotID + ".", err

@@ -60,11 +60,12 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 type console struct {
-	observer observer
-	operator operator
-	seating  view.Seating
-	feeds    feeds
-	tails    tails
+	observer  observer
+	operator  operator
+	seating   view.Seating
+	feeds     feeds
+	tails     tails
+	catalogue catalogue
 }
 
 // New returns the handler of / and of all under /console/. It works only while

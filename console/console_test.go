@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -198,7 +199,7 @@ func TestMistakesInFormsAreNamed(t *testing.T) {
 		{"explode", "", 404, "no action"},
 	} {
 		got := send(t, server, http.MethodPost, "/console/actions/"+c.action, "", c.form)
-		if text := got.text(); got.status != c.status || !strings.Contains(text, c.phrase) {
+		if text := got.text(); got.status != c.status || !strings.Contains(strings.ToLower(text), strings.ToLower(c.phrase)) {
 			t.Errorf("%s with %.40s: %d %s, want %d with %q", c.action, c.form, got.status, text, c.status, c.phrase)
 		}
 	}
@@ -244,4 +245,47 @@ func TestAStalledTabHoldsNobodyUpAndIsDropped(t *testing.T) {
 	if healthy.frame(t); frames < 4 {
 		t.Errorf("the healthy tab got %d frames while the other stalled", frames)
 	}
+}
+
+type faulty struct{ scripted }
+
+func (*faulty) RecentEvents() []orchestrator.Event { panic("a fault in a page") }
+
+func TestAPanicInAPageEndsOnlyItsStreams(t *testing.T) {
+	server := httptest.NewUnstartedServer(newConsole(&faulty{}, nil).routes())
+	logged := make(logLines, 1)
+	server.Config.ErrorLog = log.New(logged, "", 0)
+	server.Start()
+	defer server.Close()
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/console/events", nil)
+	req.Header.Set("Accept", "text/event-stream")
+	if resp, err := server.Client().Do(req); err == nil { // it may fail before or after its first beat
+		defer resp.Body.Close()
+	}
+	if line := <-logged; !strings.Contains(line, "a fault in a page") {
+		t.Errorf("the log says %q", line)
+	}
+}
+
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestATailThatFoundNoRoomStartsOnceThereIs(t *testing.T) {
+	c, server := serve(t, &scripted{})
+	other := make(chan struct{}, 1)
+	for i := range maxTails {
+		c.tails.follow(fmt.Sprint("other.", i), other)
+	}
+	page := send(t, server, http.MethodGet, "/console/messages", "text/event-stream", "")
+	if text := page.frame(t); !strings.Contains(text, "limit of 32 filters") {
+		t.Fatalf("the page says %s", text)
+	}
+	for i := range maxTails {
+		c.tails.leave(fmt.Sprint("other.", i), other)
+	}
+	await(t, "the tail to start", func() bool { return c.tails.view(">").Problem == markup })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,12 +41,15 @@ type feed struct {
 // frame is a page's regions, each as a server-sent event.
 type frame struct {
 	regions [][]byte
+	// failure is set in place of them if drawing has panicked.
+	failure string
 	// outdated is closed when there is a later frame.
 	outdated chan struct{}
 }
 
-func (f *feed) publish(regions [][]byte) {
-	if old := f.latest.Swap(&frame{regions: regions, outdated: make(chan struct{})}); old != nil {
+func (f *feed) publish(next frame) {
+	next.outdated = make(chan struct{})
+	if old := f.latest.Swap(&next); old != nil {
 		close(old.outdated)
 	}
 }
@@ -61,7 +65,7 @@ func (fs *feeds) join(url string, run func(context.Context, *feed)) (f *feed, le
 	if f = fs.byURL[url]; f == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		f = &feed{stop: stop}
-		f.publish(nil)
+		f.publish(frame{})
 		if fs.byURL == nil {
 			fs.byURL = map[string]*feed{}
 		}
@@ -83,13 +87,21 @@ func (fs *feeds) join(url string, run func(context.Context, *feed)) (f *feed, le
 
 // draw renders a page each second, and sooner when something happens.
 func (c *console) draw(ctx context.Context, f *feed, p page) {
+	defer func() { // a fault in a page must not stop the orchestrator
+		if cause := recover(); cause != nil {
+			f.publish(frame{failure: fmt.Sprintf("draw a page: %v\n%s", cause, debug.Stack())})
+		}
+	}()
 	news := make(chan struct{}, 1)
 	if p.filter != "" {
-		defer c.tails.follow(p.filter, news)()
+		defer c.tails.leave(p.filter, news)
 	}
 	events := c.observer.Events(ctx)
 	for ctx.Err() == nil {
 		began := time.Now()
+		if p.filter != "" {
+			c.tails.follow(p.filter, news) // again each time, in case there was no room
+		}
 		var regions [][]byte
 		for _, region := range p.draw(ctx, c.mesh()).Regions {
 			var html bytes.Buffer
@@ -98,9 +110,9 @@ func (c *console) draw(ctx context.Context, f *feed, p page) {
 			}
 			regions = append(regions, event("region", html.Bytes()))
 		}
-		f.publish(regions)
+		f.publish(frame{regions: regions})
 		// A page that is costly to draw is drawn less often.
-		sleep(ctx, max(minDrawInterval, min(4*time.Since(began), drawInterval)))
+		sleep(ctx, max(minDrawInterval, min(50*time.Since(began), drawInterval)))
 		if !awaitChange(ctx, events, news, time.Until(began.Add(drawInterval))) {
 			events = c.observer.Events(ctx)
 		}
@@ -156,6 +168,9 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, p page) {
 	var sent [][]byte
 	for {
 		latest := f.latest.Load()
+		if latest.failure != "" {
+			panic(latest.failure) // the server logs it, and closes this connection
+		}
 		err := control.SetWriteDeadline(time.Now().Add(writeTimeout))
 		for i, region := range latest.regions {
 			if err == nil && (i >= len(sent) || !bytes.Equal(region, sent[i])) {

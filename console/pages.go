@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aether/aether/internal/view"
@@ -89,15 +90,35 @@ func (c *console) messagesPage(r *http.Request) page {
 	}
 	return page{filter: asked.Filter, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
 		t := asked
-		var err error
-		if t.Subjects, err = c.observer.Subjects(ctx); err != nil {
-			t.Unheard = err.Error()
-		} else {
-			t.Durables, _ = c.observer.Durables(ctx) // those that are connected are listed anyway
-		}
+		t.Catalogue = c.catalogue.get(ctx, c.observer)
 		t.Tail = c.tails.view(t.Filter)
 		return templates.Messages(m, t)
 	}}
+}
+
+// catalogue is asked of a broker once a second at most, however often and for
+// however many filters the page of messages is drawn.
+type catalogue struct {
+	mu      sync.Mutex
+	askedAt time.Time
+	latest  templates.Catalogue
+}
+
+func (c *catalogue) get(ctx context.Context, from observer) templates.Catalogue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.askedAt) < drawInterval*9/10 {
+		return c.latest
+	}
+	ctx = context.WithoutCancel(ctx) // others share the answer, and the orchestrator bounds the wait
+	c.askedAt, c.latest = time.Now(), templates.Catalogue{}
+	var err error
+	if c.latest.Subjects, err = from.Subjects(ctx); err != nil {
+		c.latest.Unheard = err.Error()
+	} else {
+		c.latest.Durables, _ = from.Durables(ctx) // those that are connected are listed anyway
+	}
+	return c.latest
 }
 
 func (c *console) metricsPage(*http.Request) page {

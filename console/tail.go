@@ -31,8 +31,8 @@ const (
 	sampledFor = 3 * time.Second
 
 	retryInterval = time.Second
-	// tailLinger keeps a tail across a reload, or a change of its format.
-	tailLinger = 10 * time.Second
+	// tailLinger keeps a tail going while its tab is hidden, and so has no stream.
+	tailLinger = 15 * time.Minute
 )
 
 // tails holds one subscription for each filter that some page follows.
@@ -55,14 +55,14 @@ type tail struct {
 	stop context.CancelFunc
 }
 
-// follow starts the filter's tail if need be, and signals news of it until leave.
-func (ts *tails) follow(filter string, news chan<- struct{}) (leave func()) {
+// follow starts the filter's tail if it can, and signals news of it until leave.
+func (ts *tails) follow(filter string, news chan<- struct{}) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.byFilter[filter]
 	if t == nil {
 		if client.ValidateFilter(filter) != nil || !ts.makeRoom() {
-			return func() {}
+			return
 		}
 		ctx, stop := context.WithCancel(context.Background())
 		t = &tail{followers: map[chan<- struct{}]bool{}, stop: stop}
@@ -72,16 +72,21 @@ func (ts *tails) follow(filter string, news chan<- struct{}) (leave func()) {
 	if t.followers[news] = true; t.idle != nil {
 		t.idle.Stop()
 	}
-	return func() {
-		ts.mu.Lock()
-		defer ts.mu.Unlock()
-		if delete(t.followers, news); len(t.followers) == 0 {
-			t.idle = time.AfterFunc(tailLinger, func() {
-				ts.mu.Lock()
-				defer ts.mu.Unlock()
-				ts.endIfIdle(filter, t)
-			})
-		}
+}
+
+func (ts *tails) leave(filter string, news chan<- struct{}) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t := ts.byFilter[filter]
+	if t == nil || !t.followers[news] {
+		return
+	}
+	if delete(t.followers, news); len(t.followers) == 0 {
+		t.idle = time.AfterFunc(tailLinger, func() {
+			ts.mu.Lock()
+			defer ts.mu.Unlock()
+			ts.endIfIdle(filter, t)
+		})
 	}
 }
 
@@ -113,7 +118,7 @@ func (ts *tails) view(filter string) view.Tail {
 	t := ts.byFilter[filter]
 	switch {
 	case t == nil && len(ts.byFilter) >= maxTails:
-		return view.Tail{Problem: fmt.Sprintf("the console follows its limit of %d filters: close a tail, and reload", maxTails)}
+		return view.Tail{Problem: fmt.Sprintf("the console follows its limit of %d filters: close a tail", maxTails)}
 	case t == nil:
 		return view.Tail{}
 	}
@@ -159,7 +164,10 @@ func (ts *tails) run(ctx context.Context, filter string, t *tail) {
 		}
 		pause := retryInterval
 		if err != nil {
-			ts.change(t, func() { t.state.Listening, t.state.Problem, t.cutAt = false, err.Error(), time.Time{} })
+			ts.change(t, func() {
+				t.state.Listening, t.state.Problem, t.cutAt = false, err.Error(), time.Time{}
+				ts.endIfIdle(filter, t)
+			})
 		} else {
 			ts.change(t, func() {
 				t.state.Listening, t.cutAt = false, time.Now()

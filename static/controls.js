@@ -31,7 +31,25 @@ function slotOf({ detail }) {
   return detail.target.matches(".result") ? detail.target : detail.elt.form.querySelector(".result");
 }
 
-document.addEventListener("htmx:beforeRequest", (event) => slotOf(event).replaceChildren());
+// Answers are about the last action, so they go when another begins, or when clicked.
+function clearAnswers() {
+  for (const slot of document.querySelectorAll(".result")) slot.replaceChildren();
+}
+
+document.addEventListener("htmx:beforeRequest", clearAnswers);
+document.addEventListener("click", (event) => event.target.closest(".result") && getSelection().isCollapsed && clearAnswers());
+
+// The second click of a double click would act twice, or answer the dialog that the first one opened.
+document.addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button[hx-post], form[hx-post] button, dialog button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+
 document.addEventListener("htmx:sendError", (event) => {
   complain(slotOf(event), "The orchestrator did not answer, so this may or may not have been done.");
 });

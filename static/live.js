@@ -24,6 +24,7 @@ function show(state) {
   connection.textContent = state === "live" ? "Live" : "Offline";
   offline.hidden = state === "live";
   document.body.classList.toggle("stale", state !== "live");
+  if (state === "live") for (const slot of document.querySelectorAll(".result")) slot.replaceChildren();
 }
 
 function disconnect() {
@@ -72,6 +73,7 @@ const callbacks = {
   beforeAttributeUpdated: (name, element) =>
     !(
       name === "open" ||
+      name === "style" ||
       name.startsWith("data-ui-") ||
       (name === "class" && element.classList.contains("htmx-request")) ||
       ((name === "transform" || name === "d") && (element.id === "scene" || element.hasAttribute("data-placed")))
@@ -84,6 +86,7 @@ function update(fresh) {
   if (paused.has(fresh.id)) return void paused.set(fresh.id, fresh);
   if (!region) return;
   const chosen = region.value;
+  const hadFocus = region.contains(document.activeElement);
   localize(fresh);
   Idiomorph.morph(region, fresh, { callbacks });
   if (region instanceof HTMLSelectElement) {
@@ -91,6 +94,8 @@ function update(fresh) {
     if (![...region.options].some((option) => option.value === chosen)) region.add(new Option(chosen, chosen));
     region.value = chosen;
   }
+  // The focus stays near a control that has gone, such as a removed row's.
+  if (hadFocus && document.activeElement === document.body) region.querySelector("[tabindex='0'], a[href]")?.focus({ preventScroll: true });
   htmx.process(region);
   document.dispatchEvent(new CustomEvent("aether:region", { detail: region }));
 }
@@ -117,6 +122,7 @@ export function narrow(form) {
   }
   if (url.href === location.href) return;
   history.replaceState(null, "", url);
+  for (const button of form.closest("section")?.querySelectorAll("[data-pauses]") ?? []) setPaused(button, false);
   connect();
 }
 
@@ -132,14 +138,20 @@ for (const form of document.querySelectorAll("form[data-narrows]")) {
   });
 }
 
-for (const button of document.querySelectorAll("[data-pauses]")) {
-  button.addEventListener("click", () => {
-    const id = button.dataset.pauses;
+/** @param {HTMLElement} button @param {boolean} pausing */
+function setPaused(button, pausing) {
+  button.setAttribute("aria-pressed", String(pausing));
+  button.querySelector("span").textContent = pausing ? "Paused" : "Pause";
+  for (const id of button.dataset.pauses.split(" ")) {
     const held = paused.get(id);
-    if (!paused.delete(id)) paused.set(id, null);
-    button.setAttribute("aria-pressed", String(paused.has(id)));
+    if (pausing) paused.set(id, null);
+    else paused.delete(id);
     if (held) update(held);
-  });
+  }
+}
+
+for (const button of document.querySelectorAll("[data-pauses]")) {
+  button.addEventListener("click", () => setPaused(button, button.getAttribute("aria-pressed") !== "true"));
 }
 
 document.addEventListener("visibilitychange", connect);

@@ -10,24 +10,31 @@ const all = (selector) => viewport.querySelectorAll(selector);
 
 // Traffic
 
-/** @type {Map<Element, Animation>} */
-const flows = new Map();
+// Each frame repaints the drawing, so there are no more than the eye needs.
+const frameInterval = 50;
+const motion = document.getElementById("motion");
+/** How far along its dots each edge is, from 0 to 1. @type {WeakMap<Element, number>} */
+const phases = new WeakMap();
+let inSight = true;
+let lastFrame = 0;
 
-function pace() {
-  for (const [path, animation] of flows) {
-    if (path.isConnected && !stillness.matches) continue;
-    animation.cancel();
-    flows.delete(path);
-  }
-  for (const path of stillness.matches ? [] : all(".flow")) {
-    const dotsPerSecond = Number(path.dataset.pace);
-    if (!flows.has(path)) {
-      const strokeDashoffset = ["0px", `calc(${-Math.sign(dotsPerSecond)} * var(--dot-spacing))`];
-      flows.set(path, path.animate({ strokeDashoffset }, { duration: 1000, iterations: Infinity }));
-    }
-    flows.get(path).updatePlaybackRate(Math.abs(dotsPerSecond));
+function flow() {
+  const now = performance.now();
+  const seconds = Math.min(now - lastFrame, 2 * frameInterval) / 1000;
+  lastFrame = now;
+  if (document.hidden || !inSight || motion.getAttribute("aria-pressed") === "true") return;
+  for (const path of all(".flow")) {
+    // More than half a gap in one frame would look like going backwards.
+    const phase = ((phases.get(path) ?? 0) + Math.max(-0.4, Math.min(0.4, path.dataset.pace * seconds))) % 1;
+    phases.set(path, phase);
+    path.style.strokeDashoffset = `calc(${-phase} * var(--dot-spacing))`;
   }
 }
+
+motion.setAttribute("aria-pressed", String(stillness.matches));
+motion.addEventListener("click", () => motion.setAttribute("aria-pressed", String(motion.getAttribute("aria-pressed") !== "true")));
+new IntersectionObserver((entries) => (inSight = entries.at(-1).isIntersecting)).observe(viewport);
+setInterval(flow, frameInterval);
 
 // Places
 
@@ -88,6 +95,10 @@ function choose(node) {
 const camera = { x: 0, y: 0, zoom: 1 };
 
 function aim() {
+  // Some of the mesh always stays in view.
+  const { width = 0, height = 0 } = document.getElementById("drawing")?.viewBox.baseVal ?? {};
+  const within = (offset, size) => Math.max((-size * camera.zoom) / 2, Math.min((size * camera.zoom) / 2, offset));
+  Object.assign(camera, { x: within(camera.x, width), y: within(camera.y, height) });
   document.getElementById("scene")?.setAttribute("transform", `translate(${camera.x} ${camera.y}) scale(${camera.zoom})`);
   // A finger scrolls the page until there is something to pan to.
   viewport.classList.toggle("zoomed", camera.zoom > 1);
@@ -201,11 +212,9 @@ viewport.addEventListener("keydown", (event) => {
 function refresh() {
   aim();
   glide(0.16);
-  pace();
   highlight();
 }
 
 document.addEventListener("aether:region", (event) => event.detail.id === "topology" && refresh());
 victim.addEventListener("change", highlight);
-stillness.addEventListener("change", refresh);
 refresh();

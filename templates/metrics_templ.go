@@ -126,7 +126,7 @@ func metricsPage(m view.Mesh, s Series) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = chart("lag", "Lag", "Messages that the slowest is behind.").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = chart("lag", "Lag", "Messages that the slowest connected one is behind.").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -82,8 +82,12 @@ func numbers(list []int) string {
 	return strings.Join(texts, ", ")
 }
 
-// sentenceCase makes a sentence of an error, which begins with a word of ours.
+// sentenceCase makes a sentence of an error. One that begins with a name, such as
+// broker-1, keeps its case.
 func sentenceCase(text string) string {
-	text = view.Short(text, 400)
-	return strings.ToUpper(text[:1]) + text[1:] + "."
+	text = view.Short(text, 600)
+	if first, _, _ := strings.Cut(text, " "); first != "" && strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" {
+		text = strings.ToUpper(text[:1]) + text[1:]
+	}
+	return text + "."
 }

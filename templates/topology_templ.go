@@ -1323,7 +1323,7 @@ func legend() templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, c := range []orchestrator.Condition{orchestrator.Suspect, orchestrator.Dead, orchestrator.Recovering, orchestrator.CatchingUp} {
+		for _, c := range []orchestrator.Condition{orchestrator.Suspect, orchestrator.Dead, orchestrator.Recovering, orchestrator.CatchingUp, orchestrator.Frozen} {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 102, "<li>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1372,7 +1372,7 @@ func topologyNote(t view.Topology) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 107, "Drag to pan, and pinch or Ctrl+scroll to zoom.</p>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 107, "A dashed client is one of your own. Drag to pan, and pinch or Ctrl+scroll to zoom.</p>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -44,7 +44,7 @@ func TestTheConsoleShowsBothRecoveriesAndAPublishedMessage(t *testing.T) {
 	b := openTab(t, demo.url)
 	b.await(`document.querySelectorAll(".node.broker").length == 3 && document.querySelectorAll(".node.client").length == 5`)
 	b.await(`["publish", "link", "subscribe"].every(kind => [...document.querySelectorAll("#drawing ." + kind + " .flow")]
-		.some(path => path.getAnimations()[0]?.playbackRate > 0 && parseFloat(getComputedStyle(path).strokeDashoffset)))`)
+		.some(path => parseFloat(getComputedStyle(path).strokeDashoffset)))`)
 
 	// These are left half typed through all that follows.
 	b.fill(`input[name="low"]`, "17")
@@ -81,7 +81,7 @@ func TestTheConsoleShowsBothRecoveriesAndAPublishedMessage(t *testing.T) {
 	b.click(`nav a[href="/console/recoveries"]`)
 	b.awaitText("#recovery-1", "Snapshot restored")
 	b.awaitText("#recovery-2", "Refill caught up")
-	b.awaitText("#recovery-2 .audit .good", "3 subscribers counted")
+	b.awaitText("#recovery-2 .audit .good", "Counted by 3 subscribers")
 
 	// Text that would run, or break the stream, if it were not kept as text.
 	const subject, payload = `orders.<b>"new"`, "<img src=x onerror=alert(1)>\n\nevent: beat\ndata: é"
@@ -215,4 +215,27 @@ func TestTheTailSamplesAFloodAndSaysSo(t *testing.T) {
 
 	b.fill(`input[name="filter"]`, "a.>.b"+kb.Enter)
 	b.awaitText("#tail-state [role=alert]", "a.>.b")
+}
+
+func TestTheConsoleWarnsOfTooFewBrokersAndAnEmptiedMeshComesBack(t *testing.T) {
+	needsChromium(t)
+	demo := startDemo(t, meshDir(t))
+	b := openTab(t, demo.url)
+	ask[any](demo, "POST /api/brokers/3/freeze")
+	b.awaitText("#row-broker-1 td:nth-child(4)", "1")
+	demo.refuses(`POST /api/brokers/3/kill {"wipe": true}`, 409, "has no link to it")
+	ask[any](demo, "DELETE /api/brokers/3")
+	ask[any](demo, "DELETE /api/brokers/2")
+	b.awaitText("#ack-warning", "2 copies are needed")
+
+	b.click(`#row-broker-1 [data-action="remove"]`)
+	b.awaitText("dialog[open] p", "the last broker")
+	b.press(kb.Escape)
+	if _, body := demo.request("DELETE /api/brokers/1"); !strings.Contains(body, "its data is kept in") {
+		t.Errorf("removing the last broker answers %s", body)
+	}
+	b.awaitText("#row-publisher-1", "No broker")
+
+	b.click(`#topology [data-action="seed"]`) // on other ports
+	b.await(`document.querySelectorAll("tr[data-condition=healthy]").length == 8 && document.querySelectorAll("#drawing .publish .flow").length >= 2`)
 }

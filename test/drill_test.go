@@ -195,7 +195,7 @@ func TestAuditsAndFreezesOutlastTheOrchestrator(t *testing.T) {
 	second := o.awaitRecovery(2, 2, "replacement")
 	requireSteps(t, second, "declared_dead path_chosen process_started snapshot_restored caught_up")
 	first := *o.recoveries()[0].Audit
-	if want := (orchestrator.Audit{Tally: orchestrator.Tally{Received: first.Received}, Subscribers: 3, Final: true}); first != want || first.Received == 0 {
+	if want := (orchestrator.Audit{Tally: orchestrator.Tally{Received: first.Received}, Subscribers: 3, Final: true, CutShort: true}); first != want || first.Received == 0 {
 		t.Errorf("the first audit is %+v, want a final one with only messages received", first)
 	}
 	if second.Trigger != nil || second.Audit == nil {

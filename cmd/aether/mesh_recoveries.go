@@ -166,7 +166,9 @@ func describeAudit(a *orchestrator.Audit) string {
 		return "nothing: none of the orchestrator's subscribers was counting"
 	}
 	until := "so far"
-	if a.Final {
+	if a.CutShort {
+		until = "until the next failure"
+	} else if a.Final {
 		until = "final"
 	}
 	return strings.Join([]string{

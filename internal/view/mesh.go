@@ -28,17 +28,18 @@ type Look struct {
 }
 
 var conditionLooks = map[orchestrator.Condition]Look{
-	orchestrator.Healthy:    {"Healthy", "check", Good},
-	orchestrator.Joining:    {"Joining", "dots", Busy},
-	orchestrator.CatchingUp: {"Catching up", "forward", Busy},
-	orchestrator.Suspect:    {"Suspect", "question", Warn},
-	orchestrator.Frozen:     {"Frozen", "pause", Warn},
-	orchestrator.Dead:       {"Dead", "cross", Bad},
-	orchestrator.Recovering: {"Recovering", "renew", Busy},
-	orchestrator.Draining:   {"Draining", "down", Quiet},
-	orchestrator.Drained:    {"Drained", "down", Quiet},
-	orchestrator.DiskFault:  {"Disk fault", "alert", Bad},
-	orchestrator.Leaving:    {"Leaving", "minus", Quiet},
+	orchestrator.Healthy:      {"Healthy", "check", Good},
+	orchestrator.Joining:      {"Joining", "dots", Busy},
+	orchestrator.CatchingUp:   {"Catching up", "forward", Busy},
+	orchestrator.Suspect:      {"Suspect", "question", Warn},
+	orchestrator.Frozen:       {"Frozen", "pause", Warn},
+	orchestrator.Dead:         {"Dead", "cross", Bad},
+	orchestrator.Recovering:   {"Recovering", "renew", Busy},
+	orchestrator.Draining:     {"Draining", "down", Quiet},
+	orchestrator.Drained:      {"Drained", "down", Quiet},
+	orchestrator.DiskFault:    {"Disk fault", "alert", Bad},
+	orchestrator.Disconnected: {"No broker", "question", Warn},
+	orchestrator.Leaving:      {"Leaving", "minus", Quiet},
 }
 
 // LookOf returns the look of a condition.

@@ -32,7 +32,8 @@ func Latest(events []orchestrator.Event, most int, keep func(orchestrator.Event)
 // Notable reports whether an event is a change of the mesh that no other event tells.
 func Notable(e orchestrator.Event) bool {
 	if e.Type == "component_status_changed" {
-		return read(e).Phase == "waiting"
+		d := read(e)
+		return d.Phase == "waiting" && d.OldPhase != "redistributing"
 	}
 	return e.Category == "mesh"
 }
@@ -43,6 +44,7 @@ type eventData struct {
 	Count                                                     uint64
 
 	ComponentType string  `json:"component_type"`
+	OldPhase      string  `json:"old_phase"`
 	ComponentID   int     `json:"component_id"`
 	BrokerID      int     `json:"broker_id"`
 	NewBrokerID   int     `json:"new_broker_id"`
@@ -79,7 +81,10 @@ func sentence(e orchestrator.Event) (string, Tone) {
 	case "broker_recovery_started":
 		return broker + " takes " + PathName(d.Path) + ": " + d.Why, Warn
 	case "broker_recovered":
-		return broker + " recovered by " + PathName(d.Path) + " in " + Span(d.Seconds), Good
+		if d.Path == "redistribution" {
+			return broker + " recovered by Path B: its subscribers have new brokers, and a refill follows", Good
+		}
+		return broker + " recovered by Path A, " + Span(d.Seconds) + " after the verdict", Good
 	case "broker_recovery_failed":
 		return "The recovery of " + broker + " failed: " + strings.ReplaceAll(d.Reason, "_", " "), Bad
 	case "subscriber_reconnected":

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -188,7 +189,9 @@ func Ledgers(cut orchestrator.Cut, most int) (list []Ledger, all int) {
 		}
 		return int(l.InFlight)
 	}
-	slices.SortStableFunc(list, func(a, b Ledger) int { return weight(b) - weight(a) })
+	slices.SortStableFunc(list, func(a, b Ledger) int {
+		return cmp.Or(weight(b)-weight(a), len(a.From)-len(b.From), strings.Compare(a.From, b.From))
+	})
 	return list[:min(most, len(list))], len(recorded)
 }
 

@@ -2,6 +2,7 @@ package view
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -20,16 +21,21 @@ const (
 	AsHex  Format = "hex"
 )
 
-const hexDigits = "0123456789abcdef"
+const (
+	hexDigits = "0123456789abcdef"
+	// Emoji and several scripts are written with these.
+	zeroWidthNonJoiner, zeroWidthJoiner = '\u200c', '\u200d'
+)
 
 // Text spells out the bytes and characters that would be invisible, or that
-// could reorder the text around them. It keeps line breaks and tabs.
+// could reorder the text around them. It keeps line breaks, of either kind, and tabs.
 func Text[T string | []byte](data T) string {
 	var out strings.Builder
 	for rest := string(data); rest != ""; {
 		r, size := utf8.DecodeRuneInString(rest)
 		switch {
-		case r == '\n', r == '\t', unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1):
+		case strings.HasPrefix(rest, "\r\n"):
+		case r == '\n', r == '\t', r == zeroWidthJoiner, r == zeroWidthNonJoiner, unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1):
 			out.WriteRune(r)
 		case size == 1:
 			out.Write([]byte{'\\', 'x', hexDigits[rest[0]>>4], hexDigits[rest[0]&15]})
@@ -62,6 +68,8 @@ func Payload(start []byte, size int, format Format) (body, note string) {
 	switch {
 	case size == 0:
 		return "", "empty"
+	case format == AsHex && len(start) > 16:
+		return strings.TrimSuffix(hex.Dump(start), "\n"), note
 	case format == AsHex:
 		return fmt.Sprintf("% x", start), note
 	case format == AsJSON && note == "":

@@ -21,9 +21,10 @@ type Timeline struct {
 	// Began is the first that is known of the failure.
 	Began time.Time
 	// Noticed is how long the verdict took, and Took how long the recovery did
-	// from then. Each is empty when it is not known.
-	Noticed, Took string
-	Stages        []Stage
+	// from then. Path B takes until Refilled to have its capacity back. Each is
+	// empty when it is not known.
+	Noticed, Took, Refilled string
+	Stages                  []Stage
 }
 
 // Stage is the time up to a milestone.
@@ -57,12 +58,15 @@ func Tell(r orchestrator.Recovery) Timeline {
 	}
 	whole, refilling := max(r.Steps[len(r.Steps)-1].Timestamp-first, 1e-6), false
 	for i, step := range r.Steps {
+		refilling = refilling || r.Path == "redistribution" && r.EndedAt != nil && step.Timestamp > *r.EndedAt
 		s := t.stage(step.Name, refilling)
+		if refilling && step.Name == "caught_up" {
+			t.Refilled = Span(step.Timestamp - r.StartedAt)
+		}
 		if i > 0 {
 			from := r.Steps[i-1].Timestamp
 			s.Took, s.From, s.Width = Span(step.Timestamp-from), 99*(from-first)/whole, max(99*(step.Timestamp-from)/whole, 0.8)
 		}
-		refilling = refilling || r.Path == "redistribution" && r.EndedAt != nil && step.Timestamp >= *r.EndedAt
 		t.Stages = append(t.Stages, s)
 	}
 	return t

@@ -80,7 +80,7 @@ var (
 )
 
 const (
-	maxRoomyBrokers = 5
+	maxRoomyBrokers = 4
 	// maxBrokersWithIdleLinks is the most whose every link can be told apart.
 	maxBrokersWithIdleLinks = 8
 	// hostGap is the room between hosts, in brokers.
@@ -228,10 +228,10 @@ func (t *Topology) link(size scale) {
 const maxLiteralRate = 4
 
 // Pace is how many dots pass along an edge each second: one for each message,
-// and beyond four a second, two more for each tenfold.
+// and beyond four a second, 0.7 more for each tenfold.
 func Pace(rate float64) float64 {
 	if rate <= maxLiteralRate {
 		return math.Round(rate*100) / 100
 	}
-	return math.Round((maxLiteralRate+2*math.Log10(rate/maxLiteralRate))*10) / 10
+	return math.Round((maxLiteralRate+0.7*math.Log10(rate/maxLiteralRate))*10) / 10
 }

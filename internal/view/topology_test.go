@@ -99,7 +99,7 @@ func TestALargeMeshShowsOnlyLinksThatAreBusyOrBroken(t *testing.T) {
 }
 
 func TestPace(t *testing.T) {
-	for rate, want := range map[float64]float64{0: 0, 0.25: 0.25, 4: 4, 40: 6, 4e6: 16} {
+	for rate, want := range map[float64]float64{0: 0, 0.25: 0.25, 4: 4, 40: 4.7, 4e6: 8.2} {
 		if got := Pace(rate); got != want {
 			t.Errorf("%v messages a second give %v dots, want %v", rate, got, want)
 		}

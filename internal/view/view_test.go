@@ -33,7 +33,7 @@ func TestPayloadsHideNothing(t *testing.T) {
 		format     Format
 		body, note string
 	}{
-		{"é\tb\r\n\x00\xff\u202e\ufffd", 0, AsText, "é\tb\\x0d\n\\x00\\xff\\u202e\ufffd", ""},
+		{"é\tb\r\r\n\x00\xff\u202e\ufffd", 0, AsText, "é\tb\\x0d\n\\x00\\xff\\u202e\ufffd", ""},
 		{`{"a":[1]} `, 0, AsJSON, "{\n  \"a\": [\n    1\n  ]\n}", ""},
 		{`{"a"`, 0, AsJSON, `{"a"`, "not JSON"},
 		{`{"a"`, 9000, AsJSON, `{"a"`, "the first 4 B"},

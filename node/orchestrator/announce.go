@@ -66,7 +66,7 @@ func (o *Orchestrator) announceComponent(c *plan.Component, verb string) {
 func (o *Orchestrator) announcePhase(c *plan.Component, old plan.Phase) {
 	o.events.publish("component_status_changed", fields{
 		"component_type": c.Name.Kind, "component_id": c.Name.ID,
-		"status": statusOf(c.Phase), "old_status": statusOf(old), "phase": c.Phase, "detail": c.Reason,
+		"status": statusOf(c.Phase), "old_status": statusOf(old), "phase": c.Phase, "old_phase": old, "detail": c.Reason,
 	})
 	if c.Phase == plan.Waiting && old != plan.Redistributing {
 		o.log.Warn(fmt.Sprintf("%s starts again in %v: %s", c.Name, plan.Backoff(c.Crashes), c.Reason), componentAttrs(c.Name)...)
