@@ -42,7 +42,7 @@ test: ## Run the tests; RACE=1 adds the race detector
 
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
-		$(if $(SEED),-v -logs -from $(SEED) -n 1,$(if $(SEEDS),-n $(SEEDS),-for $(or $(TIME),10m)))
+		$(if $(SEED),-v -logs -from $(SEED) -storms 1,$(if $(SEEDS),-storms $(SEEDS),-for $(or $(TIME),10m)))
 
 lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:" $$unformatted; exit 1; fi

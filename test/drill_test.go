@@ -209,7 +209,7 @@ func TestAuditsAndFreezesOutlastTheOrchestrator(t *testing.T) {
 	if after := o.recoveries()[0].Audit; after == nil || *after != first {
 		t.Errorf("the restart turned the audit %+v into %+v", first, after)
 	}
-	requireText(t, o.cli("recoveries").stdout(), fmt.Sprintf("counted %d received, 0 duplicates, 0 gaps, 0 lost, 0 missing (3 subscribers, final)", first.Received))
+	requireText(t, o.cli("recoveries").stdout(), fmt.Sprintf("counted %d received, 0 duplicates, 0 gaps, 0 lost, 0 missing (3 subscribers, until the next failure)", first.Received))
 	o.awaitCondition(3, orchestrator.Frozen)
 	o.cli("thaw 3")
 	o.awaitSettled()

@@ -32,7 +32,7 @@ var faults = []fault{
 	{"full disk", 2, (*nemesis).fillDisk},
 	{"failed sync", 2, (*nemesis).failSyncs},
 	{"rot", 4, (*nemesis).rot},
-	{"wipe", 2, (*nemesis).wipe},
+	{"wipe", 5, (*nemesis).wipe},
 	{"drain", 2, (*nemesis).drain},
 	{"reader", 5, (*nemesis).disturbReader},
 	{"writer's death", 1, (*nemesis).replaceWriter},
@@ -291,6 +291,13 @@ func (n *nemesis) replace(b *Broker, span time.Duration) {
 func (n *nemesis) wipe(b *Broker, span time.Duration) bool {
 	ok := n.claim(b, true)
 	if ok {
+		// A publisher that lives on would send again whatever had no second copy.
+		for _, s := range n.sources {
+			if !s.dead && s.Session.Broker() == b.Address() && n.Random.IntN(2) == 0 {
+				s.Kill()
+				n.newSource().sendOver(40, span/4+1)
+			}
+		}
 		n.replace(b, span)
 	}
 	return ok

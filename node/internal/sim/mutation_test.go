@@ -38,7 +38,7 @@ func TestTheCheckerCatchesABrokerThatSkipsASafeguard(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestStorms$", ".", "-n", "1500")
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-run", "^TestStorms$", ".", "-storms", "1500")
 			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 			if out, err := cmd.CombinedOutput(); err == nil || !bytes.Contains(out, []byte(string(m.want)+" (")) {
 				t.Fatalf("the storms did not fail with %q:\n%.3000s", m.want, out)

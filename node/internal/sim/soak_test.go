@@ -16,7 +16,7 @@ import (
 
 var (
 	firstSeed = flag.Int64("from", -1, "the first `seed` of TestStorms (default 0, or a random one with -for)")
-	seedCount = flag.Uint64("n", 0, "how many seeds TestStorms runs (default a fixed set, or any number with -for)")
+	seedCount = flag.Uint64("storms", 0, "how many seeds TestStorms runs (default a fixed set, or any number with -for)")
 	soakTime  = flag.Duration("for", 0, "run TestStorms on new seeds for this long")
 )
 
@@ -37,7 +37,10 @@ type totals struct {
 
 // TestStorms is make soak.
 func TestStorms(t *testing.T) {
-	const maxFailures = 5
+	maxFailures := uint64(5)
+	if flag.Lookup("test.failfast").Value.String() == "true" {
+		maxFailures = 1
+	}
 	from, count, began := uint64(max(*firstSeed, 0)), *seedCount, time.Now()
 	if *firstSeed < 0 && *soakTime > 0 {
 		from = rand.Uint64N(1 << 40)

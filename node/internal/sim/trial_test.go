@@ -229,6 +229,10 @@ func (t *trial) judge() history.Verdict {
 		t.checkLife()
 	}
 	for _, b := range t.Brokers {
+		// Only retention makes a broker fetch what it once had, and was not damaged.
+		if s := b.Engine.Status(); !t.rules.Retention && s.MessagesProcessed > s.MessagesPublished+s.Journal.DamagedMessages {
+			t.checker.Violation(history.Duplicate, "broker-%d stored %d messages of %d", s.BrokerID, s.MessagesProcessed, s.MessagesPublished)
+		}
 		if b.Running() {
 			rules := history.Rules{Retention: t.rules.Retention, Audit: true}
 			t.witness("the audit of "+b.Config.Self.Name(), everything(wire.FromStart), rules, b)
