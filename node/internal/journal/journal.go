@@ -239,8 +239,8 @@ func (j *Journal) Flush() {
 
 // Tick does what time alone brings about.
 func (j *Journal) Tick() {
+	j.expire() // first, since it cannot drop a segment whose write is being retried
 	j.log.Tick()
-	j.expire()
 	j.tickScrub()
 }
 

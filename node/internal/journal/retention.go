@@ -58,7 +58,7 @@ func (j *Journal) expire() {
 	if j.log.Active() != nil && now-j.segments[len(j.segments)-1].started >= j.cfg.RetentionAge/segmentsPerLimit {
 		j.seal()
 	}
-	for j.log.CanDrop() && now-j.segments[0].youngest >= j.cfg.RetentionAge {
+	for (j.log.CanDrop() || j.log.Stuck()) && now-j.segments[0].youngest >= j.cfg.RetentionAge {
 		j.dropOldest(true)
 	}
 	if now >= j.nextForgetting {

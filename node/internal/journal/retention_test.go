@@ -139,3 +139,27 @@ func TestAgeIsRunningTimeAndEndsInForgetting(t *testing.T) {
 		t.Error("a peer brought a forgotten publication back")
 	}
 }
+
+func TestAgeDropsASegmentThatAFullDiskHasNoRoomFor(t *testing.T) {
+	for _, batches := range []int{20, 60} { // one segment, and several
+		r, all := newRig(t, limitedTo(128<<10), disk.NewMemory()), series(0, batches, 20)
+		r.dir.LeaveRoom(4 << 10)
+		r.add(all[:3]...)
+		r.sync()
+		r.add(all[3:]...)
+		r.sync()
+		r.pass(time.Minute)
+		if r.HasRoom() || r.Find(id(0)).Floor > 0 {
+			t.Fatalf("before their time: HasRoom = %v, Floor = %d", r.HasRoom(), r.Find(id(0)).Floor)
+		}
+		r.pass(r.cfg.RetentionAge)
+		r.pass(time.Second)
+		if synced := r.Find(id(0)).Synced; !r.HasRoom() || synced.Last() > all[2].Range().Last {
+			t.Fatalf("Fault = %v, and Synced = %v", r.Fault(), synced)
+		}
+		r.add(series(1, 3, 20)...)
+		r.sync()
+		r.losePower()
+		r.wantBatches(r.readAll(1), series(1, 3, 20))
+	}
+}

@@ -180,6 +180,12 @@ func (l *Log) CanDrop() bool {
 	return l.cfg.Dir == nil || (l.segments[0].End <= l.synced && l.segments[0].file == nil)
 }
 
+// Stuck reports whether the oldest segment is sealed and the disk has no room
+// for the rest of it. It may be dropped too, since nothing else can make room.
+func (l *Log) Stuck() bool {
+	return l.writeErr != nil && l.syncErr == nil && l.Idle() && len(l.segments) > 0 && l.segments[0].sealed && l.written < l.segments[0].End
+}
+
 // Drop forgets the oldest segment. It returns the blocking work that deletes
 // its files, so that the caller can first save what it must remember.
 func (l *Log) Drop() (deleteFiles func() error) {
@@ -191,7 +197,15 @@ func (l *Log) Drop() (deleteFiles func() error) {
 		l.evictOldestBlock()
 	}
 	dir := l.cfg.Dir
-	return func() error { return deleteSegment(dir, s.Base) }
+	if l.written < s.End {
+		l.skipTo(s.End)
+	}
+	return func() error {
+		if s.file != nil {
+			_, s.file = s.file.Close(), nil // what it held is being deleted
+		}
+		return deleteSegment(dir, s.Base)
+	}
 }
 
 // segmentFrom returns the first segment that ends after at, or nil.

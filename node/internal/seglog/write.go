@@ -128,6 +128,13 @@ func (l *Log) startWrite() {
 	})
 }
 
+// skipTo gives up writing what lies before a position.
+func (l *Log) skipTo(at Position) {
+	if l.written, l.synced = at, at; at == l.end {
+		l.writeErr = nil
+	}
+}
+
 // trimCache spares the last block, which Append may still be filling.
 func (l *Log) trimCache() {
 	for l.cachedBytes > l.cfg.CacheBytes && len(l.blocks) > 1 && l.blocks[0].end() <= l.written {
