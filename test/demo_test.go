@@ -167,7 +167,8 @@ func TestDemoResumesWithoutABrokerThatCannotStart(t *testing.T) {
 	dir := meshDir(t)
 	startDemo(t, dir).stop()
 	broken := filepath.Join(dir, "data", "broker-3")
-	if err := errors.Join(os.RemoveAll(filepath.Join(broken, "journal")), os.WriteFile(filepath.Join(broken, "journal"), nil, 0o600)); err != nil {
+	journal := filepath.Join(broken, "journal")
+	if err := errors.Join(os.RemoveAll(journal), os.Symlink(filepath.Join(dir, "unmounted", "journal"), journal)); err != nil {
 		t.Fatal(err)
 	}
 	demo := startDemo(t, dir)

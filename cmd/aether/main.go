@@ -62,6 +62,7 @@ func newRootCommand() *cobra.Command {
 		newMemberCommand(),
 		newDurableCommand(),
 		newSnapshotCommand(),
+		newJournalCommand(),
 		newConfigCommand(),
 	)
 	addGroup(root, "Make load:",

@@ -114,6 +114,7 @@ func (b *Broker) start() error {
 func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 	cfg := b.cfg.engineConfig()
 	cfg.Self, cfg.Boot, cfg.Dir, cfg.JournalDir = b.self, boot, dir.root, dir.journal
+	cfg.SetAside, cfg.ScrubIdentity = dir.setAside, dir.scrubIdentity
 	cfg.Joins = slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
 	cfg.Clock, cfg.Exec, cfg.Random = env.System(), b.loop, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	cfg.Dialer = stream.Dialer{Loop: b.loop, Open: b.cfg.Network.Dial, Kind: network.KindLink, Timeout: b.cfg.HeartbeatTimeout}

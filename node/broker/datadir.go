@@ -3,8 +3,6 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 
@@ -12,46 +10,61 @@ import (
 
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/record"
-	"github.com/aether/aether/node/internal/wire"
 )
 
 const (
-	lockFile        = "lock"
-	incarnationFile = "incarnation"
-	journalDir      = "journal"
+	lockFile   = "lock"
+	journalDir = "journal"
 )
-
-var incarnationFormat = record.Format{Name: "aether incarnation", Version: 1}
 
 // dataDir is a broker's files, locked for this process.
 type dataDir struct {
 	path          string
 	root, journal disk.Dir
-	incarnation   wire.Incarnation
+	setAside      record.SetAside
 	unlock        func() error
+	identity
 }
 
 func openDataDir(cfg Config) (*dataDir, error) {
 	d := &dataDir{path: cfg.DataDir, root: disk.NewMemory(), unlock: func() error { return nil }}
-	var err error
-	if d.path != "" {
-		err = d.lock()
-	}
-	if err == nil && cfg.Storage == Disk {
-		d.journal, err = disk.OpenDir(filepath.Join(d.path, journalDir))
-	}
-	if err == nil {
-		d.incarnation, err = loadIncarnation(d.root, cfg.Logger)
-	}
-	if err != nil {
+	if err := d.open(cfg); err != nil {
 		_ = d.unlock() // the first error says more
 		return nil, fmt.Errorf("data directory %s: %w", d.path, err)
 	}
 	return d, nil
 }
 
-func (d *dataDir) lock() (err error) {
+func (d *dataDir) open(cfg Config) (err error) {
+	if d.path != "" {
+		q := &quarantine{root: d.path, logger: cfg.Logger}
+		if err := d.lock(q); err != nil {
+			return err
+		}
+		if err := q.clearTheWay(); err != nil {
+			return err
+		}
+		d.setAside = q.keep
+	}
+	if cfg.Storage == Disk {
+		if d.journal, err = disk.OpenDir(filepath.Join(d.path, journalDir)); err != nil {
+			return err
+		}
+	}
+	if err := d.loadIdentity(d.root, d.setAside, cfg.Logger); err != nil {
+		return err
+	}
+	if cfg.Storage == Disk {
+		d.fitRetention(cfg)
+	}
+	return d.saveIdentity()
+}
+
+func (d *dataDir) lock(q *quarantine) (err error) {
 	if d.root, err = disk.OpenDir(d.path); err != nil {
+		return err
+	}
+	if err := q.clearLock(); err != nil {
 		return err
 	}
 	lock := flock.New(filepath.Join(d.path, lockFile))
@@ -68,41 +81,37 @@ func (d *dataDir) lock() (err error) {
 
 var errLocked = errors.New("it is locked by another running broker (stop that one, or give this one its own --data-dir)")
 
-// loadIncarnation makes one if the directory has none. The file holds it twice,
-// since a broker that loses it comes back as a stranger.
-func loadIncarnation(dir disk.Dir, logger *slog.Logger) (wire.Incarnation, error) {
-	data, err := disk.ReadFile(dir, incarnationFile)
-	if err != nil {
-		return 0, err
+func (d *dataDir) defaultRetentionBytes() int64 { return d.chosenRetentionBytes }
+
+// fitRetention makes the default half of the room that the journal could have.
+// The choice never goes down, or else a restart on a disk that something else
+// has filled would drop half of the journal.
+func (d *dataDir) fitRetention(cfg Config) {
+	used := d.journalBytes()
+	free, known := disk.FreeBytes(d.path)
+	if known && cfg.RetentionBytes > free+used {
+		cfg.Logger.Warn("retention.bytes is more than the disk has room for, so publishes will be refused once it is full (lower it, or free some room)",
+			"retention_bytes", cfg.RetentionBytes, "room_bytes", free+used)
 	}
-	records, _, err := incarnationFormat.Decode(data)
-	if err != nil {
-		return 0, err
+	if cfg.RetentionBytes != 0 {
+		return
 	}
-	for _, r := range records {
-		if id, ok := wire.ParseIncarnation(string(r.Payload)); ok {
-			return id, nil
-		}
+	bytes := int64(defaultDiskBytes)
+	if known {
+		bytes = max((free+used)/2, minRetentionBytes)
 	}
-	if len(data) > 0 {
-		logger.Warn("the incarnation file is damaged, so this broker joins as a new member; take the old one off with aether member remove")
+	if d.chosenRetentionBytes == 0 {
+		bytes = max(bytes, used)
 	}
-	id := wire.Incarnation(max(1, rand.Uint64()))
-	r := record.Record{Payload: []byte(id.String())}
-	return id, disk.Replace(dir, incarnationFile, incarnationFormat.Encode(r, r))
+	d.chosenRetentionBytes = min(max(bytes, d.chosenRetentionBytes), defaultDiskBytes)
 }
 
-// defaultRetentionBytes leaves half of the room that the journal could have.
-func (d *dataDir) defaultRetentionBytes() int64 {
-	room, known := disk.FreeBytes(d.path)
-	if !known {
-		return defaultDiskBytes
-	}
+func (d *dataDir) journalBytes() (bytes int64) {
 	entries, _ := os.ReadDir(filepath.Join(d.path, journalDir)) // opening the journal reports what is wrong with it
 	for _, e := range entries {
 		if info, err := e.Info(); err == nil {
-			room += info.Size()
+			bytes += info.Size()
 		}
 	}
-	return min(max(room/2, minRetentionBytes), defaultDiskBytes)
+	return bytes
 }
