@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console soak generate screenshot gallery
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console soak fuzz generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -7,6 +7,7 @@ RACE ?=
 # ARGS goes to the demo or the benchmark, and TESTFLAGS to go test.
 ARGS ?=
 TESTFLAGS ?=
+FUZZTIME ?= 30s
 
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
@@ -43,6 +44,13 @@ test: ## Run the tests; RACE=1 adds the race detector
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
 		$(if $(SEED),-v -logs -from $(SEED) -storms 1,$(if $(SEEDS),-storms $(SEEDS),-for $(or $(TIME),10m)))
+
+fuzz: ## Run each fuzz target for FUZZTIME=30s; FUZZ=REGEXP picks some
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' cmd console internal node | grep -E '$(or $(FUZZ),.)' | sort | \
+	while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		$(GO) test "./$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s; \
+	done
 
 lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:" $$unformatted; exit 1; fi

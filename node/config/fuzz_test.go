@@ -1,0 +1,35 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func FuzzFile(f *testing.F) {
+	f.Add("gap_wait: 1h30m\nretention: {bytes: 4GiB}\nbrokers:\n  - &b {id: 1, host: a}\n  - {<<: *b, id: 2, port: 2}\njoin: [a:1]\n")
+	path := filepath.Join(f.TempDir(), "c.yaml")
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Check(path); err != nil && err.Error() == "" {
+			t.Fatal("a file was refused with no reason")
+		}
+	})
+}
+
+func FuzzUnits(f *testing.F) {
+	f.Add("1w1.5d")
+	f.Add("1_000.5MiB")
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := ParseDuration(text); err == nil {
+			if again, err := ParseDuration(d.String()); d < 0 || again != d {
+				t.Fatalf("%v came back as %v: %v", d, again, err)
+			}
+		}
+		if n, err := parseBytes(text); err == nil && n < 0 {
+			t.Fatalf("it is %d bytes", n)
+		}
+	})
+}
