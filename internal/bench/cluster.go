@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"github.com/aether/aether/internal/child"
 )
 
 // ClusterSize is how many brokers every product is measured with.
@@ -78,11 +80,11 @@ func (c *Cluster) start(ctx context.Context, dir string, recipe Recipe) (err err
 			return err
 		}
 		cmd.Dir = home
-		p, err := startProcess(fmt.Sprintf("broker %d", i+1), cmd)
+		p, err := child.Start(fmt.Sprintf("broker %d", i+1), cmd)
 		if err != nil {
 			return err
 		}
-		c.Processes = append(c.Processes, p)
+		c.Processes = append(c.Processes, &Process{p})
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
@@ -121,7 +123,7 @@ func (c *Cluster) Close() {
 		_ = p.Kill() // fails only when it has already ended
 	}
 	for _, p := range c.Processes {
-		<-p.exited
+		p.Wait()
 	}
 }
 

@@ -25,7 +25,7 @@ func TestCloseEndsAFrozenBroker(t *testing.T) {
 	c.Close()
 	for _, p := range c.Processes {
 		if err := syscall.Kill(p.PID(), 0); !errors.Is(err, syscall.ESRCH) {
-			t.Errorf("%s is still there: %v", p.name, err)
+			t.Errorf("%s is still there: %v", p, err)
 		}
 	}
 	if err := crashes(c.Brokers()); err != nil {

@@ -8,8 +8,6 @@ import (
 	"strings"
 )
 
-func dieWithParent(*exec.Cmd) {}
-
 func residentBytes(pid int) (int64, error) {
 	out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
 	if err != nil {

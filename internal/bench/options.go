@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/aether/aether/internal/child"
 )
 
 // Measure is a group of figures that are taken together.
@@ -23,7 +25,7 @@ var allMeasures = []Measure{Throughput, Latency, Memory, Kill, Freeze}
 
 // available lists the measures that this platform can take.
 func available() []Measure {
-	if unixProcesses {
+	if child.Unix {
 		return slices.Clone(allMeasures)
 	}
 	return []Measure{Throughput, Latency, Kill}
