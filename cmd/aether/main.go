@@ -67,6 +67,7 @@ func newRootCommand() *cobra.Command {
 	)
 	addGroup(root, "Make load:",
 		newBenchCommand(),
+		newChaosCommand(),
 		newPublisherCommand(),
 		newSubscriberCommand(),
 		newLocalCommand(),

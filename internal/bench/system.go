@@ -3,7 +3,7 @@
 // System and Flow, so that all are measured by the same code, and every measure
 // fails unless each message arrives once, whole and in order.
 //
-// It imports nothing else of this module.
+// It imports only internal/child of this module.
 package bench
 
 import "context"

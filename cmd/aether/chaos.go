@@ -1,0 +1,126 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aether/aether/internal/chaos"
+	"github.com/aether/aether/node/client"
+)
+
+type chaosFlags struct {
+	options chaos.Options
+	ack     string
+	json    *bool
+}
+
+func newChaosCommand() *cobra.Command {
+	f := &chaosFlags{options: chaos.DefaultOptions()}
+	var faults strings.Builder
+	for name, summary := range chaos.Faults() {
+		fmt.Fprintf(&faults, "\n  %-13s%s", name, summary)
+	}
+	cmd := &cobra.Command{
+		Use:   "chaos",
+		Short: "Inflict faults on a mesh under load, and check that it keeps its promises",
+		Long: `Inflict faults on a mesh under load, and check that it keeps its promises.
+
+chaos starts brokers of its own on free loopback ports. It needs no root, reads
+no config, and touches no other mesh. At the end, or on Ctrl-C, it heals the mesh
+and reads every broker from the start. If anything acked is lost, repeated or out
+of order, it exits 1 and keeps the logs.
+
+kill -9 leaves the page cache as it is, so it is not a test of power loss.
+
+Faults:` + faults.String(),
+		Example: `  aether chaos                                   # every fault, for a minute
+  aether chaos --duration 1h --brokers 5 --dir /mnt/disk
+  aether chaos --faults kill,freeze --seed 7 --json
+  aether chaos --faults wipe-all                 # see it fail`,
+		Args: arguments(),
+		RunE: f.run,
+	}
+	flags, o := cmd.Flags(), &f.options
+	durationFlag(cmd, &o.Duration, "duration", o.Duration, "how long new faults begin")
+	flags.IntVar(&o.Brokers, "brokers", o.Brokers, "`number` of brokers")
+	flags.Uint64Var(&o.Seed, "seed", 0, "`number` that fixes the faults, their victims and their lengths (default random)")
+	flags.StringSliceVar(&o.Faults, "faults", nil, "`list` of faults (default all but wipe-all)")
+	flags.IntVar(&o.Rate, "rate", o.Rate, "`messages` per second, of all publishers together")
+	flags.StringVar(&f.ack, "ack", o.Ack.String(), "`level`: durable, replicated or accepted")
+	flags.StringVar(&o.Dir, "dir", "", "`directory` on the disk to use (default the temporary one)")
+	flags.BoolVar(&o.Keep, "keep", false, "keep the logs and data of a run that passes too")
+	f.json = jsonFlag(cmd)
+	return cmd
+}
+
+// run loads no config, which would be that of the user's own mesh.
+func (f *chaosFlags) run(cmd *cobra.Command, _ []string) (err error) {
+	o := &f.options
+	if o.Ack, err = client.ParseAckLevel(f.ack); err != nil {
+		return usageError{err}
+	}
+	if err := o.Validate(); err != nil {
+		return usageError{err}
+	}
+	if !cmd.Flags().Changed("seed") {
+		o.Seed = uint64(rand.Uint32()) // short to type, and exact in JSON
+	}
+	if o.Binary, err = os.Executable(); err != nil {
+		return fmt.Errorf("find this binary, to start brokers from it: %w", err)
+	}
+	o.Progress = func(elapsed time.Duration, acked uint64, step string) {
+		say(cmd, "%6s of %v %10d acked  %s", elapsed.Round(time.Second), o.Duration, acked, step)
+	}
+	report, err := chaos.Run(cmd.Context(), *o)
+	if err != nil {
+		return err
+	}
+	if report.Kept != "" {
+		say(cmd, "logs and data are kept in %s", report.Kept)
+	}
+	if *f.json {
+		err = printJSON(cmd.OutOrStdout(), report)
+	} else {
+		say(cmd, "")
+		err = printChaos(cmd.OutOrStdout(), report)
+	}
+	if len(report.Violations) > 0 {
+		err = errors.Join(err, fmt.Errorf("the mesh broke its promises:\n  %s\nfor the same faults again, add --seed %d to the same flags",
+			strings.Join(report.Violations, "\n  "), report.Seed))
+	}
+	return err
+}
+
+func printChaos(w io.Writer, r chaos.Report) error {
+	stall := func(seconds float64) string { return fmt.Sprintf("%.2f s", seconds) }
+	faults := newTable(w, "FAULT", "COUNT", "LONGEST STALL")
+	for _, row := range r.Faults {
+		faults.row(row.Fault, row.Count, stall(row.LongestStallSeconds))
+	}
+	faults.row()
+	if err := faults.Flush(); err != nil {
+		return err
+	}
+	length := formatSeconds(r.Seconds)
+	if r.Interrupted {
+		length += " (interrupted)"
+	}
+	totals := newTable(w)
+	totals.row("run", fmt.Sprintf("seed %d, %d brokers, %s acks, %s", r.Seed, r.Brokers, r.Ack, length))
+	totals.row("acked", r.Acked)
+	totals.row("never acked", r.Unacked)
+	totals.row("lost", r.Lost)
+	totals.row("duplicated", r.Duplicated)
+	totals.row("out of order", r.OutOfOrder)
+	totals.row("longest stall", stall(r.LongestStallSeconds))
+	totals.row("snapshots verified", r.SnapshotsVerified)
+	totals.row("brokers audited", r.BrokersAudited)
+	return totals.Flush()
+}
