@@ -96,7 +96,7 @@ func (s *Scan) Next() (Stored, seglog.Status) {
 		e, status := s.j.log.Read(s.at, s.wake)
 		switch {
 		case status == seglog.Wait:
-			s.waiting = true
+			s.at, s.waiting = e.At, true
 		case status == seglog.Done:
 			s.at = s.horizon
 		case e.At > s.at:

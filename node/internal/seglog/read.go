@@ -59,7 +59,8 @@ type reader struct {
 }
 
 // Read returns the first intact record at or after a position. If that must
-// come from disk, it returns Wait and calls wake in a later step.
+// come from disk, it returns Wait and calls wake in a later step. At then says
+// how far there is none. Go on from there: damage can be longer than the cache.
 func (l *Log) Read(at Position, wake func()) (Entry, Status) {
 	for {
 		s := l.segmentFrom(at)
@@ -77,7 +78,7 @@ func (l *Log) Read(at Position, wake func()) (Entry, Status) {
 		i := slices.IndexFunc(l.chunks, func(c chunk) bool { return c.from <= at && at < c.to })
 		if i < 0 {
 			l.queueLoad(at, wake)
-			return Entry{}, Wait
+			return Entry{At: at}, Wait
 		}
 		c := &l.chunks[i]
 		if n := sort.Search(len(c.entries), func(n int) bool { return c.entries[n].At >= at }); n < len(c.entries) {
