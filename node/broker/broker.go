@@ -101,6 +101,9 @@ func (b *Broker) start() error {
 	if err := b.openEngine(dir, boot, endpoint.Port); err != nil {
 		return err
 	}
+	if err := b.refuseCopy(boot); err != nil {
+		return errors.Join(err, b.engine.Close())
+	}
 	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
 	b.loop.Start(b.engine.Tick, b.engine.Flush)
 	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(cfg.Limits.MemoryBytes/engine.InboundShare), b.engine.AcceptClient)

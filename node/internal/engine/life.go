@@ -152,6 +152,8 @@ func (e *Engine) Health() admin.Health {
 		if len(absent) > 0 {
 			h.Detail += " (not in reach: " + strings.Join(absent, ", ") + "; bring those back, or run aether member remove)"
 		}
+	case e.links.Twin() != nil:
+		h.Status, h.Ready, h.Detail = "alone", false, "its peers refuse it: "+e.links.Twin().Message
 	case !e.life.joined:
 		h.Status, h.Detail = "joining", "looking for its peers"
 	case !e.life.ready || e.life.owed > 0 || !e.gossip.Heard():

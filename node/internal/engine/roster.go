@@ -38,6 +38,16 @@ func (e *Engine) Discover(brokers []link.Hint) {
 	e.roster.discovered, e.roster.stale = brokers, true
 }
 
+// FormerAddresses lists where the roster last had this broker. The first step
+// replaces them with its present ones.
+func (e *Engine) FormerAddresses() []string {
+	var m wire.Member
+	if codec.Unmarshal([]byte(e.table.Get(rosterKey(e.cfg.Self.Incarnation)).Value), &m) != nil {
+		return nil
+	}
+	return m.Addresses
+}
+
 // Linked lists the addresses of the linked brokers, in order.
 func (e *Engine) Linked() []string {
 	addresses := []string{}

@@ -51,6 +51,8 @@ type Set struct {
 	nextBeat time.Duration
 	stopped  bool
 	warnedAt map[wire.Code]time.Duration
+	twin     *wire.Error
+	twinAt   time.Duration
 }
 
 // NewSet starts with no links.
@@ -113,6 +115,7 @@ func (s *Set) greet(l *Link, h *wire.LinkHello) {
 	i, _ := s.find(l.Peer.Incarnation)
 	s.open = slices.Insert(slices.Clone(s.open), i, l)
 	s.endAttempt(l, nil)
+	s.twin = nil
 	l.Send(&s.state)
 	s.cfg.Logger.Info("linked to a peer", "event_type", "peer_joined", "peer", l.Peer.Name(), "address", l.Peer.Address())
 	s.cfg.Owner.Opened(l)
@@ -163,6 +166,9 @@ func (s *Set) drop(l *Link, cause error) {
 		if refused != nil && refused.Reason != wire.CodeNotWanted {
 			s.warn(refused)
 		}
+		if refused != nil && refused.Reason == wire.CodeTwin {
+			s.twin, s.twinAt = refused, s.watch.Now()
+		}
 		return
 	}
 	l.open = false
@@ -174,6 +180,15 @@ func (s *Set) drop(l *Link, cause error) {
 		s.cfg.Logger.Warn("lost the link to a peer", "event_type", "peer_evicted", "peer", l.Peer.Name(), "address", l.Peer.Address(), "cause", cause)
 	}
 	s.cfg.Owner.Lost(l)
+}
+
+// Twin returns the refusal, while this broker has no link because another runs
+// under its incarnation. It lapses when a few dials in a row have not met it.
+func (s *Set) Twin() *wire.Error {
+	if len(s.open) > 0 || s.watch.Now()-s.twinAt > 3*redial.Max {
+		return nil
+	}
+	return s.twin
 }
 
 // warn logs each kind of refusal once a minute, since diallers never give up.
