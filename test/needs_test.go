@@ -16,10 +16,16 @@ func needs(t testing.TB, programs ...string) string {
 			return path
 		}
 	}
-	missing := "this needs " + strings.Join(programs, " or ")
+	lacks(t, strings.Join(programs, " or "))
+	return ""
+}
+
+// lacks skips the test for want of something, or fails it where CI=true.
+func lacks(t testing.TB, what string) {
+	t.Helper()
+	missing := "this needs " + what
 	if os.Getenv("CI") == "true" {
 		t.Fatal(missing)
 	}
 	t.Skip(missing)
-	return ""
 }
