@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,7 +64,7 @@ Faults:` + faults.String(),
 // run loads no config, which would be that of the user's own mesh.
 func (f *chaosFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	o := &f.options
-	if o.Ack, err = client.ParseAckLevel(f.ack); err != nil {
+	if o.Ack, err = client.ParseAckLevel(cmp.Or(f.ack, o.Ack.String())); err != nil {
 		return usageError{err}
 	}
 	if err := o.Validate(); err != nil {
