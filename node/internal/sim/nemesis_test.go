@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -36,12 +37,16 @@ func newNemesis(t *testing.T, seed uint64) *nemesis {
 	dice := mesh{World: NewWorld(^seed)}
 	brokers, storage, retention := oneOf(dice, 2, 3, 3, 3, 3, 4, 5), oneOf(dice, "durable", "durable", "durable", "durable", "replicated", "memory"), oneOf(dice, "", "", "size", "age")
 	gapWait, memory, fanout, ttl := oneOf(dice, 2*time.Second, 30*time.Second), oneOf[int64](dice, 1<<20, 128<<20), oneOf(dice, 1, 2, 2), oneOf(dice, 1, 5, 5)
+	sharedHosts := dice.Random.IntN(4) == 0
 	n := &nemesis{level: wire.Durable, busy: map[*Broker]bool{}, faults: map[string]int{}}
 	if storage != "durable" {
 		n.level = wire.Replicated
 	}
 	n.trial = newTrial(t, seed, brokers, func(c *engine.Config) {
 		c.Self.Disk, c.Policy.Default, c.SnapshotInterval, c.ScrubInterval = storage != "memory", n.level, 3*time.Second, 2*time.Second
+		if sharedHosts {
+			c.Self.HostID = fmt.Sprint("host-", 1+c.Self.BrokerID%2)
+		}
 		c.GapWait, c.MemoryBytes, c.Fanout, c.TTL = gapWait, memory, fanout, ttl
 		switch {
 		case retention == "age":
@@ -54,7 +59,8 @@ func newNemesis(t *testing.T, seed uint64) *nemesis {
 	})
 	n.rules = history.Rules{Retention: retention != "", CutOff: gapWait < 30*time.Second}
 	n.MaxDelay, n.MaxDiskDelay = oneOf[time.Duration](dice, 1, 5, 40)*time.Millisecond, oneOf[time.Duration](dice, 1, 5, 40)*time.Millisecond
-	n.Logger.Info("settings", "brokers", brokers, "storage", storage, "retention", retention, "gap_wait", gapWait, "memory", memory, "fanout", fanout, "ttl", ttl)
+	n.Logger.Info("settings", "brokers", brokers, "storage", storage, "retention", retention, "gap_wait", gapWait, "memory", memory, "fanout", fanout, "ttl", ttl,
+		"shared_hosts", sharedHosts)
 	return n
 }
 
@@ -66,7 +72,7 @@ func (n *nemesis) seeds() []*Broker {
 }
 
 func (n *nemesis) newSource() *source {
-	s := n.source(n.level, oneOf(n.mesh, 3*time.Second, 10*time.Second, time.Hour), oneOf(n.mesh, 1, 1, 2), n.seeds()...)
+	s := n.source(oneOf(n.mesh, n.level, n.level, n.level, n.level, wire.Accepted), oneOf(n.mesh, 3*time.Second, 10*time.Second, time.Hour), oneOf(n.mesh, 1, 1, 2), n.seeds()...)
 	s.bytes = oneOf(n.mesh, history.MinPayloadBytes, 300, 1200)
 	return s
 }

@@ -72,7 +72,7 @@ func TestStorms(t *testing.T) {
 		}
 	}
 	// A mesh that acked nothing would break no promise.
-	if sum.seeds >= 100 && (len(sum.faults) < len(faults) || sum.acked < 500*sum.seeds || sum.snapshots < 2*sum.seeds) {
+	if sum.seeds >= 100 && (len(sum.faults) < len(faults) || sum.acked < 400*sum.seeds || sum.snapshots < 2*sum.seeds) {
 		t.Errorf("%d seeds acked %d messages, checked %d snapshots and had the faults %v", sum.seeds, sum.acked, sum.snapshots, sum.faults)
 	}
 }

@@ -62,7 +62,9 @@ func (s *source) pump() {
 	for ; len(s.pending) > 0 && isClosed(s.pending[0].Done); s.pending = s.pending[1:] {
 		if p := s.pending[0]; p.Err == nil {
 			s.acked++
-			s.trial.checker.Acked(history.Publication(p.Publication), p.sequence, history.Message{Writer: s.writer, Number: p.number})
+			if p.Level != wire.Accepted { // which promises nothing against the loss of a disk
+				s.trial.checker.Acked(history.Publication(p.Publication), p.sequence, history.Message{Writer: s.writer, Number: p.number})
+			}
 		}
 	}
 	for ; s.backlog > 0; s.backlog-- {
