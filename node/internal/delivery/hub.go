@@ -52,6 +52,10 @@ type Hub struct {
 	all   fifo.Set[*subscription] // those that have started
 	ready fifo.Set[*subscription] // to pump when the step ends
 
+	gathered    fifo.Set[*subscription] // wait for a convoy
+	gatherUntil time.Duration
+	moving      fifo.Set[*convoy] // those for gathered subscriptions that wait only for the journal
+
 	stage    Stage
 	early    fifo.Set[*subscription] // wait for a later stage
 	starting fifo.Set[*subscription] // wait for their turn
@@ -70,6 +74,9 @@ type flow struct {
 	// level is where every subscription stands, apart from the followers.
 	level     uint64
 	followers fifo.Set[*subscription]
+	// stalled are the followers that have nothing to read until the publication
+	// changes. A change costs nothing for the others, which will look again anyway.
+	stalled fifo.Set[*subscription]
 }
 
 // New makes a hub that observes the journal.
@@ -133,8 +140,10 @@ func (h *Hub) Flush() {
 			s.resolve()
 		}
 	}
-	for s := range h.ready.Drain() {
-		s.pump()
+	for more := true; more; more = h.formConvoys() {
+		for s := range h.ready.Drain() {
+			s.pump()
+		}
 	}
 }
 
@@ -194,7 +203,7 @@ func (h observer) Appended(p *journal.Publication, b wire.Batch) {
 		return
 	}
 	if h.trie.Len() > 0 {
-		h.dispatch(f, b)
+		h.dispatch(&h.trie, b, func(s *subscription) (uint64, bool) { return f.level, s.takesLive(f) })
 		h.moved.Add(f)
 	}
 	f.level = r.Last
@@ -212,7 +221,7 @@ func (h observer) Changed(p *journal.Publication) {
 		}
 		f.level = level
 	}
-	for s := range f.followers.All() {
+	for s := range f.stalled.Drain() {
 		s.stale.Add(f)
 		h.wake(s)
 	}
@@ -227,7 +236,7 @@ func (h *Hub) wake(s *subscription) {
 func (h observer) Forgot(p *journal.Publication) {
 	f := h.flow(p.ID)
 	for s := range f.followers.All() {
-		if s.own[f] < p.Top && p.Subjects.MayMatch(s.filter) { // it never had the room to hear of the gap
+		if s.position(f) < p.Top && p.Subjects.MayMatch(s.filter) { // it never had the room to hear of the gap
 			s.expire()
 		}
 		s.unfollow(f)

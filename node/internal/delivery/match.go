@@ -1,6 +1,11 @@
 package delivery
 
-import "github.com/aether/aether/node/internal/wire"
+import (
+	"slices"
+
+	"github.com/aether/aether/node/internal/subject"
+	"github.com/aether/aether/node/internal/wire"
+)
 
 // matcher is scratch space for sharing a batch out, so that this allocates
 // nothing once it has warmed up.
@@ -10,25 +15,33 @@ type matcher struct {
 	touched []*subscription
 	builder wire.Builder
 	frame   wire.Deliver
+	// sorted counts the messages of mixed batches that have been looked at. It is
+	// the work that convoys save.
+	sorted uint64
 }
 
-// dispatch gives the next batch of a flow to the subscriptions that are level.
-func (h *Hub) dispatch(f *flow, b wire.Batch) {
+// dispatch shares a batch out among a trie's subscriptions. It asks each one
+// that the batch matches whether it takes it, and after which sequence.
+func (h *Hub) dispatch(trie *subject.Trie[*subscription], b wire.Batch, takes func(*subscription) (after uint64, ok bool)) {
 	m := b.Messages()
 	if b.Uniform() {
 		m.Next()
-		h.matches = h.trie.Match(m.Subject, h.matches[:0])
+		h.matches = trie.Match(m.Subject, h.matches[:0])
 		for _, s := range h.matches {
-			if s.takesLive(f) {
-				h.deliver(s, b, f.level)
+			if after, ok := takes(s); ok {
+				h.deliver(s, b, after)
 			}
 		}
 		return
 	}
 	h.entries, h.touched = h.entries[:0], h.touched[:0]
+	h.sorted += b.Range().Count()
 	for m.Next() {
 		if m.NewSubject {
-			h.matches = h.trie.Match(m.Subject, h.matches[:0])
+			h.matches = trie.Match(m.Subject, h.matches[:0])
+		}
+		if len(h.matches) == 0 {
+			continue
 		}
 		for _, s := range h.matches {
 			if !s.inRange(m.Payload) {
@@ -42,41 +55,38 @@ func (h *Hub) dispatch(f *flow, b wire.Batch) {
 		h.entries = append(h.entries, m.Entry)
 	}
 	for _, s := range h.touched {
-		if s.takesLive(f) {
+		if after, ok := takes(s); ok {
+			s.picks = slices.DeleteFunc(s.picks, func(i int32) bool { return h.entries[i].Sequence <= after })
 			h.sendPicks(s, b)
 		}
 		s.picks = s.picks[:0]
 	}
 }
 
-// deliver sends the messages of a batch that come after a sequence and match.
+// deliver sends those of a matching, uniform batch's messages that come after a
+// sequence and are in range.
 func (h *Hub) deliver(s *subscription, b wire.Batch, after uint64) {
-	m, r := b.Messages(), b.Range()
-	if b.Uniform() && s.wholeRange() && after < r.First {
-		if m.Next(); s.filter.Matches(m.Subject) {
-			h.send(s, b, r.Count())
-		}
+	if r := b.Range(); s.wholeRange() && after < r.First {
+		h.send(s, b, r.Count())
 		return
 	}
 	h.entries = h.entries[:0]
-	for matches := false; m.Next(); {
-		if m.NewSubject {
-			matches = s.filter.Matches(m.Subject)
-		}
-		if matches && m.Sequence > after && s.inRange(m.Payload) {
+	for m := b.Messages(); m.Next(); {
+		if m.Sequence > after && s.inRange(m.Payload) {
 			s.picks = append(s.picks, int32(len(h.entries)))
 			h.entries = append(h.entries, m.Entry)
 		}
 	}
-	if len(s.picks) > 0 {
-		h.sendPicks(s, b)
-		s.picks = s.picks[:0]
-	}
+	h.sendPicks(s, b)
+	s.picks = s.picks[:0]
 }
 
 // sendPicks sends the batch itself if all of it was picked.
 func (h *Hub) sendPicks(s *subscription, b wire.Batch) {
 	count := uint64(len(s.picks))
+	if count == 0 {
+		return
+	}
 	if count < b.Range().Count() {
 		for _, i := range s.picks {
 			h.builder.Add(&h.entries[i])

@@ -146,7 +146,8 @@ func (c *Subscriber) Registrations() []Registration {
 	for _, id := range slices.Sorted(maps.Keys(c.subscriptions)) {
 		s := c.subscriptions[id]
 		r := Registration{Interest: s.request.Interest, Durable: s.request.Durable}
-		for f, at := range s.own {
+		for f := range s.own {
+			at := s.position(f)
 			if r.Cursor == nil {
 				r.Cursor = frontier.Frontier{}
 			}

@@ -1,12 +1,12 @@
 package delivery
 
 import (
+	"iter"
 	"math"
 
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/journal"
-	"github.com/aether/aether/node/internal/seglog"
 	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -21,8 +21,9 @@ type subscription struct {
 
 	own     map[*flow]uint64 // its position where it is not level
 	stale   fifo.Set[*flow]  // of those, the ones that may have something to read
-	scan    *journal.Scan
-	scanned []*flow
+	planned fifo.Set[*flow]  // and the ones that its convoy reads, or is to
+	backlog uint64           // the messages in those, when it planned
+	convoy  *convoy
 	untold  fifo.Set[*flow]
 	expired bool // it has been sent a gap of unknown size, and nothing since
 	picks   []int32
@@ -58,7 +59,7 @@ func (s *subscription) takesLive(f *flow) bool {
 	if f.followers.Has(s) {
 		return false
 	}
-	if s.scan == nil && s.stale.Len() == 0 && s.hasRoom() {
+	if s.planned.Len() == 0 && s.stale.Len() == 0 && s.hasRoom() {
 		return true
 	}
 	s.follow(f, f.level)
@@ -69,12 +70,14 @@ func (s *subscription) follow(f *flow, at uint64) {
 	s.own[f] = at
 	s.stale.Add(f)
 	f.followers.Add(s)
+	s.hub.wake(s)
 }
 
 func (s *subscription) unfollow(f *flow) {
 	delete(s.own, f)
 	s.stale.Remove(f)
 	f.followers.Remove(s)
+	f.stalled.Remove(s)
 }
 
 // start puts the subscription at a cursor.
@@ -97,17 +100,19 @@ func (s *subscription) start(cursor frontier.Frontier) {
 	}
 	h.all.Add(s)
 	h.trie.Add(s.filter, s)
-	h.wake(s)
 }
 
 func (s *subscription) close() {
 	h := s.hub
-	s.closed, s.scan = true, nil
+	if s.closed = true; s.convoy != nil {
+		s.convoy.remove(s)
+	}
 	delete(s.to.subscriptions, s.request.Subscription)
 	s.to.stuck.Remove(s)
 	h.early.Remove(s)
 	h.starting.Remove(s)
 	h.ready.Remove(s)
+	h.gathered.Remove(s)
 	if !h.all.Has(s) {
 		return
 	}
@@ -120,70 +125,69 @@ func (s *subscription) close() {
 	}
 }
 
-// pump reads the journal for as long as there is something to read and room.
+// pump moves the subscription on, if it is behind and has room.
 func (s *subscription) pump() {
-	for !s.closed && (s.scan != nil || s.stale.Len() > 0) && s.hasRoom() {
-		if s.scan == nil {
-			s.plan()
-		} else if !s.read() {
-			return
-		}
+	switch {
+	case s.convoy != nil:
+		s.convoy.run()
+	case s.planned.Len() == 0 && s.stale.Len() > 0 && s.hasRoom():
+		s.plan()
 	}
 }
 
-// plan reports gaps, rejoins the live flow where it can, and starts a scan for
+// plan reports gaps, rejoins the live flow where it can, and seeks a convoy for
 // the rest.
 func (s *subscription) plan() {
-	var spans []frontier.Span
+	selective := false
+	s.backlog = 0
 	for f := range s.stale.Drain() {
 		p := s.hub.cfg.Journal.Find(f.id)
-		if p == nil {
-			continue
+		if p != nil {
+			s.passGaps(f, p)
 		}
-		at := s.own[f]
-		for gap, reason := p.GapAfter(at); !gap.Empty(); gap, reason = p.GapAfter(at) {
-			if at = gap.Last; p.Subjects.MayMatch(s.filter) {
-				s.sendGap(&wire.Gap{Publication: f.id, First: gap.First, Last: gap.Last, Reason: reason})
-			}
-		}
-		s.own[f] = at
-		if reach := p.Held.Reach(at); reach > at {
-			spans = append(spans, frontier.Span{Publication: f.id, Range: frontier.Range{First: at + 1, Last: reach}})
-			s.scanned = append(s.scanned, f)
-		} else if at == f.level {
+		switch at := s.own[f]; {
+		case p != nil && p.Held.Reach(at) > at:
+			s.planned.Add(f)
+			s.backlog += p.Held.Reach(at) - at
+			selective = selective || !s.filter.Matches(string(p.Subjects))
+		case p != nil && at == f.level:
 			s.unfollow(f)
+		default:
+			f.stalled.Add(s)
 		}
 		if !s.hasRoom() {
 			break
 		}
 	}
-	if len(spans) > 0 {
-		s.scan = s.hub.cfg.Journal.Scan(spans, s.pump)
+	switch {
+	case selective && s.backlog > shortBacklog:
+		s.hub.gather(s)
+	case s.backlog > 0:
+		s.hub.newConvoy(s, false).start()
 	}
 }
 
-// read takes one step of the scan, and reports whether another can follow.
-func (s *subscription) read() bool {
-	b, status := s.scan.Next()
-	switch status {
-	case seglog.Wait:
-		return false
-	case seglog.Done:
-		for _, f := range s.scanned {
-			if f.followers.Has(s) {
-				s.stale.Add(f)
-				s.untold.Add(f)
-			}
-		}
-		s.scan, s.scanned = nil, nil
-	case seglog.Ready:
-		f := s.hub.flows[b.Publication()]
-		if at, following := s.own[f]; following {
-			s.hub.deliver(s, b.Batch, at)
-			s.own[f] = b.Range().Last
+func (s *subscription) passGaps(f *flow, p *journal.Publication) {
+	for gap, reason := p.GapAfter(s.own[f]); !gap.Empty(); gap, reason = p.GapAfter(gap.Last) {
+		if s.own[f] = gap.Last; p.Subjects.MayMatch(s.filter) {
+			s.sendGap(&wire.Gap{Publication: f.id, First: gap.First, Last: gap.Last, Reason: reason})
 		}
 	}
-	return true
+}
+
+// plannedRanges visits what it can read now of the flows in its plan.
+func (s *subscription) plannedRanges() iter.Seq2[*flow, frontier.Range] {
+	return func(yield func(*flow, frontier.Range) bool) {
+		for f := range s.planned.All() {
+			at, following := s.own[f]
+			if !following { // it has been forgotten
+				continue
+			}
+			if !yield(f, frontier.Range{First: at + 1, Last: s.hub.cfg.Journal.Find(f.id).Held.Reach(at)}) {
+				return
+			}
+		}
+	}
 }
 
 // expire does not wait for credit: no other broker could send this gap later.
@@ -202,10 +206,14 @@ func (s *subscription) sendGap(gap *wire.Gap) {
 }
 
 func (s *subscription) position(f *flow) uint64 {
-	if at, following := s.own[f]; following {
-		return at
+	at, following := s.own[f]
+	switch {
+	case !following:
+		return f.level
+	case s.convoy != nil && s.planned.Has(f):
+		return max(at, s.convoy.legs[f].First-1)
 	}
-	return f.level
+	return at
 }
 
 func (s *subscription) tellProgress() {

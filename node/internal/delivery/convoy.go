@@ -1,0 +1,206 @@
+package delivery
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/aether/aether/node/internal/fifo"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/journal"
+	"github.com/aether/aether/node/internal/seglog"
+	"github.com/aether/aether/node/internal/subject"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	// While busyConvoys are moving, subscriptions gather for up to gatherTime, so
+	// that thousands which arrive one by one still leave in a few convoys.
+	busyConvoys = 4
+	gatherTime  = 250 * time.Millisecond
+	// shortBacklog is so few messages that reading them alone beats waiting.
+	shortBacklog = 256
+)
+
+// convoy is one scan of the journal, for one subscription or many. Those that
+// each want a few of a publication's subjects share one: apart, their work would
+// be their number times all of its messages.
+//
+// A member stands at the further of its own position and the convoy's, so a
+// batch costs nothing for those that it does not match. One that has no room
+// is left behind, and so holds nobody up.
+type convoy struct {
+	hub         *Hub
+	members     fifo.Set[*subscription]
+	trie        subject.Trie[*subscription]
+	connections map[*Subscriber]int // how many members each has
+	shared      bool
+
+	flows    []*flow
+	legs     map[*flow]*frontier.Range // what is left to read of each
+	messages uint64                    // in all legs, at the start
+	scan     *journal.Scan
+}
+
+func (h *Hub) newConvoy(first *subscription, shared bool) *convoy {
+	c := &convoy{hub: h, shared: shared, connections: map[*Subscriber]int{}, legs: map[*flow]*frontier.Range{}}
+	c.add(first)
+	return c
+}
+
+// formConvoys sends the gathered subscriptions off, if it is time, and reports
+// whether it did. It puts together those with much the same to read: none waits
+// for more than twice the messages that it would have read alone.
+func (h *Hub) formConvoys() bool {
+	if h.gathered.Len() == 0 || (h.moving.Len() >= busyConvoys && h.now < h.gatherUntil) {
+		return false
+	}
+	waiting := slices.SortedStableFunc(h.gathered.Drain(), func(a, b *subscription) int { return cmp.Compare(b.backlog, a.backlog) })
+	c := h.newConvoy(waiting[0], true)
+	for _, s := range waiting[1:] {
+		if c.messagesWith(s) <= 2*s.backlog {
+			c.add(s)
+			continue
+		}
+		c.start()
+		c = h.newConvoy(s, true)
+	}
+	c.start()
+	return true
+}
+
+// gather makes a subscription with a plan wait for company.
+func (h *Hub) gather(s *subscription) {
+	if h.gathered.Len() == 0 {
+		h.gatherUntil = h.now + gatherTime
+	}
+	h.gathered.Add(s)
+}
+
+// widened is a leg with a subscription's own range in it, and how much that adds.
+func (c *convoy) widened(f *flow, r frontier.Range) (_ frontier.Range, added uint64) {
+	leg := c.legs[f]
+	if leg == nil {
+		return r, r.Count()
+	}
+	r = frontier.Range{First: min(r.First, leg.First), Last: max(r.Last, leg.Last)}
+	return r, r.Count() - leg.Count()
+}
+
+func (c *convoy) messagesWith(s *subscription) uint64 {
+	messages := c.messages
+	for f, r := range s.plannedRanges() {
+		_, added := c.widened(f, r)
+		messages += added
+	}
+	return messages
+}
+
+func (c *convoy) add(s *subscription) {
+	for f, r := range s.plannedRanges() {
+		if c.legs[f] == nil {
+			c.flows = append(c.flows, f)
+		}
+		leg, added := c.widened(f, r)
+		c.legs[f], c.messages = &leg, c.messages+added
+	}
+	s.convoy = c
+	c.members.Add(s)
+	c.trie.Add(s.filter, s)
+	c.connections[s.to]++
+}
+
+func (c *convoy) start() {
+	spans := make([]frontier.Span, len(c.flows))
+	for i, f := range c.flows {
+		spans[i] = frontier.Span{Publication: f.id, Range: *c.legs[f]}
+	}
+	c.scan = c.hub.cfg.Journal.Scan(spans, c.run)
+	c.run()
+}
+
+// run reads for as long as there is something to read and room.
+func (c *convoy) run() {
+	for c.members.Len() > 0 && c.hasRoom() {
+		switch b, status := c.scan.Next(); status {
+		case seglog.Wait:
+			if c.shared {
+				c.hub.moving.Add(c)
+			}
+			return
+		case seglog.Done:
+			for s := range c.members.All() {
+				c.release(s)
+			}
+		case seglog.Ready:
+			c.deliver(b.Batch)
+		}
+	}
+	c.hub.moving.Remove(c)
+}
+
+// hasRoom is false when every member would have to be left behind. The convoy
+// then waits, and it has arranged to run again.
+func (c *convoy) hasRoom() bool {
+	switch s := c.first(); {
+	case c.members.Len() == 1:
+		return s.hasRoom()
+	case len(c.connections) == 1 && !s.to.sink.HasRoom():
+		s.to.stuck.Add(s)
+		return false
+	}
+	return true
+}
+
+func (c *convoy) first() *subscription {
+	for s := range c.members.All() {
+		return s
+	}
+	return nil
+}
+
+func (c *convoy) deliver(b wire.Batch) {
+	f, last := c.hub.flows[b.Publication()], b.Range().Last
+	leg := c.legs[f]
+	if leg == nil { // it has been forgotten since
+		return
+	}
+	c.hub.dispatch(&c.trie, b, func(s *subscription) (uint64, bool) {
+		if !s.planned.Has(f) || s.position(f) >= last {
+			return 0, false
+		}
+		if !s.hasRoom() {
+			c.release(s)
+			return 0, false
+		}
+		return s.position(f), true
+	})
+	leg.First = last + 1
+}
+
+// release leaves a member where the convoy is, to plan again from there.
+func (c *convoy) release(s *subscription) {
+	for f := range s.planned.All() {
+		if f.followers.Has(s) {
+			s.own[f] = s.position(f)
+			s.stale.Add(f)
+			s.untold.Add(f)
+		}
+	}
+	c.remove(s)
+	c.hub.wake(s)
+}
+
+func (c *convoy) remove(s *subscription) {
+	s.convoy, s.planned = nil, fifo.Set[*flow]{}
+	c.members.Remove(s)
+	c.trie.Remove(s.filter, s)
+	if c.connections[s.to]--; c.connections[s.to] == 0 {
+		delete(c.connections, s.to)
+	}
+	if next := c.first(); next != nil {
+		c.hub.ready.Add(next) // the convoy may have been waiting to run again through s
+	} else {
+		c.hub.moving.Remove(c)
+	}
+}
