@@ -41,6 +41,8 @@ type Broker struct {
 	loop    *stream.Loop
 	engine  *engine.Engine // touched only in steps of the loop
 	members *membership.List
+	// finished gets a value once the broker has been removed and has drained.
+	finished chan struct{}
 
 	closers []func() error // run last to first
 	closing chan struct{}
@@ -53,7 +55,7 @@ func Start(cfg Config) (*Broker, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{cfg: cfg.withDefaults(), started: time.Now(), loop: stream.NewLoop(), closing: make(chan struct{})}
+	b := &Broker{cfg: cfg.withDefaults(), started: time.Now(), loop: stream.NewLoop(), closing: make(chan struct{}), finished: make(chan struct{}, 1)}
 	b.close = sync.OnceValue(func() (err error) {
 		close(b.closing)
 		for _, closer := range slices.Backward(b.closers) {
@@ -105,7 +107,7 @@ func (b *Broker) start() error {
 		return errors.Join(err, b.engine.Close())
 	}
 	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
-	b.loop.Start(b.engine.Tick, b.engine.Flush)
+	b.loop.Start(b.tick, b.engine.Flush, b.engine.Rest)
 	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(cfg.Limits.MemoryBytes/engine.InboundShare), b.engine.AcceptClient)
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	// No browser can send the preamble, so the main port answers under any name.
@@ -125,6 +127,12 @@ func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 		return fmt.Errorf("data directory %s: %w", dir.path, err)
 	}
 	return nil
+}
+
+func (b *Broker) tick() {
+	if b.engine.Tick(); b.engine.Finished() && len(b.finished) == 0 {
+		b.finished <- struct{}{}
+	}
 }
 
 // isOwn errs towards no, which only makes the broker wait for a second copy.
@@ -208,8 +216,10 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if b.await(ctx, b.closing, b.engine.Finished) {
+	select {
+	case <-b.finished:
 		b.cfg.Logger.Info("stopping: this broker was removed from the roster, and others have all that it held")
+	case <-ctx.Done():
 	}
 	return b.Close()
 }

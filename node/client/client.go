@@ -114,7 +114,7 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 		Clock:  env.System(), Random: rand.New(rand.NewChaCha8(seed)), Logger: opts.Logger,
 	})
 	c.shared = sync.OnceValues(func() (*Publisher, error) { return c.NewPublisher(PublisherOptions{}) })
-	c.loop.Start(c.session.Tick, func() {})
+	c.loop.Start(c.session.Tick, func() {}, nil)
 	select {
 	case <-c.session.Connected():
 		return c, nil

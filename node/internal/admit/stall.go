@@ -6,6 +6,9 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
+// Settled reports whether every message has its ack, and every publisher its news.
+func (g *Gate) Settled() bool { return g.untold.Len()+g.waiting.Len()+g.blocked.Len() == 0 }
+
 // Tick takes the time, and sees to streams whose acks stand still.
 func (g *Gate) Tick(now time.Duration) {
 	g.now = now

@@ -135,6 +135,8 @@ func (e *Engine) tickRecovery(now time.Duration) {
 	}
 }
 
+func (r *recovery) settled() bool { return r.query == nil && (r.part == nil || r.finished) }
+
 func (e *Engine) endQuery(q *query) {
 	e.recovery.query = nil
 	report, err := admin.Recovery{}, ErrNoSnapshot

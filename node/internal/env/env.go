@@ -10,6 +10,10 @@ import "time"
 // TickInterval is how often the owner of such logic calls its Tick.
 const TickInterval = 50 * time.Millisecond
 
+// LongestRest is how far apart ticks may be while the logic says that it has no
+// use for them. It is short enough for a Stopwatch to count all of it.
+const LongestRest = 4 * TickInterval
+
 // Clock tells the time.
 type Clock interface {
 	// Now is monotonic, from an arbitrary start.
@@ -60,7 +64,7 @@ type Stopwatch struct {
 // Tick takes the clock's reading and returns the time counted so far.
 func (s *Stopwatch) Tick(now time.Duration) time.Duration {
 	if s.started {
-		s.total += min(now-s.last, 5*TickInterval)
+		s.total += min(now-s.last, LongestRest+TickInterval)
 	}
 	s.last, s.started = now, true
 	return s.total

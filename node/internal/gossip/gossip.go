@@ -218,6 +218,9 @@ func (g *Gossip) Tick(now time.Duration) {
 	g.judgeGaps()
 }
 
+// Settled reports whether there is nothing to advertise, fetch or wait for.
+func (g *Gossip) Settled() bool { return g.changed.Len()+g.lacking.Len()+len(g.fetches) == 0 }
+
 // store takes a peer's batch into the journal.
 func (g *Gossip) store(b wire.Batch, age time.Duration) {
 	// A conflict is a publisher's fault, and its entry broker refuses it. Here

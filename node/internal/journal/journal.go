@@ -244,6 +244,9 @@ func (j *Journal) Tick() {
 	j.tickScrub()
 }
 
+// Settled reports whether nothing waits for a write or a sync.
+func (j *Journal) Settled() bool { return len(j.unwritten)+len(j.unsynced) == 0 }
+
 // Stop starts the disk work of a clean shutdown. Close follows once Idle.
 func (j *Journal) Stop() {
 	j.stopped = true

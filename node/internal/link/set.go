@@ -233,6 +233,23 @@ func (s *Set) Tick() {
 	s.dial()
 }
 
+// Rest is the time from the last Tick until a heartbeat, a timeout or a dial is due.
+func (s *Set) Rest() time.Duration {
+	due := s.nextBeat
+	for l := range s.all.All() {
+		due = min(due, l.heardAt+s.cfg.HeartbeatTimeout)
+		if l.open && l.out.Received() != l.received {
+			return 0 // silence counts from the tick that notes these bytes
+		}
+	}
+	for _, t := range s.targets {
+		if !t.busy && s.To(t.Incarnation) == nil {
+			due = min(due, t.nextAt)
+		}
+	}
+	return max(0, due-s.watch.Now())
+}
+
 var errStopping = errors.New("the broker is stopping")
 
 // Stop closes all links and dials no more.

@@ -22,6 +22,7 @@ type Loop struct {
 	// Mutex is held during a step. Locking it directly makes a step without the flush.
 	sync.Mutex
 	flush func()
+	pace
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -36,30 +37,24 @@ func NewLoop() *Loop {
 }
 
 // Start runs tick now and at every env.TickInterval, and flush at the end of
-// every step.
-func (l *Loop) Start(tick, flush func()) {
-	l.flush = flush
-	l.Do(func() { flush(); tick() })
-	l.goroutines.Go(func() {
-		ticker := time.NewTicker(env.TickInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				l.Do(tick)
-			case <-l.ctx.Done():
-				return
-			}
-		}
-	})
+// every step. rest, unless nil, says how long the logic can do without a tick.
+func (l *Loop) Start(tick, flush func(), rest func() time.Duration) {
+	l.flush, l.pace = flush, pace{tick: tick, rest: rest, timer: time.NewTimer(env.TickInterval)}
+	l.Do(func() { flush(); l.tickNow() })
+	l.goroutines.Go(l.keepTicking)
 }
 
 // Do runs a step.
 func (l *Loop) Do(step func()) {
 	l.Lock()
 	defer l.Unlock()
+	if l.resting && time.Since(l.tickedAt) >= env.TickInterval {
+		l.tickNow() // so that the step finds the logic's time no older than ever
+	}
 	step()
-	l.flush()
+	if l.flush(); l.resting {
+		l.hasten()
+	}
 }
 
 // Go implements env.Executor.
@@ -77,6 +72,7 @@ func (l *Loop) Go(work, done func()) {
 func (l *Loop) Stop() {
 	l.Lock()
 	l.cancel()
+	l.resting = false
 	l.Unlock()
 	l.goroutines.Wait()
 }

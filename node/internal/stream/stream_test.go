@@ -40,7 +40,7 @@ func dialEcho(t *testing.T, limitBytes int) (net.Conn, chan error) {
 		t.Fatal(err)
 	}
 	loop, ended := NewLoop(), make(chan error, 1)
-	loop.Start(func() {}, func() {})
+	loop.Start(func() {}, func() {}, nil)
 	loop.Serve(listener, NewAllowance(1<<20), func(c wire.Conn) wire.Handler {
 		c.SetFrameLimit(limitBytes)
 		return echo{c, ended}

@@ -196,6 +196,9 @@ func (t *Table) Tick() {
 	}
 }
 
+// Settled reports whether no change waits to be passed on.
+func (t *Table) Settled() bool { return t.relayed.len() == 0 }
+
 // sweep drops old tombstones, and from cursors the publications that were not
 // known at the last sweep either. Each broker does so by itself.
 func (t *Table) sweep() {
