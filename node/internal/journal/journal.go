@@ -244,8 +244,10 @@ func (j *Journal) Tick() {
 	j.tickScrub()
 }
 
-// Settled reports whether nothing waits for a write or a sync.
-func (j *Journal) Settled() bool { return len(j.unwritten)+len(j.unsynced) == 0 }
+// Settled reports whether nothing waits for a write, a sync or the next step of the scrub.
+func (j *Journal) Settled() bool {
+	return len(j.unwritten)+len(j.unsynced)+len(j.unproven) == 0 && j.current == nil
+}
 
 // Stop starts the disk work of a clean shutdown. Close follows once Idle.
 func (j *Journal) Stop() {
