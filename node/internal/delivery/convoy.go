@@ -20,6 +20,9 @@ const (
 	gatherTime  = 250 * time.Millisecond
 	// shortBacklog is so few messages that reading them alone beats waiting.
 	shortBacklog = 256
+	// maxDelays is how many ticks may find a convoy waiting for one connection.
+	// A queue that is only full for a moment is seldom caught that often.
+	maxDelays = 2
 )
 
 // convoy is one scan of the journal, for one subscription or many. Those that
@@ -27,8 +30,8 @@ const (
 // be their number times all of its messages.
 //
 // A member stands at the further of its own position and the convoy's, so a
-// batch costs nothing for those that it does not match. One that has no room
-// is left behind, and so holds nobody up.
+// batch costs nothing for those that it does not match. One that is out of
+// credit, or whose connection keeps others waiting, is left behind.
 type convoy struct {
 	hub         *Hub
 	members     fifo.Set[*subscription]
@@ -40,11 +43,18 @@ type convoy struct {
 	legs     map[*flow]*frontier.Range // what is left to read of each
 	messages uint64                    // in all legs, at the start
 	scan     *journal.Scan
+	readAt   time.Duration
+
+	unfinished wire.Batch              // some members have yet to get it
+	blocked    fifo.Set[*subscription] // those members
+	delays     map[*Subscriber]int
 }
 
 func (h *Hub) newConvoy(first *subscription, shared bool) *convoy {
 	c := &convoy{hub: h, shared: shared, connections: map[*Subscriber]int{}, legs: map[*flow]*frontier.Range{}}
-	c.add(first)
+	if c.add(first); shared {
+		c.delays = map[*Subscriber]int{}
+	}
 	return c
 }
 
@@ -122,34 +132,64 @@ func (c *convoy) start() {
 // run reads for as long as there is something to read and room.
 func (c *convoy) run() {
 	for c.members.Len() > 0 && c.hasRoom() {
+		if c.shared {
+			c.readAt = c.hub.now
+			c.hub.moving.Add(c)
+		}
+		if c.unfinished != nil {
+			c.deliver(c.unfinished)
+			continue
+		}
 		switch b, status := c.scan.Next(); status {
 		case seglog.Wait:
-			if c.shared {
-				c.hub.moving.Add(c)
-			}
 			return
 		case seglog.Done:
 			for s := range c.members.All() {
 				c.release(s)
 			}
 		case seglog.Ready:
-			c.deliver(b.Batch)
+			if c.deliver(b.Batch); c.unfinished != nil && len(b.Batch) < wire.SharedBytes {
+				c.unfinished = slices.Clone(b.Batch)
+			}
 		}
 	}
-	c.hub.moving.Remove(c)
 }
 
-// hasRoom is false when every member would have to be left behind. The convoy
-// then waits, and it has arranged to run again.
+// hasRoom arranges for the convoy to run again, if it has none.
 func (c *convoy) hasRoom() bool {
-	switch s := c.first(); {
-	case c.members.Len() == 1:
-		return s.hasRoom()
-	case len(c.connections) == 1 && !s.to.sink.HasRoom():
-		s.to.stuck.Add(s)
-		return false
+	if c.members.Len() == 1 {
+		return c.first().hasRoom()
+	}
+	for s := range c.blocked.All() {
+		if !s.to.sink.HasRoom() {
+			s.to.stuck.Add(s)
+			return false
+		}
+		c.blocked.Remove(s)
 	}
 	return true
+}
+
+// tick leaves behind the members on connections that have kept others waiting.
+func (c *convoy) tick() {
+	if c.hub.now-c.readAt >= gatherTime && len(c.connections) == 1 {
+		c.hub.moving.Remove(c)
+	}
+	full := map[*Subscriber]bool{}
+	for s := range c.blocked.All() {
+		if !full[s.to] && !s.to.sink.HasRoom() {
+			full[s.to] = true
+			c.delays[s.to]++
+		}
+	}
+	if len(full) == 0 || len(c.connections) == 1 {
+		return
+	}
+	for s := range c.members.All() {
+		if c.delays[s.to] >= maxDelays {
+			c.release(s)
+		}
+	}
 }
 
 func (c *convoy) first() *subscription {
@@ -161,21 +201,25 @@ func (c *convoy) first() *subscription {
 
 func (c *convoy) deliver(b wire.Batch) {
 	f, last := c.hub.flows[b.Publication()], b.Range().Last
-	leg := c.legs[f]
-	if leg == nil { // it has been forgotten since
+	if c.unfinished = nil; c.legs[f] == nil { // it has been forgotten since
 		return
 	}
-	c.hub.dispatch(&c.trie, b, func(s *subscription) (uint64, bool) {
-		if !s.planned.Has(f) || s.position(f) >= last {
-			return 0, false
-		}
-		if !s.hasRoom() {
+	c.hub.dispatch(&c.trie, b, func(s *subscription) (after uint64, ok bool) {
+		switch after = s.position(f); {
+		case !s.planned.Has(f) || after >= last:
+		case s.credit <= 0:
 			c.release(s)
-			return 0, false
+		case !s.to.sink.HasRoom():
+			c.blocked.Add(s)
+			c.unfinished = b
+		default:
+			s.own[f], ok = last, true
 		}
-		return s.position(f), true
+		return after, ok
 	})
-	leg.First = last + 1
+	if c.unfinished == nil {
+		c.legs[f].First = last + 1
+	}
 }
 
 // release leaves a member where the convoy is, to plan again from there.
@@ -194,6 +238,7 @@ func (c *convoy) release(s *subscription) {
 func (c *convoy) remove(s *subscription) {
 	s.convoy, s.planned = nil, fifo.Set[*flow]{}
 	c.members.Remove(s)
+	c.blocked.Remove(s)
 	c.trie.Remove(s.filter, s)
 	if c.connections[s.to]--; c.connections[s.to] == 0 {
 		delete(c.connections, s.to)

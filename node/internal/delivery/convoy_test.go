@@ -194,7 +194,7 @@ func TestManySubscriptionsThatAreBehindShareTheirReading(t *testing.T) {
 			r.Flush()
 		}
 		r.settle(connections...)
-		if r.requireAllRead(connections...); r.sorted > 20*messages {
+		if r.requireAllRead(connections...); r.sorted > 10*messages {
 			t.Errorf("on %d connections, %d subscriptions read the journal %d times over", count, subjects, r.sorted/messages)
 		}
 	}
@@ -223,12 +223,14 @@ func TestNobodyWaitsForAStuckOrDistantMemberOfAConvoy(t *testing.T) {
 	stuck.subscribe(0, 1<<30, nil)
 	far.subscribe(1, 1<<30, nil)
 	rd := near.subscribe(2, 1<<30, frontier.Frontier{{1}: 19_000})
-	for r.Flush(); r.next(rd, frontier.ID{1}) != 0 && r.pass(0); {
+	for r.Flush(); r.next(rd, frontier.ID{1}) != 0 && r.pass(time.Millisecond); {
 	}
 	if r.requireAllRead(near); r.sorted > 10_000 {
 		t.Errorf("a subscription 1,000 messages behind waited for %d", r.sorted)
 	}
-	r.settle()
+	for range 100 {
+		r.pass(env.TickInterval)
+	}
 	r.requireAllRead(far)
 	r.settle(stuck)
 	r.requireAllRead(stuck)

@@ -54,7 +54,7 @@ type Hub struct {
 
 	gathered    fifo.Set[*subscription] // wait for a convoy
 	gatherUntil time.Duration
-	moving      fifo.Set[*convoy] // those for gathered subscriptions that wait only for the journal
+	moving      fifo.Set[*convoy] // those of gathered subscriptions, unless they have long stood still
 
 	stage    Stage
 	early    fifo.Set[*subscription] // wait for a later stage
@@ -172,7 +172,11 @@ type forgotten struct {
 // Tick takes the time, and now and then tells subscribers how far they have
 // come through messages that did not match.
 func (h *Hub) Tick(now time.Duration) {
-	if h.now = now; now < h.nextProgress {
+	h.now = now
+	for c := range h.moving.All() {
+		c.tick()
+	}
+	if now < h.nextProgress {
 		return
 	}
 	h.nextProgress = now + progressInterval
@@ -193,6 +197,9 @@ func (h *Hub) Tick(now time.Duration) {
 		s.tellProgress()
 	}
 }
+
+// Settled reports whether no subscription waits for a tick to move on.
+func (h *Hub) Settled() bool { return h.gathered.Len()+h.moving.Len() == 0 }
 
 // observer is Hub as a journal.Observer.
 type observer struct{ *Hub }
