@@ -65,6 +65,9 @@ func (h *Hub) formConvoys() bool {
 	if h.gathered.Len() == 0 || (h.moving.Len() >= busyConvoys && h.now < h.gatherUntil) {
 		return false
 	}
+	if h.moving.Len() >= busyConvoys {
+		h.recall()
+	}
 	waiting := slices.SortedStableFunc(h.gathered.Drain(), func(a, b *subscription) int { return cmp.Compare(b.backlog, a.backlog) })
 	c := h.newConvoy(waiting[0], true)
 	for _, s := range waiting[1:] {
@@ -77,6 +80,24 @@ func (h *Hub) formConvoys() bool {
 	}
 	c.start()
 	return true
+}
+
+// recall gathers the members of convoys that are not far ahead of those who wait,
+// or else a long stream of arrivals would leave in ever more convoys. It spares
+// much larger ones, so each time that a subscription is held back its company
+// grows by half, and that cannot happen often.
+func (h *Hub) recall() {
+	var backlog uint64
+	for s := range h.gathered.All() {
+		backlog = max(backlog, s.backlog)
+	}
+	smallFirst := func(a, b *convoy) int { return cmp.Compare(a.members.Len(), b.members.Len()) }
+	for _, c := range slices.SortedStableFunc(h.moving.All(), smallFirst) {
+		if left := c.messagesLeft(); c.members.Len() <= 2*h.gathered.Len() && backlog <= 2*left && left <= 2*backlog {
+			c.disband()
+			h.pumpReady()
+		}
+	}
 }
 
 // gather makes a subscription with a plan wait for company.
@@ -102,6 +123,13 @@ func (c *convoy) messagesWith(s *subscription) uint64 {
 	for f, r := range s.plannedRanges() {
 		_, added := c.widened(f, r)
 		messages += added
+	}
+	return messages
+}
+
+func (c *convoy) messagesLeft() (messages uint64) {
+	for _, leg := range c.legs {
+		messages += leg.Count()
 	}
 	return messages
 }
@@ -144,9 +172,7 @@ func (c *convoy) run() {
 		case seglog.Wait:
 			return
 		case seglog.Done:
-			for s := range c.members.All() {
-				c.release(s)
-			}
+			c.disband()
 		case seglog.Ready:
 			if c.deliver(b.Batch); c.unfinished != nil && len(b.Batch) < wire.SharedBytes {
 				c.unfinished = slices.Clone(b.Batch)
@@ -172,7 +198,7 @@ func (c *convoy) hasRoom() bool {
 
 // tick leaves behind the members on connections that have kept others waiting.
 func (c *convoy) tick() {
-	if c.hub.now-c.readAt >= gatherTime && len(c.connections) == 1 {
+	if c.hub.now-c.readAt >= gatherTime && len(c.connections) == 1 && !c.hasRoom() {
 		c.hub.moving.Remove(c)
 	}
 	full := map[*Subscriber]bool{}
@@ -219,6 +245,12 @@ func (c *convoy) deliver(b wire.Batch) {
 	})
 	if c.unfinished == nil {
 		c.legs[f].First = last + 1
+	}
+}
+
+func (c *convoy) disband() {
+	for s := range c.members.All() {
+		c.release(s)
 	}
 }
 

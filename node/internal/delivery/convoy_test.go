@@ -19,13 +19,14 @@ import (
 // rig is a hub on a journal with no cache, so that scans wait for the disk.
 type rig struct {
 	*Hub
-	t      *testing.T
-	world  env.Manual
-	topics map[frontier.ID][]int // of each message, in sequence order
+	t       *testing.T
+	world   env.Manual
+	topics  map[frontier.ID][]int // of each message, in sequence order
+	payload []byte
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, topics: map[frontier.ID][]int{}}
+	r := &rig{t: t, topics: map[frontier.ID][]int{}, payload: make([]byte, 100)}
 	j, err := journal.Open(journal.Config{
 		Dir: disk.NewMemory(), Exec: &r.world, Clock: env.NewRunning(&r.world), Logger: slog.New(slog.DiscardHandler),
 		RetentionBytes: 1 << 30, RetentionAge: time.Hour, ForgetAfter: time.Hour, BacklogBytes: 1 << 30,
@@ -45,7 +46,7 @@ func (r *rig) batch(publication byte, messages, subjects int) wire.Batch {
 	for range messages {
 		n := len(r.topics[id])
 		r.topics[id] = append(r.topics[id], n%subjects)
-		b.Add(&wire.Entry{Sequence: uint64(n + 1), Subject: fmt.Sprint("s.", n%subjects), Payload: make([]byte, 100)})
+		b.Add(&wire.Entry{Sequence: uint64(n + 1), Subject: fmt.Sprint("s.", n%subjects), Payload: r.payload})
 	}
 	return b.Finish(id, time.Time{})
 }
@@ -178,23 +179,32 @@ func (r *rig) requireAllRead(connections ...*connection) {
 }
 
 func TestManySubscriptionsThatAreBehindShareTheirReading(t *testing.T) {
-	const subjects, messages = 500, 40_000
+	const subjects, messages = 500, 12_000
 	for _, count := range []int{1, 50} {
 		r := newRig(t)
+		r.payload = make([]byte, 2000) // so that the journal is far larger than its caches
 		for range messages / 100 {
 			r.store(r.batch(1, 100, subjects))
 		}
 		r.settle()
 		connections := make([]*connection, count)
 		for i := range connections {
-			connections[i] = r.connect((1 << 20) / count)
+			connections[i] = r.connect(min(1<<20, (16<<20)/count))
 		}
-		for topic := range subjects { // each in a step of its own
+		for topic := range subjects { // each in a step of its own, and over many seconds
 			connections[topic%count].subscribe(topic, 1<<20, nil)
-			r.Flush()
+			if r.Flush(); topic%10 == 0 {
+				r.pass(gatherTime)
+				for _, c := range connections {
+					c.drain()
+				}
+			}
+		}
+		if r.moving.Len() > 8 {
+			t.Errorf("on %d connections, %d convoys are under way", count, r.moving.Len())
 		}
 		r.settle(connections...)
-		if r.requireAllRead(connections...); r.sorted > 10*messages {
+		if r.requireAllRead(connections...); r.sorted > 35*messages {
 			t.Errorf("on %d connections, %d subscriptions read the journal %d times over", count, subjects, r.sorted/messages)
 		}
 	}

@@ -141,9 +141,13 @@ func (h *Hub) Flush() {
 		}
 	}
 	for more := true; more; more = h.formConvoys() {
-		for s := range h.ready.Drain() {
-			s.pump()
-		}
+		h.pumpReady()
+	}
+}
+
+func (h *Hub) pumpReady() {
+	for s := range h.ready.Drain() {
+		s.pump()
 	}
 }
 
