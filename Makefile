@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console soak fuzz generate screenshot gallery
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console bench-scale soak fuzz generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -81,3 +81,6 @@ benchmark: bench ## The same as bench
 
 bench-console: ## Measure what 20 open tabs of the console cost in throughput
 	$(GO) test ./test -run '^$$' -bench TwentyTabs -benchtime 30x -timeout 20m
+
+bench-scale: ## Measure large journals, many clients and idling (Linux; needs 8 GB of disk)
+	$(GO) test ./test -run '^$$' -bench 'Scale/$(ARGS)' -benchtime 1x -timeout 30m

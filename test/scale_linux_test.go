@@ -69,7 +69,7 @@ func restartWith(t trial, l volley) (restarts [2]cost) {
 	evict(t, b)
 	restarts[1] = t.step("restart after a clean stop", mesh, func() { b.relaunch(t) })
 	c = connectTo(t, b)
-	t.step("replay", mesh, func() { replay(t, c, "scale.>", l.messages) })
+	t.step("replay", mesh, func() { readFromStart(t, c, "scale.>", l.messages) })
 	return restarts
 }
 
@@ -100,7 +100,7 @@ func finishedPublishers(t trial) {
 		})
 	}
 	repeat("subscribe from now", func() { _ = subscribeFrom(t, c, "scale.>", client.Start{}).Close() })
-	repeat("replay", func() { replay(t, c, "scale.>", n) })
+	repeat("replay", func() { readFromStart(t, c, "scale.>", n) })
 	repeat("snapshot", func() { takeSnapshot(t, mesh[0]) })
 	repeat("`/status`", func() { mesh[0].status() })
 	t.idle(fmt.Sprintf("3 brokers, %s finished publishers", thousands(n)), mesh, 30*time.Second)

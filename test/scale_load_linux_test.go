@@ -101,8 +101,8 @@ func receive(t testing.TB, subscriptions []*client.Subscription, each int, besid
 	}
 }
 
-// replay reads a number of messages from the start.
-func replay(t testing.TB, c *client.Client, filter string, messages int) {
+// readFromStart takes a number of messages on a new subscription.
+func readFromStart(t testing.TB, c *client.Client, filter string, messages int) {
 	t.Helper()
 	s := subscribeFrom(t, c, filter, client.FromStart())
 	defer s.Close()

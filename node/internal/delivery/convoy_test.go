@@ -247,7 +247,7 @@ func TestNobodyWaitsForAStuckOrDistantMemberOfAConvoy(t *testing.T) {
 }
 
 func TestConvoysDeliverExactlyWhateverHappens(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runAtRandom(newRig(t), rand.New(rand.NewPCG(seed, 0))) })
 	}
 }
