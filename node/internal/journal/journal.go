@@ -198,6 +198,8 @@ func (j *Journal) Learn(h *wire.Holding) *Publication {
 		p = j.publication(h.Publication, j.cfg.Clock.Now()-h.Age)
 	}
 	if subjects := p.Subjects.Merge(h.Subjects); h.Top > p.Top || h.Retired > p.Retired || subjects != p.Subjects {
+		// Once that peer has gone, only the floors can tell its retention from a loss.
+		j.unsaved = j.unsaved || h.Retired > max(p.Retired, p.Held.Reach(p.Floor))
 		p.Top, p.Retired, p.Subjects = max(p.Top, h.Top), max(p.Retired, h.Retired), subjects
 		j.changed(p)
 	}

@@ -135,3 +135,25 @@ func TestAPublisherThatRetentionHasOvertakenIsToldAndGoesOn(t *testing.T) {
 	w.acked, w.failed, w.sent = 0, 0, 0
 	w.publish(1)
 }
+
+func TestRetentionIsNotMistakenForLossAfterPowerFailsOnTheLastWitness(t *testing.T) {
+	m := newMesh(t, 1, 2, func(c *engine.Config) { c.RetentionBytes = 256 << 10 })
+	w := m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0])
+	w.bytes = 1000
+	for range 40 {
+		w.publish(10)
+	}
+	w.Kill()
+	m.Brokers[0].Config.RetentionBytes, m.Brokers[0].Config.ScrubInterval = 1<<30, 0
+	m.Brokers[0].Kill()
+	m.Brokers[0].Wipe()
+	m.Brokers[0].Start()
+	m.Run(5 * time.Second)
+	m.Brokers[1].Kill()
+	m.Brokers[0].LosePower()
+	m.Brokers[0].Start()
+	r := m.reader(everything(wire.FromStart), m.Brokers[0])
+	if r.awaitAll(400); len(r.gaps) != 1 || r.gaps[0].Reason != wire.GapRetention {
+		t.Errorf("gaps: %+v", r.gaps)
+	}
+}
