@@ -69,7 +69,8 @@ func (l *lab) snapshotParts(b *broker.Broker) int {
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, addr string) (net.Conn, error) { return l.lan.Dial(ctx, addr) },
 	}
-	answer := must(transport.RoundTrip(must(http.NewRequestWithContext(l.Context(), http.MethodGet, "http://"+b.StatusAddr()+"/snapshots", nil))))
+	answer, err := transport.RoundTrip(must(http.NewRequestWithContext(l.Context(), http.MethodGet, "http://"+b.StatusAddr()+"/snapshots", nil)))
+	check(l.T, err)
 	defer answer.Body.Close()
 	var parts []admin.Snapshot
 	check(l.T, json.NewDecoder(answer.Body).Decode(&parts))
