@@ -48,6 +48,19 @@ func New(addr string) *Client {
 	}}}
 }
 
+func (c *Client) open(ctx context.Context, method, path string, data []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.addr+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a broker's host:port: %w", c.addr, err)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("ask the broker at %s: %w", c.addr, errors.Unwrap(err)) // without the URL, which users never gave
+	}
+	return response, nil
+}
+
 func (c *Client) send(ctx context.Context, method, path string, body any) (status int, answer []byte, err error) {
 	var data []byte
 	if body != nil {
@@ -55,17 +68,20 @@ func (c *Client) send(ctx context.Context, method, path string, body any) (statu
 			return 0, nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.addr+path, bytes.NewReader(data))
+	response, err := c.open(ctx, method, path, data)
 	if err != nil {
-		return 0, nil, fmt.Errorf("%q is not a broker's host:port: %w", c.addr, err)
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := c.http.Do(request)
-	if err != nil {
-		return 0, nil, fmt.Errorf("ask the broker at %s: %w", c.addr, errors.Unwrap(err)) // without the URL, which users never gave
+		return 0, nil, err
 	}
 	answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	return response.StatusCode, answer, errors.Join(err, response.Body.Close())
+}
+
+func (c *Client) refusal(status int, answer []byte) *Error {
+	refusal := &Error{StatusCode: status}
+	if json.Unmarshal(answer, refusal) != nil || refusal.Detail == "" {
+		refusal.Detail = fmt.Sprintf("%s answered %d %s: is it a broker's client port?", c.addr, status, http.StatusText(status))
+	}
+	return refusal
 }
 
 func call[T any](ctx context.Context, c *Client, method, path string, body any) (result T, err error) {
@@ -74,11 +90,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 		return result, err
 	}
 	if _, isHealth := any(result).(Health); status != http.StatusOK && (!isHealth || status != http.StatusServiceUnavailable) {
-		refusal := &Error{StatusCode: status}
-		if json.Unmarshal(answer, refusal) != nil || refusal.Detail == "" {
-			refusal.Detail = fmt.Sprintf("%s answered %d %s: is it a broker's client port?", c.addr, status, http.StatusText(status))
-		}
-		return result, refusal
+		return result, c.refusal(status, answer)
 	}
 	if err := json.Unmarshal(answer, &result); err != nil {
 		return result, fmt.Errorf("read the answer of %s: %w", c.addr, err)

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/backup"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/link"
@@ -75,6 +76,9 @@ func Start(cfg Config) (*Broker, error) {
 
 func (b *Broker) start() error {
 	cfg := &b.cfg
+	if err := backup.CheckFinished(cfg.DataDir); err != nil {
+		return err
+	}
 	dir, err := openDataDir(*cfg)
 	if err != nil {
 		return err

@@ -53,6 +53,7 @@ func (b *Broker) routes() http.Handler {
 	mux.Handle("GET /healthz", b.probe(func(h admin.Health) bool { return h.Status != "disk_fault" }))
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
 	mux.Handle("GET /metrics", metrics.Handler(b.report))
+	mux.HandleFunc("POST /backup", b.sendBackup)
 	for pattern, answer := range map[string]route{
 		"GET /status":                   func(*http.Request) (any, *admin.Error) { return b.Status(), nil },
 		"GET /snapshots":                func(*http.Request) (any, *admin.Error) { return b.snapshots(), nil },

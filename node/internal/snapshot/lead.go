@@ -158,7 +158,7 @@ func (r *Rounds) judge(led *round) error {
 	if m.InFlight, err = Check(parts); err != nil {
 		r.cfg.Logger.Error("a snapshot is not consistent", "snapshot_id", led.id.String(), "error", err)
 	}
-	m.Consistent, m.Digest, led.manifest = err == nil, digest.Sum64(), m
+	m.Consistent, m.Digest, m.Parts, led.manifest = err == nil, digest.Sum64(), parts, m
 	return nil
 }
 

@@ -138,6 +138,8 @@ type Manifest struct {
 	// Digest is the same for two rounds between which nothing has changed.
 	Digest  uint64
 	Members []Placement
+	// Parts are known only to the initiator, and are not stored.
+	Parts []*Part
 }
 
 // Placement says where one member's part is kept.

@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/backup"
+	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/seglog"
+)
+
+// downloaderPatience is how long one chunk of a backup may take to be read.
+const downloaderPatience = 10 * time.Minute
+
+func (b *Broker) sendBackup(w http.ResponseWriter, r *http.Request) {
+	source, err := b.cutBackup(r)
+	if err != nil {
+		reply(w, http.StatusServiceUnavailable, refuse(http.StatusServiceUnavailable, "snapshot_abandoned", "%v (try again once the mesh has settled)", err))
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if err := b.streamBackup(w, r, source); err != nil {
+		b.cfg.Logger.Warn("a backup was not sent to its end", "event_type", "backup_abandoned", "error", err)
+		panic(http.ErrAbortHandler) // so that the answer does not end as a whole one does
+	}
+}
+
+func (b *Broker) cutBackup(r *http.Request) (*backup.Source, error) {
+	if !b.await(r.Context(), b.closing, b.engine.Joined) {
+		return nil, errors.New("the broker has not joined its mesh")
+	}
+	for try := 1; ; try++ {
+		source, err := ask(b, r, b.engine.Backup)
+		if err == nil || try == snapshotTries || r.Context().Err() != nil {
+			return source, err
+		}
+	}
+}
+
+// streamBackup takes a step for each chunk, and writes between steps.
+func (b *Broker) streamBackup(w http.ResponseWriter, r *http.Request, source *backup.Source) error {
+	woken := make(chan struct{}, 1)
+	wake := func() {
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	}
+	for {
+		var chunk []byte
+		var status seglog.Status
+		b.loop.Do(func() { chunk, status = source.Next(wake) })
+		if err := writeChunk(w, chunk); err != nil || status == seglog.Done {
+			return err
+		}
+		if status == seglog.Ready {
+			wake()
+		}
+		select {
+		case <-woken:
+		case <-time.After(env.TickInterval):
+		case <-r.Context().Done():
+			return errors.New("the downloader has gone")
+		case <-b.closing:
+			return errors.New("the broker is stopping")
+		}
+	}
+}
+
+// writeChunk moves the server's deadline, which would else bound the whole backup.
+func writeChunk(w http.ResponseWriter, chunk []byte) error {
+	control := http.NewResponseController(w)
+	if err := control.SetWriteDeadline(time.Now().Add(downloaderPatience)); err != nil {
+		return err
+	}
+	if _, err := w.Write(chunk); err != nil {
+		return err
+	}
+	return control.Flush()
+}
+
+// Progress hears how many bytes of a backup have been read, and about how many
+// there are. It may be nil.
+type Progress func(done, expected int64)
+
+// SaveBackup checks the stream that admin.Client.Backup returns as it writes it to
+// dst. It adds an orchestrator's wanted topology, unless that is empty. After an
+// error, what it has written is no backup. One that has Gaps is no error.
+func SaveBackup(dst io.Writer, stream io.Reader, topology json.RawMessage, progress Progress) (admin.Backup, error) {
+	if len(topology) > 0 && !json.Valid(topology) {
+		return admin.Backup{}, errors.New("the topology is not JSON")
+	}
+	return describe(backup.Copy(dst, stream, topology, backup.Progress(progress)))
+}
+
+// VerifyBackup reads a whole backup, and fails with the offset of any damage.
+func VerifyBackup(src io.Reader, progress Progress) (admin.Backup, error) {
+	return describe(backup.Verify(src, backup.Progress(progress)))
+}
+
+func describe(contents *backup.Contents, err error) (admin.Backup, error) {
+	if err != nil {
+		return admin.Backup{}, err
+	}
+	return contents.Describe(), nil
+}
