@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"os"
 	"os/exec"
@@ -31,6 +32,8 @@ type command struct {
 	dir string
 	// stdin is empty when nil.
 	stdin io.Reader
+	// stdout, unless nil, takes the output in place of the usual file.
+	stdout *os.File
 }
 
 // process is a running or finished aether. Its output goes to files, so that
@@ -70,7 +73,7 @@ func (c command) start(t testing.TB) *process {
 	stdout, stderr := p.create("stdout"), p.create("stderr")
 	defer stdout.Close()
 	defer stderr.Close()
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.stdin, stdout, stderr
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.stdin, cmp.Or(c.stdout, stdout), stderr
 	p.cmd.SysProcAttr = endWithParent()
 	p.cmd.WaitDelay = time.Second
 	if err := p.cmd.Start(); err != nil {

@@ -63,6 +63,8 @@ func newRootCommand() *cobra.Command {
 		newDurableCommand(),
 		newSnapshotCommand(),
 		newJournalCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
 		newConfigCommand(),
 	)
 	addGroup(root, "Make load:",

@@ -8,9 +8,10 @@ import (
 	"path/filepath"
 )
 
-func (a *Agent) dataDir(name Name) string {
-	return filepath.Join(a.cfg.DataDir, "data", name.String())
-}
+// DataDirOf is where an agent with this configuration keeps a component's data.
+func (c Config) DataDirOf(name Name) string { return filepath.Join(c.DataDir, "data", name.String()) }
+
+func (a *Agent) dataDir(name Name) string { return a.cfg.DataDirOf(name) }
 
 // Forget ends the life of a stopped component, so that the next one of that
 // name starts afresh. Its data is deleted, or with keepData moved to the

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/cluster"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/origin"
 )
@@ -120,6 +122,10 @@ func (c Config) withDefaults() Config {
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 30*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
+}
+
+func (c Config) cluster() cluster.Config {
+	return cluster.Config{DataDir: filepath.Join(c.DataDir, "raft"), Logger: c.Logger}
 }
 
 func (c Config) agent() agent.Config {

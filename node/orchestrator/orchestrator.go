@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,6 +22,7 @@ import (
 
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/cluster"
+	"github.com/aether/aether/node/internal/backup"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
@@ -73,6 +73,9 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
+	if err := backup.CheckFinished(cfg.DataDir); err != nil {
+		return nil, err
+	}
 	cfg = cfg.withDefaults()
 	o := &Orchestrator{
 		cfg: cfg, log: cfg.Logger, started: time.Now(),
@@ -81,7 +84,7 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	}
 	o.metrics = newMetrics(o.look)
 	var err error
-	o.store, err = openStore(ctx, cluster.Config{DataDir: filepath.Join(cfg.DataDir, "raft"), Logger: o.log}, o.announce)
+	o.store, err = openStore(ctx, cfg.cluster(), o.announce)
 	if errors.Is(err, cluster.ErrLocked) {
 		return nil, fmt.Errorf("the data directory %s is locked by another demo or orchestrator (stop that one, or pass another --data-dir)", cfg.DataDir)
 	}

@@ -128,6 +128,7 @@ func (o *Orchestrator) addComponentRoutes(api huma.API) {
 func (o *Orchestrator) addStateRoutes(api huma.API) {
 	view(api, "/api/state", "List the components", func(context.Context) State { return o.State() })
 	view(api, "/api/state/topology", "Show the mesh as a graph", func(context.Context) Topology { return o.Topology() })
+	view(api, "/api/state/wanted", "Show the wanted topology, as a backup keeps it", func(context.Context) wanted { return wantedOf(o.store.state()) })
 	view(api, "/api/metrics", "Show the latest samples", func(context.Context) Metrics { return o.Metrics() })
 	route(api, "GET /api/assignment", "Find a subscriber's broker", func(_ context.Context, in *subscriberParameter) (Assignment, error) {
 		return o.Assignment(in.SubscriberID)
