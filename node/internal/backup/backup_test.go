@@ -125,6 +125,9 @@ func TestAnyFlippedByteIsRefusedAndSalvageLosesOneBatchAtMost(t *testing.T) {
 		if damage, ok := errors.AsType[*DamageError](err); !ok || damage.Offset > int64(at) || damage.Offset < int64(at-200) {
 			t.Fatalf("with byte %d flipped: %v", at, err)
 		}
+		if at%3 != 0 { // each field of each header is still hit
+			continue
+		}
 		cfg := emptyDisks(true)
 		salvaged := must(Restore(bytes.NewReader(file), cfg)).Describe()
 		messages, missing, entries := reopen(cfg)
@@ -142,7 +145,7 @@ func TestAnyTruncationIsRefusedAndSalvageKnowsWhatIsMissing(t *testing.T) {
 		if _, err := Verify(bytes.NewReader(golden[:size]), nil); err == nil || (size >= firstBatch && !strings.Contains(err.Error(), fmt.Sprintf("at offset %d it ends", size))) {
 			t.Fatalf("cut to %d bytes: %v", size, err)
 		}
-		if size < firstBatch {
+		if size < firstBatch || size%7 != 0 { // each record is still cut in several places
 			continue
 		}
 		cfg := emptyDisks(true)

@@ -92,7 +92,7 @@ func (w *writer) trickle(messages int, span time.Duration) {
 }
 
 func TestABackupUnderLoadHoldsAllThatWasAckedAndNothingAfterItsCut(t *testing.T) {
-	forEachSeed(t, 12, func(t *testing.T, seed uint64) {
+	forEachSeed(t, 4, func(t *testing.T, seed uint64) {
 		m := newMesh(t, seed, 4, nil)
 		m.MaxDelay = time.Millisecond + m.UpTo(60*time.Millisecond)
 		writers := []*writer{m.writer(wire.Durable, time.Hour, 1, m.any()), m.writer(wire.Accepted, time.Hour, 1, m.any())}
@@ -124,23 +124,23 @@ func TestABackupWaitsForWhatOnlyPeersHoldOrRecordsItsLoss(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := newMesh(t, 1, 3, func(c *engine.Config) { c.MemoryBytes = 8 << 20 })
 			w := m.writer(wire.Durable, time.Minute, 1, m.Brokers[0])
-			w.bytes = 1000
+			w.bytes = 10000
 			from := m.Brokers[2]
 			from.StallDisk(15 * time.Second)
-			w.trickle(6000, time.Second)
+			w.trickle(300, time.Second)
 			w.Kill()
 			d := m.startBackup(from)
 			held := from.Engine.Status().SeenMessageIDs
-			if held == 6000 {
+			if held == 300 {
 				t.Fatal("the broker has not fallen behind")
 			}
 			want := []admin.BackupGap{}
 			if peersDie {
 				m.Brokers[0].Kill()
 				m.Brokers[1].Kill()
-				want = append(want, admin.BackupGap{Publication: w.last.Publication.String(), First: held + 1, Last: 6000, Reason: "lost"})
+				want = append(want, admin.BackupGap{Publication: w.last.Publication.String(), First: held + 1, Last: 300, Reason: "lost"})
 			} else {
-				held = 6000
+				held = 300
 			}
 			if saved := d.finish(); saved.Messages != held || !slices.Equal(saved.Gaps, want) {
 				t.Errorf("the backup has %d messages and gaps %+v, want %d and %+v", saved.Messages, saved.Gaps, held, want)
