@@ -58,6 +58,9 @@ func TestRestoreKeepsAllAndWarnsOfARetentionThatWillNot(t *testing.T) {
 	if w := restored.Warnings; len(w) != 2 || !strings.Contains(w[0], "retention.bytes") || !strings.Contains(w[1], "retention.age") {
 		t.Errorf("the warnings are %q", w)
 	}
+	if v := must(broker.Verify(t.Context(), cfg.DataDir, nil)); len(v.Findings) > 0 {
+		t.Errorf("the directory is not whole: %+v", v)
+	}
 	b := start(t, broker.Config{DataDir: cfg.DataDir})
 	ack := must(connect(t, "", b).Publish(t.Context(), "alone", nil))
 	if s := b.Status(); s.SeenMessageIDs != 3 || len(s.Members) != 1 || ack.Copies != 1 {

@@ -102,9 +102,7 @@ func (r *restorer) writeTable(c *Contents) error {
 	if err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.entries)) {
-		t.Merge(c.entries[key])
-	}
+	t.Import(slices.Collect(maps.Values(c.entries)))
 	t.WhenSaved(func(failure error) { err = failure })
 	t.Flush()
 	r.jobs.Settle()
