@@ -3,7 +3,6 @@ package orchestrator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -155,10 +154,10 @@ func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) er
 		}
 		s, err := admin.New(t.addr).Status(ctx)
 		linked := func(m admin.Member) bool { return m.Linked && m.Incarnation == victim.Incarnation }
-		other, doubt := fmt.Sprint("broker-", s.BrokerID), ""
+		var doubt string
 		switch condition := conditionByHealth(s.Health); {
 		case err != nil:
-			other, doubt = t.String(), "is out of service"
+			doubt = "is out of service"
 		case condition == Joining || condition == CatchingUp || condition == DiskFault:
 			doubt = "is out of service (" + s.Health.Detail + ")"
 		case !slices.ContainsFunc(s.Members, linked):
@@ -166,7 +165,7 @@ func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) er
 		default:
 			continue
 		}
-		return fail(ErrConflict, "%s may have the only copy of some messages while %s %s: wait until that is over", victim.Name, other, doubt)
+		return fail(ErrConflict, "%s may have the only copy of some messages while %s %s: wait until that is over", victim.Name, t, doubt)
 	}
 	return nil
 }
