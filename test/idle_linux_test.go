@@ -91,7 +91,7 @@ func TestAnIdleBrokerWritesNothing(t *testing.T) {
 				t.Errorf("these changed: %v", after)
 			}
 			if c.writtenBytes > 0 {
-				t.Errorf("the brokers wrote %d bytes, to their data or their logs", c.writtenBytes)
+				t.Errorf("the brokers wrote %d bytes, and logged %d lines", c.writtenBytes, c.logLines)
 			}
 		})
 	}

@@ -16,6 +16,7 @@ type cost struct {
 	peakBytes    int64         // of the largest broker
 	share        float64       // of a core, of the busiest broker
 	writtenBytes int64
+	logLines     int
 }
 
 // measure runs a step, in which brokers may be started, restarted or killed.
@@ -35,6 +36,7 @@ func measure(brokers []*broker, step func()) (c cost) {
 		if b.running() {
 			now, then := b.usage(), before[b.process]
 			c.cpu, c.writtenBytes = c.cpu+now.cpu-then.cpu, c.writtenBytes+now.writtenBytes-then.writtenBytes
+			c.logLines += now.logLines - then.logLines
 			c.peakBytes, c.share = max(c.peakBytes, now.peakBytes), max(c.share, (now.cpu-then.cpu).Seconds()/c.wall.Seconds())
 		}
 	}
@@ -92,7 +94,8 @@ func (t trial) idle(what string, brokers []*broker, span time.Duration) {
 }
 
 func (r *scaleReport) addIdle(what string, c cost) {
-	r.idle = append(r.idle, fmt.Sprintf("| %s | %.0f s | %.2f%% | %d | %s |", what, c.wall.Seconds(), 100*c.share, c.writtenBytes, megabytes(c.peakBytes)))
+	r.idle = append(r.idle, fmt.Sprintf("| %s | %.0f s | %.2f%% | %d | %d | %s |",
+		what, c.wall.Seconds(), 100*c.share, c.writtenBytes, c.logLines, megabytes(c.peakBytes)))
 }
 
 func (r *scaleReport) addGoal(goal, measured string, met bool) {
@@ -124,7 +127,7 @@ func (r *scaleReport) String() string {
 	}
 	return markdownTable(r.goals, "Goal", "Measured", "Met") +
 		markdownTable(steps, "Full size", "Step", "Time, tenth → full", "Brokers' CPU", "CPU grows", "Peak RSS") +
-		markdownTable(r.idle, "Idle", "Watched for", "Of a core", "Bytes written", "Peak RSS")
+		markdownTable(r.idle, "Idle", "Watched for", "Of a core", "Bytes written", "Lines logged", "Peak RSS")
 }
 
 func markdownTable(rows []string, headings ...string) string {

@@ -14,6 +14,7 @@ type usage struct {
 	cpu          time.Duration
 	peakBytes    int64 // resident, since its start or resetPeak
 	writtenBytes int64 // to any disk, its log included
+	logLines     int
 }
 
 func (p *process) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", p.pid(), name) }
@@ -23,6 +24,7 @@ func (p *process) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", p
 func (p *process) usage() usage {
 	p.t.Helper()
 	u := usage{peakBytes: p.procNumber(p.proc("status"), "VmHWM:") << 10, writtenBytes: p.procNumber(p.proc("io"), "\nwrite_bytes:")}
+	u.logLines = strings.Count(p.stderr(), "\n")
 	threads, _ := filepath.Glob(p.proc("task/*/schedstat")) // the pattern is well formed
 	for _, path := range threads {
 		u.cpu += time.Duration(p.procNumber(path, ""))
