@@ -24,7 +24,7 @@ func BenchmarkScale(b *testing.B) {
 		run         func(trial)
 	}{
 		{"journal", "5 GB journal", largeJournal},
-		{"batches", "2,000,000 batches of one message", smallBatches},
+		{"batches", "2,000,000 single messages, 1,000 publishers", smallBatches},
 		{"publishers", "10,000 finished publishers", finishedPublishers},
 		{"subscriptions", "5,000 subscriptions, 1 connection", func(t trial) { manySubscriptions(t, 1) }},
 		{"connections", "5,000 subscriptions, 500 connections", func(t trial) { manySubscriptions(t, t.scaled(500)) }},
