@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -147,8 +148,8 @@ func (f *floor) Code(c *codec.Coder) {
 }
 
 // save stores the floors and the running time, and then deletes dropped
-// segments. It deletes them even if storing failed, since that may be the only
-// way to make room; it then stores again.
+// segments. Without the floors, what they held would pass for lost. So only a
+// full disk, on which nothing else may make room, has them deleted first.
 func (j *Journal) save() {
 	if j.cfg.Dir == nil {
 		j.deletions, j.unsaved = nil, false
@@ -170,12 +171,22 @@ func (j *Journal) save() {
 	j.deletions, j.unsaved, j.saving = nil, false, true
 	var err error
 	j.cfg.Exec.Go(func() {
-		err = floors.Replace(floorsFormat.Encode(records...))
+		data := floorsFormat.Encode(records...)
+		err = floors.Replace(data)
+		full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+		if err != nil && !full {
+			return
+		}
+		var failures error
 		deletions = slices.DeleteFunc(deletions, func(deleteFiles func() error) bool {
 			failure := deleteFiles()
-			err = errors.Join(err, failure)
+			failures = errors.Join(failures, failure)
 			return failure == nil
 		})
+		if full {
+			err = floors.Replace(data)
+		}
+		err = errors.Join(err, failures)
 	}, func() {
 		j.saving = false
 		if err != nil {

@@ -71,7 +71,7 @@ func (b *Broker) Start() {
 	b.Engine, b.flush = e, e.Flush
 	b.step(func() {})
 	p := b.process
-	w.After(w.UpTo(50*time.Millisecond), func() { p.tickForever(e.Tick) })
+	w.After(w.UpTo(50*time.Millisecond), func() { p.tickForever(e.Tick, e.Rest) })
 	for _, other := range w.Brokers {
 		p, e := other.process, other.Engine
 		w.After(w.UpTo(200*time.Millisecond), func() { p.step(func() { e.Discover(w.running()) }) })

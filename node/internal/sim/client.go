@@ -33,7 +33,7 @@ func (w *World) AddClient(redundancy int, brokers ...*Broker) *Client {
 			c.AfterStep()
 		}
 	}
-	c.tickForever(c.Session.Tick)
+	c.tickForever(c.Session.Tick, nil)
 	return c
 }
 

@@ -334,7 +334,7 @@ func (n *nemesis) disturbReader(b *Broker, span time.Duration) bool {
 	case 2:
 		w.Do(func() { w.Session.Move(b.Address()) })
 	default:
-		w = n.witnesses[2]
+		w = n.witnesses[1]
 		w.Do(func() { _, _ = w.core.Commit(0) }) // it is durable
 		n.After(span/4, func() { w.restart(n.seeds()...) })
 	}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -154,6 +155,24 @@ func TestRetentionIsNotMistakenForLossAfterPowerFailsOnTheLastWitness(t *testing
 	m.Brokers[0].Start()
 	r := m.reader(everything(wire.FromStart), m.Brokers[0])
 	if r.awaitAll(400); len(r.gaps) != 1 || r.gaps[0].Reason != wire.GapRetention {
+		t.Errorf("gaps: %+v", r.gaps)
+	}
+}
+
+func TestRetentionDeletesNothingThatItCouldNotRecord(t *testing.T) {
+	m := newMesh(t, 1, 1, func(c *engine.Config) { c.Joins, c.RetentionAge = false, 16*time.Second })
+	b, w := m.Brokers[0], m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0])
+	w.publish(10)
+	m.Run(5 * time.Second)
+	b.Journal.Fail(nil, syscall.EIO)
+	m.await("retention", time.Minute, m.everyBroker(func(s admin.Status) bool { return s.SeenMessageIDs == 0 }))
+	m.Run(time.Second)
+	b.Kill()
+	b.Journal.Fail(nil, nil)
+	b.Start()
+	m.Run(20 * time.Second)
+	r := m.reader(everything(wire.FromStart), b)
+	if r.awaitAll(10); r.gaps[0].Reason != wire.GapRetention {
 		t.Errorf("gaps: %+v", r.gaps)
 	}
 }

@@ -58,7 +58,8 @@ func newNemesis(t *testing.T, seed uint64) *nemesis {
 		}
 	})
 	n.rules = history.Rules{Retention: retention != "", CutOff: gapWait < 30*time.Second}
-	n.MaxDelay, n.MaxDiskDelay = oneOf[time.Duration](dice, 1, 5, 40)*time.Millisecond, oneOf[time.Duration](dice, 1, 5, 40)*time.Millisecond
+	delays := []time.Duration{time.Millisecond, 5 * time.Millisecond, 40 * time.Millisecond}
+	n.MaxDelay, n.MaxDiskDelay = oneOf(dice, delays...), oneOf(dice, delays...)
 	n.Logger.Info("settings", "brokers", brokers, "storage", storage, "retention", retention, "gap_wait", gapWait, "memory", memory, "fanout", fanout, "ttl", ttl,
 		"shared_hosts", sharedHosts)
 	return n
@@ -78,16 +79,20 @@ func (n *nemesis) newSource() *source {
 }
 
 func (n *nemesis) addWitnesses() {
-	filtered, wants := everything(wire.FromStart), n.rules
-	filtered.Interest = wire.Interest{Filter: "test.1", Low: 2, High: math.MaxUint8 / 2}
-	wants.Wants = func(m history.Message) bool {
-		return m.Number/4%3 == 1 && byte(m.Number) >= 2 && byte(m.Number) <= math.MaxUint8/2
-	}
 	named := everything(wire.FromStart)
 	named.Durable = "named"
 	n.witness("the plain reader", everything(wire.FromStart), n.rules, n.seeds()...)
-	n.witness("the filtered reader", filtered, wants, n.seeds()...)
 	n.witness("the durable reader", named, n.rules, n.seeds()...)
+	// These begin on one broker, where they can share a scan when they fall behind.
+	seeds := n.seeds()
+	for token := range uint64(2) {
+		filtered, rules := everything(wire.FromStart), n.rules
+		filtered.Interest = wire.Interest{Filter: fmt.Sprint("test.", token), Low: 2, High: math.MaxUint8 / 2}
+		rules.Wants = func(m history.Message) bool {
+			return m.Number/4%3 == token && byte(m.Number) >= 2 && byte(m.Number) <= math.MaxUint8/2
+		}
+		n.witness("the reader of "+filtered.Interest.Filter, filtered, rules, seeds...)
+	}
 }
 
 func (n *nemesis) run() history.Verdict {

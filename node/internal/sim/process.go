@@ -23,6 +23,12 @@ type process struct {
 	dead        bool
 	frozenUntil time.Duration
 	diskUntil   time.Duration // no disk job finishes before this
+
+	tick             func()
+	rest             func() time.Duration
+	tickedAt, wakeAt time.Duration
+	resting          bool
+	alarms           uint64 // only the latest rings
 }
 
 // step runs something inside the process, once it is not frozen.
@@ -32,15 +38,55 @@ func (p *process) step(run func()) {
 	case wait > 0:
 		p.world.After(wait, func() { p.step(run) })
 	default:
+		if p.resting && p.world.now-p.tickedAt >= env.TickInterval {
+			p.tickNow()
+		}
 		run()
-		p.flush()
+		if p.flush(); p.resting {
+			p.setAlarm(min(p.wakeAt, p.tickedAt+p.pause()))
+		}
 	}
 }
 
-func (p *process) tickForever(tick func()) {
+// tickForever paces ticks as stream.Loop does. rest may be nil.
+func (p *process) tickForever(tick func(), rest func() time.Duration) {
+	p.tick, p.rest = tick, rest
+	p.wake()
+}
+
+func (p *process) wake() {
+	p.resting = false
 	p.step(func() {
-		tick()
-		p.world.After(env.TickInterval, func() { p.tickForever(tick) })
+		p.tickNow()
+		p.wakeAt = 0
+		p.setAlarm(p.tickedAt + p.pause())
+	})
+}
+
+func (p *process) tickNow() {
+	p.tickedAt = p.world.now
+	p.tick()
+	p.flush()
+}
+
+func (p *process) pause() time.Duration {
+	if p.rest == nil {
+		return env.TickInterval
+	}
+	return min(max(p.rest(), env.TickInterval), env.LongestRest)
+}
+
+func (p *process) setAlarm(at time.Duration) {
+	if p.resting = at > p.tickedAt+env.TickInterval; at == p.wakeAt {
+		return
+	}
+	p.wakeAt = at
+	p.alarms++
+	alarm := p.alarms
+	p.world.After(max(0, at-p.world.now), func() {
+		if alarm == p.alarms {
+			p.wake()
+		}
 	})
 }
 

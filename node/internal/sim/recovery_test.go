@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -184,10 +185,11 @@ func TestACopiedDataDirectoryAndAnotherMeshAreRefused(t *testing.T) {
 	if s := m.Brokers[1].Engine.Status(); len(s.Peers) != 1 || s.Peers[0] != m.Brokers[0].Address() {
 		t.Errorf("broker-2 is linked to %v", s.Peers)
 	}
-	for _, b := range []*Broker{twin, stranger} {
-		if h := b.Engine.Health(); h.Status != "alone" || !h.Ready {
-			t.Errorf("%s: %+v", b.Config.Self.Name(), h)
-		}
+	if h := twin.Engine.Health(); h.Ready || !strings.Contains(h.Detail, "a copy") {
+		t.Errorf("the copy is %+v", h)
+	}
+	if h := stranger.Engine.Health(); h.Status != "alone" || !h.Ready {
+		t.Errorf("the stranger is %+v", h)
 	}
 }
 

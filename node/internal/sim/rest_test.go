@@ -46,6 +46,7 @@ func TestNoRestOutlastsTheTimeoutOfASilentLink(t *testing.T) {
 	for seed := range uint64(5) {
 		m := newMesh(t, seed, 2, nil)
 		b := m.Brokers[0]
+		b.rest = nil // so that it is asked at every tick
 		m.Run(10*time.Second + m.UpTo(time.Second))
 		m.Brokers[1].LosePower()
 		var last time.Duration
