@@ -60,6 +60,7 @@ func (j *Journal) inspect(s *segment) *inspection {
 			sequences = sequences.Intersect(p.Synced)
 		}
 		c.expect(indexEntry{id: p.ID, top: p.Top, stamp: p.stamp, subjects: p.Subjects, runs: runs}, sequences)
+		c.claimed[p.ID].floor = p.Floor
 	}
 	return c
 }
@@ -77,31 +78,82 @@ func (c *inspection) checkIndex() {
 func (j *Journal) conclude(c *inspection) {
 	var lost []frontier.Span
 	for _, claim := range c.claims {
-		p := j.byID[claim.id]
-		if p == nil || len(claim.unseen) == 0 {
-			continue
+		if p := j.byID[claim.id]; p != nil && len(claim.unseen) > 0 {
+			for _, r := range claim.unseen.Intersect(sequencesOf(p.runsIn(c.Base, c.End))) {
+				lost = append(lost, frontier.Span{Publication: p.ID, Range: r})
+			}
 		}
-		for _, r := range claim.unseen.Intersect(sequencesOf(p.runsIn(c.Base, c.End))) {
-			p.carve(r, j.log.End())
-			lost = append(lost, frontier.Span{Publication: p.ID, Range: r})
-		}
-		j.changed(p)
 	}
 	if c.rottenIndex {
 		j.reportIndex(c.survey)
 	}
-	if j.reportLost(c.survey, lost); len(lost) > 0 && !j.stopped {
-		j.abandon(c.Base)
+	j.reportLost(lost, c.describe()...)
+	if len(lost) > 0 && !c.Finished {
+		j.suspect(c.Base) // to mend the index that it is about to get
+	}
+	for _, span := range lost {
+		j.giveUp(span, c.Base)
+	}
+	if len(lost) > 0 && !j.stopped {
 		j.refillFromMemory(c)
+	}
+	if j.regain(c); c.Unreadable != nil {
+		j.lookAgainLater(c.of)
+	} else {
+		c.of.retryDelay = 0
 	}
 }
 
-// abandon seals the active segment if damage was found at a position in it. Its
-// file may have been deleted, and refills would then go the same way for ever.
-func (j *Journal) abandon(at seglog.Position) {
+// giveUp makes missing some sequences that were not found in the segment at a
+// position. If that is the active one, it is sealed: its file may have been
+// deleted, and refills would then go the same way for ever. Sealing comes first,
+// so that the index still lists records which may only be unreadable for now.
+func (j *Journal) giveUp(span frontier.Span, at seglog.Position) {
 	if s := j.log.Active(); s != nil && at >= s.Base {
 		j.seal()
 	}
+	p := j.byID[span.Publication]
+	p.carve(span.Range, j.log.End())
+	j.unsaved = true
+	j.changed(p)
+}
+
+// regain takes back what an inspection found of the missing messages: a disk
+// can fail a read and answer the next. They count as synced once written back.
+func (j *Journal) regain(c *inspection) {
+	if j.stored(c.of) == nil {
+		return
+	}
+	var regained []frontier.Span
+	for found := range c.ordered.All() {
+		if len(found.runs) == 0 {
+			continue
+		}
+		p := j.Learn(&wire.Holding{Publication: found.ID, Top: found.Held.Last(), Subjects: found.Subjects, Age: j.Age(found)})
+		if p == nil {
+			continue
+		}
+		missing, before := p.Missing(), len(regained)
+		for _, r := range found.runs {
+			for _, r.Range = range missing.Intersect(frontier.Set{r.Range}) {
+				p.carvedAt = j.log.End()
+				p.addRun(c.of, r)
+				p.Written.Add(r.Range)
+				regained = append(regained, frontier.Span{Publication: p.ID, Range: r.Range})
+			}
+		}
+		if len(regained) > before {
+			j.changed(p)
+		}
+	}
+	if len(regained) == 0 {
+		return
+	}
+	if j.log.Reread(c.Base, c.End); !slices.Contains(j.unproven, c.of) {
+		j.unproven = append(j.unproven, c.of)
+	}
+	count, names := describeSpans(regained)
+	j.cfg.Logger.Info("records that could not be read are readable again", "event_type", "journal_regained", "file", c.Name(), "count", count, "messages", names)
 }
 
 // refillFromMemory stores again what the cache still has, since no peer may.
@@ -114,26 +166,35 @@ func (j *Journal) refillFromMemory(c *inspection) {
 	}
 }
 
-func (j *Journal) reportLost(v *survey, lost []frontier.Span) {
-	var count uint64
-	var names []string
-	for i, span := range lost {
+func describeSpans(spans []frontier.Span) (count uint64, names string) {
+	var first []string
+	for i, span := range spans {
 		if count += span.Count(); i < maxLoggedSpans {
-			names = append(names, span.String())
+			first = append(first, span.String())
 		}
 	}
+	return count, strings.Join(first, " ")
+}
+
+// describe names a survey's file for the log.
+func (v *survey) describe() []any {
+	if v.Unreadable != nil {
+		return []any{"file", v.Name(), "error", v.Unreadable}
+	}
+	return []any{"file", v.Name()}
+}
+
+func (j *Journal) reportLost(lost []frontier.Span, details ...any) {
+	count, names := describeSpans(lost)
 	if j.damagedMessages += count; count > 0 {
-		j.logDamage("found damaged records in the journal; peers refill them", v, "count", count, "messages", strings.Join(names, " "))
+		j.logDamage("records of the journal are damaged or gone; peers refill them", append(details, "count", count, "messages", names)...)
 	}
 }
 
 func (j *Journal) reportIndex(v *survey) {
-	j.cfg.Logger.Warn("rebuilt a damaged index from its segment", "event_type", damageEvent, "file", v.IndexName())
+	j.logDamage("rebuilt a damaged index from its segment", "file", v.IndexName())
 }
 
-func (j *Journal) logDamage(message string, v *survey, details ...any) {
-	if v.Unreadable != nil {
-		details = append(details, "error", v.Unreadable)
-	}
-	j.cfg.Logger.Warn(message, append([]any{"event_type", damageEvent, "file", v.Name()}, details...)...)
+func (j *Journal) logDamage(message string, details ...any) {
+	j.cfg.Logger.Warn(message, append([]any{"event_type", damageEvent}, details...)...)
 }

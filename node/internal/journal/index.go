@@ -33,6 +33,7 @@ type segment struct {
 	base         seglog.Position
 	youngest     time.Duration // the highest stamp in it
 	started      time.Duration
+	retryDelay   time.Duration // between looks at it, while it cannot be read
 	publications fifo.Set[*Publication]
 }
 

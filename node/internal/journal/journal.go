@@ -78,6 +78,7 @@ type Journal struct {
 	unwritten, unsynced []placed
 	appendedMessages    uint64
 	retention
+	ledger
 	scrubber
 }
 
@@ -177,6 +178,10 @@ func (j *Journal) progress() {
 		j.confirm(j.unsynced[n], &j.unsynced[n].p.Synced)
 	}
 	j.unsynced = j.unsynced[n:]
+	if j.stopped && n > 0 { // Stop saved the floors without these
+		j.unsaved = true
+		j.save()
+	}
 }
 
 func (j *Journal) confirm(b placed, set *frontier.Set) {

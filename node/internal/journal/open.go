@@ -17,6 +17,7 @@ type opening struct {
 	*Journal
 	writtenBackBytes int64
 	replayed         []*survey
+	once             []*claim // what the floors say was synced
 }
 
 // Open loads a journal, and blocks while it does. Damaged records are passed
@@ -26,13 +27,13 @@ func Open(cfg Config) (*Journal, error) {
 	j := &Journal{cfg: cfg, catalog: catalog{byID: map[frontier.ID]*Publication{}}}
 	var err error
 	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress, Recall: func() { cfg.Tap.Recall() }})
+	o := opening{Journal: j}
 	if err == nil {
-		err = j.loadFloors()
+		o.once, err = j.loadFloors()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the journal: %w", err)
 	}
-	o := opening{Journal: j}
 	for _, stored := range j.log.Segments() {
 		if err := o.load(stored); err != nil {
 			return nil, fmt.Errorf("open the journal: %w", err)
@@ -79,16 +80,20 @@ func (o *opening) replay(s *segment, v *survey, onDisk storedIndex) (err error) 
 		return err
 	}
 	if onDisk.index == nil && (v.DamagedBytes > 0 || v.Unreadable != nil) {
-		o.logDamage("passed over torn or damaged bytes in the journal; peers refill what they held", v, "bytes", v.DamagedBytes)
+		o.logDamage("passed over torn or damaged bytes in the journal; peers refill what they held", append(v.describe(), "bytes", v.DamagedBytes)...)
 		if len(v.byID) == 0 { // of unknown age, and so not to be deleted at once
 			v.segment.youngest = o.cfg.Clock.Now()
 		}
+	}
+	if v.Unreadable != nil {
+		o.schedule(round{s, o.cfg.Clock.Now()})
 	}
 	if unproven {
 		o.unproven = append(o.unproven, s)
 	} else if v.mendIndex(onDisk) && onDisk.damaged {
 		o.reportIndex(v)
 	}
+	o.unsaved = o.unsaved || (onDisk.index == nil && len(v.byID) > 0)
 	o.replayed = append(o.replayed, &survey{Sweep: v.Sweep, claims: v.claims})
 	return nil
 }
@@ -112,13 +117,22 @@ func (o *opening) vouch() {
 
 // reportLosses comes last, since a later segment may have the refill.
 func (o *opening) reportLosses() {
-	for _, v := range o.replayed {
-		var lost []frontier.Span
-		for _, c := range v.claims {
-			for _, r := range c.unseen.Intersect(o.byID[c.id].Missing()) {
-				lost = append(lost, frontier.Span{Publication: c.id, Range: r})
+	explained := map[frontier.ID]frontier.Set{}
+	take := func(claims []*claim) (lost []frontier.Span) {
+		for _, c := range claims {
+			for _, r := range c.unseen.Intersect(o.byID[c.id].Missing()).Minus(explained[c.id]) {
+				known := explained[c.id]
+				known.Add(r)
+				explained[c.id], lost = known, append(lost, frontier.Span{Publication: c.id, Range: r})
 			}
 		}
-		o.reportLost(v, lost)
+		return lost
+	}
+	for _, v := range o.replayed {
+		o.reportLost(take(v.claims), v.describe()...)
+	}
+	o.reportLost(take(o.once))
+	if len(explained) > 0 { // saved at once, so that a broker which keeps crashing reports it once
+		o.unsaved = o.floors.Replace(floorsFormat.Encode(o.takeFloors()...)) != nil
 	}
 }

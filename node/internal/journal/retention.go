@@ -1,15 +1,10 @@
 package journal
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
-	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
-	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/seglog"
 )
 
@@ -20,17 +15,10 @@ const (
 	maxSegmentBytes  = 32 << 20
 
 	expireInterval = time.Second
-	floorsFile     = "floors"
 )
-
-var floorsFormat = record.Format{Name: "aether floors", Version: 1}
 
 type retention struct {
 	nextExpiry, nextForgetting time.Duration
-	deletions                  []func() error // wait until the floors are saved
-	unsaved, saving            bool
-	floors                     *record.File
-	unchecked                  bool // the scrub wants the file checked
 }
 
 func (j *Journal) segmentBytes() int64 {
@@ -66,6 +54,7 @@ func (j *Journal) expire() {
 		j.nextForgetting = now + min(time.Hour, j.cfg.ForgetAfter/segmentsPerLimit)
 		j.forget()
 	}
+	j.noteNewSegment()
 	j.save()
 }
 
@@ -126,109 +115,5 @@ func (j *Journal) forget() {
 			o.Forgot(p)
 		}
 		j.unsaved = true
-	}
-}
-
-// floor is the stored form of what the segments no longer say of a publication.
-type floor Publication
-
-func (f *floor) Code(c *codec.Coder) {
-	f.ID.Code(c)
-	codec.Uint(c, &f.Floor)
-	codec.Uint(c, &f.Retired)
-	codec.Uint(c, &f.Top)
-	codec.Text(c, &f.Subjects)
-	codec.Int(c, &f.stamp)
-	vouched := f.Synced.Intersect(frontier.Set{frontier.Through(f.Floor)})
-	frontier.CodeSet(c, &vouched)
-	if c.Decoding() {
-		f.Synced = vouched
-	}
-	c.Require(f.Floor <= f.Top && f.Top <= frontier.MaxSequence && vouched.Last() <= f.Floor)
-}
-
-// save stores the floors and the running time, and then deletes dropped
-// segments. Without the floors, what they held would pass for lost. So only a
-// full disk, on which nothing else may make room, has them deleted first.
-func (j *Journal) save() {
-	if j.cfg.Dir == nil {
-		j.deletions, j.unsaved = nil, false
-	}
-	if j.unchecked && !j.unsaved && !j.saving {
-		j.checkFloors()
-	}
-	if !j.unsaved || j.saving {
-		return
-	}
-	now := j.cfg.Clock.Now()
-	records := []record.Record{{Stamp: now, Payload: []byte{0}}} // holds the time even with no publication
-	for p := range j.Publications() {
-		if p.Floor > 0 || p.Retired > 0 || p.Held.Last() < p.Top {
-			records = append(records, record.Record{Stamp: now, Payload: codec.Marshal((*floor)(p))})
-		}
-	}
-	floors, deletions := j.floors, j.deletions
-	j.deletions, j.unsaved, j.saving = nil, false, true
-	var err error
-	j.cfg.Exec.Go(func() {
-		data := floorsFormat.Encode(records...)
-		err = floors.Replace(data)
-		full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-		if err != nil && !full {
-			return
-		}
-		var failures error
-		deletions = slices.DeleteFunc(deletions, func(deleteFiles func() error) bool {
-			failure := deleteFiles()
-			failures = errors.Join(failures, failure)
-			return failure == nil
-		})
-		if full {
-			err = floors.Replace(data)
-		}
-		err = errors.Join(err, failures)
-	}, func() {
-		j.saving = false
-		if err != nil {
-			j.unsaved, j.deletions = true, append(deletions, j.deletions...)
-			j.cfg.Logger.Warn("retention could not update the disk, and will try again", "error", err)
-			return
-		}
-		j.save()
-	})
-}
-
-func (j *Journal) checkFloors() {
-	j.unchecked, j.saving = false, true
-	floors, rotten := j.floors, false
-	j.cfg.Exec.Go(func() { rotten = floors.Rotten() }, func() {
-		j.saving, j.unsaved = false, j.unsaved || rotten
-		j.save()
-	})
-}
-
-func (j *Journal) loadFloors() error {
-	if j.cfg.Dir == nil {
-		return nil
-	}
-	j.floors = &record.File{Format: floorsFormat, Dir: j.cfg.Dir, Name: floorsFile, Event: damageEvent, Logger: j.cfg.Logger, SetAside: j.cfg.SetAside}
-	c, err := j.floors.Load()
-	if err != nil {
-		return fmt.Errorf("%s: %w", floorsFile, err)
-	}
-	j.unsaved = c.Damaged()
-	for _, r := range c.Records {
-		j.cfg.Clock.Reach(r.Stamp)
-	}
-	j.adoptFloors(c.Records)
-	return nil
-}
-
-func (c *catalog) adoptFloors(records []record.Record) {
-	for _, r := range records {
-		var f floor
-		if codec.Unmarshal(r.Payload, &f) == nil {
-			*c.publication(f.ID, f.stamp) = Publication(f)
-		}
 	}
 }

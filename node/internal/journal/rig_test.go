@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,6 +37,8 @@ type rig struct {
 	logged             bytes.Buffer
 	readBytes          int
 	readErr, removeErr error
+	garbled            bool   // reads succeed, and return zeros
+	unwritable         string // the name of a file
 }
 
 func newRig(t *testing.T, cfg Config, dir *disk.Memory) *rig {
@@ -210,7 +213,7 @@ type watchedDir struct {
 
 func (d watchedDir) Open(name string) (disk.File, error) {
 	f, err := d.Dir.Open(name)
-	return watchedFile{f, d.r}, err
+	return watchedFile{f, d.r, name}, err
 }
 
 func (d watchedDir) Remove(name string) error {
@@ -222,7 +225,15 @@ func (d watchedDir) Remove(name string) error {
 
 type watchedFile struct {
 	disk.File
-	r *rig
+	r    *rig
+	name string
+}
+
+func (f watchedFile) WriteAt(p []byte, offset int64) (int, error) {
+	if f.name == f.r.unwritable {
+		return 0, syscall.EIO
+	}
+	return f.File.WriteAt(p, offset)
 }
 
 func (f watchedFile) ReadAt(p []byte, offset int64) (int, error) {
@@ -230,7 +241,9 @@ func (f watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, f.r.readErr
 	}
 	n, err := f.File.ReadAt(p, offset)
-	f.r.readBytes += n
+	if f.r.readBytes += n; f.r.garbled {
+		clear(p)
+	}
 	return n, err
 }
 

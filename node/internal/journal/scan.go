@@ -197,14 +197,10 @@ func (s *Scan) lose(w *want, last uint64) {
 	if !held || now.start > w.run.start {
 		return // dropped or fetched again since the scan began
 	}
-	gone := frontier.Range{First: max(w.boundary+1, now.First), Last: min(last, now.Last)}
-	w.p.carve(gone, s.j.log.End())
-	s.j.damagedMessages += gone.Count()
-	s.j.abandon(now.start)
-	s.j.suspect(now)
-	s.j.cfg.Logger.Warn("found damaged records in the journal; peers refill them",
-		"event_type", damageEvent, "count", gone.Count(), "messages", frontier.Span{Publication: w.p.ID, Range: gone}.String())
-	s.j.changed(w.p)
+	gone := frontier.Span{Publication: w.p.ID, Range: frontier.Range{First: max(w.boundary+1, now.First), Last: min(last, now.Last)}}
+	s.j.reportLost([]frontier.Span{gone})
+	s.j.suspect(now.start)
+	s.j.giveUp(gone, now.start)
 }
 
 // wants is a heap with the one that is due first on top.

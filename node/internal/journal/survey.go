@@ -2,6 +2,7 @@ package journal
 
 import (
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -22,8 +23,9 @@ type survey struct {
 
 // claim is what the segment is believed to hold of a publication.
 type claim struct {
-	id   frontier.ID
-	runs []run // in sequence order
+	id    frontier.ID
+	runs  []run // in sequence order
+	floor uint64
 	// unseen is the sequences that have not been found where their runs have them.
 	unseen frontier.Set
 }
@@ -101,11 +103,21 @@ func (v *survey) overstates(x *index) bool {
 	return false
 }
 
+// understates reports whether an index leaves out something that the finished
+// survey found, and that retention has not dropped.
+func (v *survey) understates(x *index) bool {
+	listed := make(map[frontier.ID]frontier.Set, len(x.entries))
+	for _, e := range x.entries {
+		listed[e.id] = sequencesOf(e.runs)
+	}
+	return slices.ContainsFunc(v.claims, func(c *claim) bool { return len(v.byID[c.id].Held.Above(c.floor).Minus(listed[c.id])) > 0 })
+}
+
 // mendIndex stores the index of what a finished survey found, unless the one on
 // the disk will do, and reports whether it did. It leaves alone the index of a
 // segment that could not be read, which may be whole again after a restart.
 func (v *survey) mendIndex(stored storedIndex) bool {
-	if !v.Finished || v.Unreadable != nil || (stored.fits && !v.overstates(stored.index)) {
+	if !v.Finished || v.Unreadable != nil || (stored.fits && !v.overstates(stored.index) && !v.understates(stored.index)) {
 		return false
 	}
 	v.SaveIndex(codec.Marshal(v.segment.compact()))

@@ -61,6 +61,7 @@ type verifier struct {
 	catalog
 	Report
 	suspects []suspect
+	once     []*claim // what the floors say was synced
 }
 
 // suspect is a segment that does not hold all that it once did.
@@ -85,7 +86,7 @@ func Verify(dir disk.Dir, progress func(doneBytes, totalBytes int64) error) (Rep
 	}
 	v := verifier{catalog: catalog{byID: map[frontier.ID]*Publication{}}}
 	v.Segments, v.Findings = len(log.Segments()), Judge(floorsFile, floors)
-	v.adoptFloors(floors.Records)
+	v.once = v.adoptFloors(floors.Records)
 	for i, stored := range log.Segments() {
 		s := suspect{Sweep: log.Sweep(stored), headless: stored.Headless, next: stored.End}
 		if i+1 < v.Segments {
@@ -149,14 +150,23 @@ func (v *verifier) conclude() {
 		}
 		v.Findings = append(v.Findings, s.judge(lost[i]))
 	}
+	gone := Finding{File: floorsFile, Verdict: Damaged, Detail: "it lists messages as synced that no segment holds, so a segment is gone"}
+	for _, c := range v.once {
+		for _, r := range c.unseen.Intersect(unexplained[c.id]) {
+			gone.Messages = append(gone.Messages, frontier.Span{Publication: c.id, Range: r})
+		}
+		unexplained[c.id] = unexplained[c.id].Minus(c.unseen)
+	}
 	behind := Finding{Verdict: Behind, Detail: "the broker has heard of these messages, and does not hold them"}
 	for p := range v.ordered.All() {
 		for _, r := range unexplained[p.ID] {
 			behind.Messages = append(behind.Messages, frontier.Span{Publication: p.ID, Range: r})
 		}
 	}
-	if len(behind.Messages) > 0 {
-		v.Findings = append(v.Findings, behind)
+	for _, f := range [...]Finding{gone, behind} {
+		if len(f.Messages) > 0 {
+			v.Findings = append(v.Findings, f)
+		}
 	}
 }
 

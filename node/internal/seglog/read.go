@@ -101,6 +101,11 @@ func (l *Log) Cached(from, to Position) iter.Seq[Entry] {
 	}
 }
 
+// Reread drops what has been read of a stretch, since its file may now yield more.
+func (l *Log) Reread(from, to Position) {
+	l.chunks = slices.DeleteFunc(l.chunks, func(c chunk) bool { return c.from < to && from < c.to })
+}
+
 func (l *Log) queueLoad(at Position, wake func()) {
 	i := slices.IndexFunc(l.loads, func(other *load) bool { return other.at == at })
 	if i < 0 {
