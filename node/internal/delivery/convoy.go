@@ -23,6 +23,9 @@ const (
 	// maxDelays is how many ticks may find a convoy waiting for one connection.
 	// A queue that is only full for a moment is seldom caught that often.
 	maxDelays = 2
+	// maxTotalDelays is how many may find it waiting at all. After that it waits
+	// for nobody, or readers that are frozen could hold it up one after another.
+	maxTotalDelays = 8
 )
 
 // convoy is one scan of the journal, for one subscription or many. Those that
@@ -45,9 +48,10 @@ type convoy struct {
 	scan     *journal.Scan
 	readAt   time.Duration
 
-	unfinished wire.Batch              // some members have yet to get it
-	blocked    fifo.Set[*subscription] // those members
-	delays     map[*Subscriber]int
+	unfinished  wire.Batch              // some members have yet to get it
+	blocked     fifo.Set[*subscription] // those members
+	delays      map[*Subscriber]int
+	totalDelays int
 }
 
 func (h *Hub) newConvoy(first *subscription, shared bool) *convoy {
@@ -211,12 +215,15 @@ func (c *convoy) tick() {
 	if len(full) == 0 || len(c.connections) == 1 {
 		return
 	}
+	c.totalDelays++
 	for s := range c.members.All() {
-		if c.delays[s.to] >= maxDelays {
+		if c.delays[s.to] >= maxDelays || (full[s.to] && c.impatient()) {
 			c.release(s)
 		}
 	}
 }
+
+func (c *convoy) impatient() bool { return c.totalDelays >= maxTotalDelays && len(c.connections) > 1 }
 
 func (c *convoy) first() *subscription {
 	for s := range c.members.All() {
@@ -233,7 +240,7 @@ func (c *convoy) deliver(b wire.Batch) {
 	c.hub.dispatch(&c.trie, b, func(s *subscription) (after uint64, ok bool) {
 		switch after = s.position(f); {
 		case !s.planned.Has(f) || after >= last:
-		case s.credit <= 0:
+		case s.credit <= 0 || (c.impatient() && !s.to.sink.HasRoom()):
 			c.release(s)
 		case !s.to.sink.HasRoom():
 			c.blocked.Add(s)

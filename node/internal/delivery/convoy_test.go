@@ -246,6 +246,32 @@ func TestNobodyWaitsForAStuckOrDistantMemberOfAConvoy(t *testing.T) {
 	r.requireAllRead(stuck)
 }
 
+// The queues of the frozen fill at different places in the journal.
+func TestManyFrozenMembersCostAConvoyLittleMoreThanOne(t *testing.T) {
+	r := newRig(t)
+	for range 1000 {
+		r.store(r.batch(1, 100, 10))
+	}
+	r.settle()
+	healthy := r.connect(1 << 30)
+	rd := healthy.subscribe(0, 1<<30, nil)
+	for i := range 200 {
+		r.connect(4096*(i+1)).subscribe(1, 1<<30, nil)
+	}
+	r.Flush()
+	for ticks := 0; r.next(rd, frontier.ID{1}) != 0; ticks++ {
+		if ticks > 2*maxTotalDelays {
+			t.Fatalf("after %d ticks the healthy reader still waits for %d", ticks, r.next(rd, frontier.ID{1}))
+		}
+		for r.world.Step() {
+			r.Flush()
+		}
+		healthy.drain()
+		r.pass(env.TickInterval)
+	}
+	r.requireAllRead(healthy)
+}
+
 func TestConvoysDeliverExactlyWhateverHappens(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runAtRandom(newRig(t), rand.New(rand.NewPCG(seed, 0))) })
