@@ -175,6 +175,31 @@ func TestABackupThatFailsLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestABackupOfTooLittleOfTheMeshReplacesNoGoodOne(t *testing.T) {
+	mesh, file := startMesh(t, 3), filepath.Join(t.TempDir(), "mesh.backup")
+	last := mesh[2]
+	publish(t, last, "orders", lines(1, 100, 0)).succeeds()
+	backup := func() *process { return start(t, "backup", file, "--force", "--server", last.addr()) }
+	backup().succeeds()
+	good := verifyBackup(t, file)
+
+	mesh[0].kill()
+	mesh[1].kill()
+	backup().fails("only 1 of 3 brokers", file+".incomplete")
+	if left := verifyBackup(t, file+".incomplete").LeftOut; len(left) != 2 {
+		t.Errorf("the incomplete backup leaves out %v", left)
+	}
+
+	last.kill()
+	last.dataDir = t.TempDir()
+	last.launch(t)
+	last.await("answer", func() bool { return getJSON(last.url("/status"), new(admin.Status)) == nil })
+	backup().fails("has met none of its mesh")
+	if now := verifyBackup(t, file); now.SnapshotID != good.SnapshotID {
+		t.Errorf("the good backup was replaced by %+v", now)
+	}
+}
+
 func TestADamagedOrKilledRestoreLeavesNothingToStartOn(t *testing.T) {
 	whole, err := os.ReadFile("../node/internal/backup/testdata/version1.backup")
 	if err != nil {

@@ -23,8 +23,9 @@ func newBackupCommand() *cobra.Command {
 That covers everything that was acked before the command began. FILE appears only
 once it is whole and synced, and - is standard output.
 
-It exits 1 if retention or damage takes part of the cut before it is saved. FILE
-is then kept, and records the exact gaps.`,
+It exits 1 if retention or damage takes part of the cut before it is saved, or if
+most brokers are out of reach. The backup is then kept, with the exact gaps, but
+replaces no other: if FILE exists, it becomes FILE.incomplete.`,
 		Example: `  aether backup mesh.backup
   aether backup demo.backup --orchestrator-url http://127.0.0.1:9000     # with its topology
   aether backup - | gzip > mesh.backup.gz`,
@@ -36,27 +37,39 @@ is then kept, and records the exact gaps.`,
 	force := cmd.Flags().Bool("force", false, "replace FILE if it exists")
 	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
 		var saved admin.Backup
-		save := func(dst io.Writer) (err error) {
+		save := func(dst io.Writer) (complete bool, err error) {
 			saved, err = download(ctx, in, dst)
-			return err
+			return checkTaken(saved) == nil, err
 		}
 		var err error
-		switch path := in.args[0]; {
+		path := in.args[0]
+		switch {
 		case path != "-":
-			err = writeWhole(path, *force, save)
+			path, err = writeWhole(path, *force, save)
 		case isTerminal(os.Stdout):
 			err = usagef("a backup is binary, and standard output is a terminal: redirect it, or name a file")
 		default:
-			err = save(cmd.OutOrStdout())
+			_, err = save(cmd.OutOrStdout())
 		}
 		if err != nil {
 			return orInterrupted(ctx, err)
 		}
 		say(cmd, "saved %s, at snapshot %s of %s", sumUp(saved), saved.SnapshotID, counted(len(saved.Members), "broker", "brokers"))
-		warnOfBackup(cmd, saved)
-		return checkComplete(saved)
+		if warnOfBackup(cmd, saved); path != in.args[0] {
+			say(cmd, "warning: it is in %s, and %s is as it was", path, in.args[0])
+		}
+		return checkTaken(saved)
 	})
 	return cmd
+}
+
+// checkTaken fails for a backup that cannot stand for its mesh.
+func checkTaken(b admin.Backup) error {
+	if len(b.LeftOut) > len(b.Members) {
+		return fmt.Errorf("only %d of %d brokers were in reach, so the backup may lack acked messages (start the others, or take them off with 'aether member remove')",
+			len(b.Members), len(b.Members)+len(b.LeftOut))
+	}
+	return checkComplete(b)
 }
 
 func download(ctx context.Context, in invocation, dst io.Writer) (admin.Backup, error) {

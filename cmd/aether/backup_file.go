@@ -16,21 +16,30 @@ import (
 )
 
 // writeWhole gives a file its name only once write has filled it and it is synced.
-func writeWhole(path string, replace bool, write func(io.Writer) error) error {
+// What write calls incomplete replaces nothing: it gets a name of its own, which is returned.
+func writeWhole(path string, replace bool, write func(io.Writer) (complete bool, err error)) (string, error) {
 	if err := checkTarget(path, replace); err != nil {
-		return err
+		return "", err
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
-		return fmt.Errorf("create %s: %w", path, errors.Unwrap(err)) // without the temporary name, which users never gave
+		return "", fmt.Errorf("create %s: %w", path, errors.Unwrap(err)) // without the temporary name, which users never gave
 	}
 	defer os.Remove(f.Name())
-	if err = write(f); err == nil {
+	complete, err := write(f)
+	if err == nil {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err != nil {
-		return err
+		return "", err
 	}
+	if !complete && checkTarget(path, false) != nil {
+		path += ".incomplete"
+	}
+	return path, giveName(f, path, replace)
+}
+
+func giveName(f *os.File, path string, replace bool) error {
 	// A link fails if the name was taken meanwhile, but not every filesystem has them.
 	if replace || os.Link(f.Name(), path) != nil {
 		if err := checkTarget(path, replace); err != nil {

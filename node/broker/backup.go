@@ -9,6 +9,7 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/backup"
+	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/seglog"
 )
@@ -18,6 +19,11 @@ const downloaderPatience = 10 * time.Minute
 
 func (b *Broker) sendBackup(w http.ResponseWriter, r *http.Request) {
 	source, err := b.cutBackup(r)
+	if errors.Is(err, engine.ErrUnacquainted) {
+		reply(w, http.StatusServiceUnavailable, refuse(http.StatusServiceUnavailable, "not_joined",
+			"%v (start the others, or set min_copies: 1 if it is all that is left)", err))
+		return
+	}
 	if err != nil {
 		reply(w, http.StatusServiceUnavailable, refuse(http.StatusServiceUnavailable, "snapshot_abandoned", "%v (try again once the mesh has settled)", err))
 		return

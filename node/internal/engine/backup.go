@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 // minBackupPatience outlasts a slow disk or link, however short gap_wait is.
 const minBackupPatience = time.Minute
 
+// ErrUnacquainted refuses a backup that would pass for a whole mesh's, and be empty.
+var ErrUnacquainted = errors.New("this broker has met none of its mesh, so it cannot tell what a backup should hold")
+
 // Joined reports whether the broker has had its chance to meet the others. A
 // backup from before then could miss brokers, and not know of them.
 func (e *Engine) Joined() bool { return e.life.joined }
@@ -21,6 +25,10 @@ func (e *Engine) Joined() bool { return e.life.joined }
 // Backup starts a round here, and calls done with the stream of its cut. That
 // must be read in steps too.
 func (e *Engine) Backup(done func(*backup.Source, error)) {
+	if e.unacquainted() {
+		done(nil, ErrUnacquainted)
+		return
+	}
 	tops := frontier.Frontier{}
 	for p := range e.journal.Publications() {
 		tops.Advance(p.ID, p.Top)

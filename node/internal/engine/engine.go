@@ -108,9 +108,8 @@ func Open(cfg Config) (*Engine, error) {
 	})
 	e.gossip = gossip.New(gossip.Config{
 		Self: cfg.Self, Journal: e.journal, Fanout: cfg.Fanout, TTL: cfg.TTL, GapWait: cfg.GapWait,
-		AllLinked: func() bool { return len(e.absent()) == 0 },
-		// One that may ack by itself must not keep its readers waiting for ever.
-		Unacquainted: func() bool { return len(e.roster.members)+len(e.roster.removed) <= 1 && e.gate.Shortage() != "" },
+		AllLinked:    func() bool { return len(e.absent()) == 0 },
+		Unacquainted: e.unacquainted,
 	})
 	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits, Clock: cfg.Clock})
 	e.hub = delivery.New(delivery.Config{

@@ -170,3 +170,9 @@ func (e *Engine) absent() (names []string) {
 	}
 	return names
 }
+
+// unacquainted reports whether the broker expects a mesh, and knows no member of it.
+// One that may ack by itself is a mesh, and must not keep its readers waiting for ever.
+func (e *Engine) unacquainted() bool {
+	return len(e.roster.members)+len(e.roster.removed) <= 1 && e.gate.Shortage() != ""
+}
