@@ -20,7 +20,8 @@ type Broker struct {
 	Config        engine.Config
 	Root, Journal *disk.Memory
 
-	fuse fuse
+	fuse            fuse
+	unreadableUntil time.Duration
 }
 
 // AddBroker starts a broker on a host of its own, with the product's defaults

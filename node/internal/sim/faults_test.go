@@ -32,6 +32,7 @@ var faults = []fault{
 	{"full disk", 2, (*nemesis).fillDisk},
 	{"failed sync", 2, (*nemesis).failSyncs},
 	{"rot", 4, (*nemesis).rot},
+	{"failed reads", 3, (*nemesis).failReads},
 	{"wipe", 5, (*nemesis).wipe},
 	{"drain", 2, (*nemesis).drain},
 	{"reader", 5, (*nemesis).disturbReader},
@@ -275,6 +276,15 @@ func (n *nemesis) rot(b *Broker, _ time.Duration) bool {
 	if kind == 3 {
 		_ = dir.Remove(name) // it was just listed
 	}
+	return true
+}
+
+func (n *nemesis) failReads(b *Broker, span time.Duration) bool {
+	if b != n.victim || !b.Config.Self.Disk {
+		return false
+	}
+	n.rotted = true
+	b.FailReads(span)
 	return true
 }
 

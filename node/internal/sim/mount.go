@@ -2,6 +2,8 @@ package sim
 
 import (
 	"errors"
+	"syscall"
+	"time"
 
 	"github.com/aether/aether/node/internal/disk"
 )
@@ -14,6 +16,9 @@ type fuse struct {
 
 // AmidDiskWork has die called just before the broker's nth next change to its disk.
 func (b *Broker) AmidDiskWork(n int, die func()) { b.fuse = fuse{n, die} }
+
+// FailReads makes every read of the broker's journal fail for a while, and harms no file.
+func (b *Broker) FailReads(span time.Duration) { b.unreadableUntil = b.world.Now() + span }
 
 var errDead = errors.New("the process is dead")
 
@@ -66,6 +71,13 @@ func (m mounted) Sync() error { return m.change(m.Memory.Sync) }
 type mountedFile struct {
 	disk.File
 	dir mounted
+}
+
+func (f mountedFile) ReadAt(p []byte, offset int64) (int, error) {
+	if b := f.dir.broker; f.dir.Memory == b.Journal && b.world.Now() < b.unreadableUntil {
+		return 0, syscall.EIO
+	}
+	return f.File.ReadAt(p, offset)
 }
 
 func (f mountedFile) WriteAt(p []byte, offset int64) (n int, err error) {

@@ -58,6 +58,9 @@ func newNemesis(t *testing.T, seed uint64) *nemesis {
 		}
 	})
 	n.rules = history.Rules{Retention: retention != "", CutOff: gapWait < 30*time.Second}
+	if n.minCopies = 2; retention == "age" {
+		n.keptFor = n.Brokers[0].Config.RetentionAge
+	}
 	delays := []time.Duration{time.Millisecond, 5 * time.Millisecond, 40 * time.Millisecond}
 	n.MaxDelay, n.MaxDiskDelay = oneOf(dice, delays...), oneOf(dice, delays...)
 	n.Logger.Info("settings", "brokers", brokers, "storage", storage, "retention", retention, "gap_wait", gapWait, "memory", memory, "fanout", fanout, "ttl", ttl,

@@ -12,6 +12,7 @@ import (
 	"github.com/aether/aether/internal/history"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/session"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -25,11 +26,16 @@ type trial struct {
 	sources   []*source
 	witnesses []*witness
 	snapshots int
+	// minCopies is the least that an ack may state, unless it is only accepted.
+	minCopies int
+	// keptFor is how long retention must leave a message alone, and ackedSince when each was sent.
+	keptFor    time.Duration
+	ackedSince map[frontier.Span]time.Duration
 }
 
 func newTrial(t *testing.T, seed uint64, brokers int, tune func(*engine.Config)) *trial {
 	t.Helper()
-	return &trial{mesh: newMesh(t, seed, brokers, tune), checker: history.New()}
+	return &trial{mesh: newMesh(t, seed, brokers, tune), checker: history.New(), ackedSince: map[frontier.Span]time.Duration{}}
 }
 
 // source is a publisher of messages that vouch for themselves.
@@ -49,6 +55,7 @@ type source struct {
 type pendingMessage struct {
 	*session.Flight
 	sequence, number uint64
+	sentAt           time.Duration
 }
 
 func (t *trial) source(level wire.Level, ackTimeout time.Duration, redundancy int, brokers ...*Broker) *source {
@@ -64,6 +71,10 @@ func (s *source) pump() {
 			s.acked++
 			if p.Level != wire.Accepted { // which promises nothing against the loss of a disk
 				s.trial.checker.Acked(history.Publication(p.Publication), p.sequence, history.Message{Writer: s.writer, Number: p.number})
+				s.trial.ackedSince[only(p.Publication, p.sequence)] = p.sentAt
+				if p.Copies < s.trial.minCopies {
+					s.trial.checker.Violation(history.Lost, "an ack stands for %d copies", p.Copies)
+				}
 			}
 		}
 	}
@@ -75,7 +86,7 @@ func (s *source) pump() {
 		if flight == nil {
 			break
 		}
-		s.sent, s.pending = m.Number, append(s.pending, pendingMessage{flight, e.Sequence, m.Number})
+		s.sent, s.pending = m.Number, append(s.pending, pendingMessage{flight, e.Sequence, m.Number, s.trial.Now()})
 	}
 	s.core.Pump()
 }
@@ -131,6 +142,7 @@ func (w *witness) take() {
 			return
 		case item.Gap != nil:
 			w.reader.Gap(history.Publication(item.Gap.Publication), item.Gap.First, item.Gap.Last, string(item.Gap.Reason))
+			w.trial.checkAge(item.Gap)
 		default:
 			w.started = true
 			for messages := item.Messages(); messages.Next(); {
@@ -139,6 +151,18 @@ func (w *witness) take() {
 				w.latest[m.Writer] = m.Number
 			}
 		}
+	}
+}
+
+func only(id frontier.ID, sequence uint64) frontier.Span {
+	return frontier.Span{Publication: id, Range: frontier.Range{First: sequence, Last: sequence}}
+}
+
+// checkAge does what the checker cannot, which takes retention at its word.
+func (t *trial) checkAge(gap *wire.Gap) {
+	sentAt, acked := t.ackedSince[only(gap.Publication, gap.Last)]
+	if age := t.Now() - sentAt; acked && gap.Reason == wire.GapRetention && age < t.keptFor {
+		t.checker.Violation(history.Lost, "retention took %s:%d at the age of %v", gap.Publication, gap.Last, age)
 	}
 }
 
