@@ -96,7 +96,7 @@ func Open(ctx context.Context, cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := host.Open(cfg.Executable, cfg.DataDir)
+	d, err := host.Open(host.Config{Executable: cfg.Executable, Dir: cfg.DataDir, ConfigFile: cfg.ConfigFile})
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +213,7 @@ func (a *Agent) awaitExit(instance driver.Instance) (driver.Exit, bool) {
 
 func (a *Agent) lastWords(name string) string {
 	const maxBytes = 1024
-	logs, err := a.driver.Logs(a.watching, name, maxBytes)
+	logs, _, err := a.driver.Logs(a.watching, name, 0, maxBytes)
 	if logs = bytes.TrimSpace(logs); err != nil || len(logs) == 0 {
 		return ""
 	}
@@ -265,7 +265,8 @@ func (a *Agent) Thaw(ctx context.Context, name Name) error {
 
 // Logs returns the last of what a component has printed, across its restarts.
 func (a *Agent) Logs(ctx context.Context, name Name, maxBytes int) ([]byte, error) {
-	return a.driver.Logs(ctx, name.String(), maxBytes)
+	text, _, err := a.driver.Logs(ctx, name.String(), 0, maxBytes)
+	return text, err
 }
 
 // signal returns the process that it was meant for, or nil.

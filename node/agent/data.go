@@ -1,15 +1,13 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+
+	"github.com/aether/aether/node/internal/driver/host"
 )
 
 // DataDirOf is where an agent with this configuration keeps a component's data.
-func (c Config) DataDirOf(name Name) string { return filepath.Join(c.DataDir, "data", name.String()) }
+func (c Config) DataDirOf(name Name) string { return host.DataDir(c.DataDir, name.String()) }
 
 func (a *Agent) dataDir(name Name) string { return a.cfg.DataDirOf(name) }
 
@@ -25,33 +23,8 @@ func (a *Agent) Forget(name Name, keepData bool) (keptIn string, err error) {
 	delete(a.processes, name)
 	a.mu.Unlock()
 
-	// The rename comes first even for a deletion, since a crash must not leave
-	// half a directory where a broker would use it.
-	keptIn, err = a.setAside(name)
-	if err == nil && keptIn != "" && !keepData {
-		keptIn, err = "", os.RemoveAll(filepath.Dir(keptIn))
-	}
-	if err != nil {
+	if keptIn, err = a.driver.Forget(a.watching, name.String(), keepData); err != nil {
 		return "", fmt.Errorf("clear away the data of %s: %w", name, err)
 	}
 	return keptIn, nil
-}
-
-func (a *Agent) setAside(name Name) (string, error) {
-	if _, err := os.Stat(a.dataDir(name)); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	removed := filepath.Join(a.cfg.DataDir, "removed")
-	if err := os.MkdirAll(removed, 0o700); err != nil {
-		return "", err
-	}
-	holder, err := os.MkdirTemp(removed, "")
-	if err != nil {
-		return "", err
-	}
-	to := filepath.Join(holder, name.String())
-	if err := os.Rename(a.dataDir(name), to); err != nil {
-		return "", errors.Join(err, os.Remove(holder))
-	}
-	return to, nil
 }

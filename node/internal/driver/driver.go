@@ -21,8 +21,32 @@ type Driver interface {
 	Wait(ctx context.Context, instance Instance) (Exit, error)
 	// Signal reaches that very instance or nothing: one that has ended is no error.
 	Signal(ctx context.Context, instance Instance, signal Signal) error
-	// Logs returns the last of what instances of that name have printed.
-	Logs(ctx context.Context, name string, maxBytes int) ([]byte, error)
+	// Logs returns the last of what instances of that name have printed beyond
+	// an offset, and the offset at which that ends. Offsets start again from 0
+	// when a long log is cut.
+	Logs(ctx context.Context, name string, after int64, maxBytes int) (text []byte, end int64, err error)
+	// Forget ends the life of a name that has no running instance, so that the
+	// next starts with no data. The data is deleted, or with keepData set aside
+	// in the place that Forget names, which is empty if there was none.
+	Forget(ctx context.Context, name string, keepData bool) (keptIn string, err error)
+	// Layout says how an instance of that name finds its host.
+	Layout(name string) Layout
+	// Check says why instances cannot be started or watched now, if so.
+	Check(ctx context.Context) error
+	// Close leaves the instances running. No other call may be under way.
+	Close() error
+}
+
+// Layout is what an instance's arguments must take into account.
+type Layout struct {
+	// DataDir is where it finds its data, if its Spec has any.
+	DataDir string
+	// ConfigFile is where it finds the agent's config file, if there is one.
+	ConfigFile string
+	// Private means that it has a network apart from the host's. It must listen
+	// on all its addresses. Other instances reach it at Instance.IP, the host
+	// reaches its Spec's ports on 127.0.0.1, and it cannot reach the host.
+	Private bool
 }
 
 // ErrRunning means that the name is taken by a running instance.
@@ -35,6 +59,10 @@ type Spec struct {
 	Args []string
 	// Label is kept with the instance, for whoever finds it later.
 	Label string
+	// Ports are those that it listens on.
+	Ports []int
+	// Data gives it a directory that lasts until Forget.
+	Data bool
 }
 
 // Instance is one run of a Spec.
@@ -43,8 +71,12 @@ type Instance struct {
 	ID    string
 	Name  string
 	Label string
-	// PID is its process id on the host.
-	PID int
+	// PID is its process id on the host, and OwnPID the one that it sees itself.
+	PID, OwnPID int
+	// Container is the id of its container, if it has one.
+	Container string
+	// IP is its address where the Layout is Private.
+	IP string
 }
 
 // Exit says how an instance ended.

@@ -83,7 +83,7 @@ func (s *suite) must(err error) {
 
 func (s *suite) logs(name string, maxBytes int) string {
 	s.Helper()
-	logs, err := s.driver.Logs(s.ctx, name, maxBytes)
+	logs, _, err := s.driver.Logs(s.ctx, name, 0, maxBytes)
 	s.must(err)
 	return string(logs)
 }

@@ -29,9 +29,9 @@ const adoptedPollInterval = 50 * time.Millisecond
 
 // Driver runs one executable. Only one may be open on a directory at a time.
 type Driver struct {
-	executable string
-	runDir     string
-	logDir     string
+	cfg    Config
+	runDir string
+	logDir string
 
 	// mu also keeps List from seeing a record that Start has yet to lock.
 	mu       sync.Mutex
@@ -45,20 +45,40 @@ type child struct {
 	exit driver.Exit // set before done is closed
 }
 
-// Open returns a driver that keeps its records in dir/run, and what its
-// processes print in dir/logs.
-func Open(executable, dir string) (*Driver, error) {
+// Config describes a driver.
+type Config struct {
+	Executable string
+	// Dir has its records in run, what its processes print in logs, and their
+	// data in data and removed.
+	Dir string
+	// ConfigFile may be empty.
+	ConfigFile string
+}
+
+// Open returns a driver that finds again what an earlier one left running.
+func Open(cfg Config) (*Driver, error) {
 	d := &Driver{
-		executable: executable,
-		runDir:     filepath.Join(dir, "run"),
-		logDir:     filepath.Join(dir, "logs"),
-		children:   map[string]*child{},
+		cfg:      cfg,
+		runDir:   filepath.Join(cfg.Dir, "run"),
+		logDir:   filepath.Join(cfg.Dir, "logs"),
+		children: map[string]*child{},
 	}
 	if err := errors.Join(os.MkdirAll(d.runDir, 0o700), os.MkdirAll(d.logDir, 0o700)); err != nil {
 		return nil, fmt.Errorf("open the host driver: %w", err)
 	}
 	return d, nil
 }
+
+// Layout implements driver.Driver.
+func (d *Driver) Layout(name string) driver.Layout {
+	return driver.Layout{DataDir: DataDir(d.cfg.Dir, name), ConfigFile: d.cfg.ConfigFile}
+}
+
+// Check implements driver.Driver. Plain processes depend on no service.
+func (*Driver) Check(context.Context) error { return nil }
+
+// Close implements driver.Driver.
+func (*Driver) Close() error { return nil }
 
 // Start implements driver.Driver.
 func (d *Driver) Start(_ context.Context, spec driver.Spec) (driver.Instance, error) {
@@ -91,14 +111,14 @@ func (d *Driver) start(spec driver.Spec) (driver.Instance, error) {
 	}
 	defer func() { _ = record.Close() }() // the process's copy keeps the lock
 
-	cmd := exec.Command(d.executable, spec.Args...)
+	cmd := exec.Command(d.cfg.Executable, spec.Args...)
 	cmd.Stdout, cmd.Stderr = output, output
 	cmd.ExtraFiles = []*os.File{record}
 	detach(cmd)
 	if err := cmd.Start(); err != nil {
 		return instance, errors.Join(err, os.Remove(record.Name()))
 	}
-	instance.PID = cmd.Process.Pid
+	instance.PID, instance.OwnPID = cmd.Process.Pid, cmd.Process.Pid
 	c := &child{id: instance.ID, done: make(chan struct{})}
 	d.children[spec.Name] = c
 	go c.reap(cmd)

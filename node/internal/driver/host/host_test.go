@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 
 func open(t *testing.T, executable, dir string) *Driver {
 	t.Helper()
-	d, err := Open(executable, dir)
+	d, err := Open(Config{Executable: executable, Dir: dir})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -48,18 +48,23 @@ func trimLog(path string, maxBytes int64) error {
 }
 
 // Logs implements driver.Driver.
-func (d *Driver) Logs(_ context.Context, name string, maxBytes int) ([]byte, error) {
+func (d *Driver) Logs(_ context.Context, name string, after int64, maxBytes int) ([]byte, int64, error) {
 	f, err := os.Open(d.logPath(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil, 0, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer func() { _ = f.Close() }()
 	info, err := f.Stat()
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return io.ReadAll(io.NewSectionReader(f, max(0, info.Size()-int64(maxBytes)), int64(maxBytes)))
+	if after > info.Size() {
+		after = 0
+	}
+	from := max(0, after, info.Size()-int64(maxBytes))
+	text, err := io.ReadAll(io.NewSectionReader(f, from, int64(maxBytes)))
+	return text, from + int64(len(text)), err
 }

@@ -75,7 +75,7 @@ func readRecords(dir string) ([]driver.Instance, error) {
 		if err != nil {
 			return nil, fmt.Errorf("a process holds %s, but %w (end the process that lsof shows for that file)", path, err)
 		}
-		instance.ID = id
+		instance.ID, instance.OwnPID = id, instance.PID
 		instances = append(instances, instance)
 	}
 	slices.SortFunc(instances, func(a, b driver.Instance) int { return cmp.Compare(a.Name, b.Name) })
