@@ -35,6 +35,7 @@ of no other acks with one copy.`,
 	keyFlag(cmd, "host-id", "host_id", "`name` of this machine, so that copies land on different ones (default its host name)")
 	keyFlag(cmd, "snapshot-interval", "snapshot.interval", "time between snapshots; off means only on demand (default 30s)")
 	memberFlags(cmd)
+	keyFlag(cmd, "advertise-loopback", "advertise_loopback", "also advertise 127.0.0.1, for a container whose host publishes --port there")
 	pprofAddr := cmd.Flags().String("pprof", "", "serve Go's profiles at /debug/pprof/ on this loopback `host:port`")
 
 	cmd.RunE = daemon(func(ctx context.Context, in invocation) error {

@@ -103,6 +103,9 @@ func (b *Broker) start() error {
 	if b.self.Addresses, err = network.Advertised(cfg.Host, cfg.Advertise, endpoint.Port); err != nil {
 		return err
 	}
+	if published := net.JoinHostPort("127.0.0.1", strconv.Itoa(endpoint.Port)); cfg.AdvertiseLoopback && !slices.Contains(b.self.Addresses, published) {
+		b.self.Addresses = append(b.self.Addresses, published)
+	}
 	boot := rand.Uint64()
 	if err := b.openEngine(dir, boot, endpoint.Port); err != nil {
 		return err
@@ -157,7 +160,7 @@ func (b *Broker) join(boot uint64, streams net.Listener, packets net.PacketConn)
 	members, err := membership.Start(membership.Config{
 		Self: membership.Member{
 			Incarnation: uint64(b.self.Incarnation), Boot: boot, Role: membership.RoleBroker,
-			BrokerID: b.self.BrokerID, Addresses: b.self.Addresses, StatusPort: b.self.StatusPort,
+			BrokerID: b.self.BrokerID, Addresses: wire.SeenFrom(b.Addr(), b.self.Addresses), StatusPort: b.self.StatusPort,
 		},
 		MeshID: b.cfg.MeshID, Preset: b.cfg.Preset, Join: b.cfg.Join, Network: b.cfg.Network, Streams: streams, Packets: packets,
 		Remembered: b.linkedAddresses, OnChange: func() { <-started; b.discover() }, Logger: b.cfg.Logger,

@@ -31,6 +31,9 @@ type Config struct {
 	// Advertise is the host that others dial. Empty means Host, or every
 	// address of the machine when Host is 0.0.0.0 or ::.
 	Advertise string
+	// AdvertiseLoopback adds 127.0.0.1 after those addresses, for a container
+	// whose host publishes Port there. Only clients on that host use it.
+	AdvertiseLoopback bool
 	// Insecure permits listening beyond loopback, where anyone who can reach
 	// the port can read and publish.
 	Insecure bool

@@ -33,6 +33,9 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 	if advertise == "" && isWildcard(host) && !isWildcard(self.Host) {
 		advertise = self.Host
 	}
+	if c.AdvertiseLoopback && !strings.HasPrefix(c.origin("advertise"), "--") {
+		advertise = "" // a container has none of the addresses that its host's settings name
+	}
 	allowed := c.AllowedHosts
 	if self.Host != host && self.Host != advertise {
 		allowed = withHost(allowed, self.Host)
@@ -49,7 +52,8 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		HostID:     c.HostID,
 		Preset:     c.Preset,
 
-		AllowedHosts: allowed,
+		AdvertiseLoopback: c.AdvertiseLoopback,
+		AllowedHosts:      allowed,
 
 		DataDir:        c.brokerDataDir(self),
 		Storage:        broker.Storage(c.Storage),

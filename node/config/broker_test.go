@@ -49,6 +49,7 @@ data_dir: d
 storage: memory
 retention: {bytes: 4GiB, age: 7d}
 forget_after: 30d
+advertise_loopback: true
 gap_wait: 4
 scrub_interval: 20
 default_ack: accepted
@@ -61,7 +62,7 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
   connections: 17, subscriptions_per_connection: 18, memory_bytes: 19}
 `))
 	want := broker.Config{
-		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, Advertise: "a", Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
+		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, AdvertiseLoopback: true, Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
 		MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
 		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
 		ScrubInterval: 20 * time.Second, DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
@@ -74,6 +75,7 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
+	got.Advertise = "a" // which advertise_loopback has set aside
 	if names := unset(reflect.ValueOf(got)); len(names) > 0 {
 		t.Errorf("no key sets %v", names)
 	}

@@ -27,7 +27,8 @@ type Config struct {
 	Preset    string   `koanf:"preset" oneof:"lan wan"`
 	HostID    string   `koanf:"host_id"`
 
-	AllowedHosts []string `koanf:"allowed_hosts"`
+	AdvertiseLoopback bool     `koanf:"advertise_loopback"`
+	AllowedHosts      []string `koanf:"allowed_hosts"`
 
 	Broker    Broker         `koanf:"broker"`
 	Brokers   []ListedBroker `koanf:"brokers"`

@@ -40,7 +40,7 @@ func (s *Set) Want(hints []Hint) {
 			}
 			targets = append(targets, t)
 		}
-		for _, a := range h.Addresses {
+		for _, a := range wire.SeenFrom(s.cfg.Self.Address(), h.Addresses) {
 			if !slices.Contains(addresses[h.Incarnation], a) {
 				addresses[h.Incarnation] = append(addresses[h.Incarnation], a)
 			}

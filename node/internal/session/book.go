@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -22,6 +23,7 @@ type book struct {
 	cooldown time.Duration
 	entries  []*entry
 	live     []wire.Member
+	via      string // the address of the broker that listed them
 
 	failures int
 	retryAt  time.Duration // for addresses that are resting
@@ -31,6 +33,7 @@ type entry struct {
 	addr     string
 	seed     bool
 	broker   wire.Incarnation // who was there last, if known
+	spare    bool             // that broker has a better address
 	resting  bool
 	failedAt time.Duration
 	err      error
@@ -46,12 +49,13 @@ func (b *book) entry(addr string) *entry {
 
 // learn takes a broker's list of live ones. Others are kept as a last resort,
 // up to a bound, since the broker that speaks may be the one that is cut off.
-func (b *book) learn(live []wire.Member, inUse func(*entry) bool) {
+func (b *book) learn(via string, live []wire.Member, inUse func(*entry) bool) {
 	const maxEntries = 256
-	b.live = live
+	b.live, b.via = live, via
 	for _, i := range b.random.Perm(len(live)) {
-		for _, addr := range live[i].Addresses {
-			b.entry(addr).broker = live[i].Incarnation
+		for rank, addr := range wire.SeenFrom(via, live[i].Addresses) {
+			e := b.entry(addr)
+			e.broker, e.spare = live[i].Incarnation, rank > 0 && !e.seed
 		}
 	}
 	excess := len(b.entries) - maxEntries
@@ -64,14 +68,28 @@ func (b *book) learn(live []wire.Member, inUse func(*entry) bool) {
 	})
 }
 
+// best is the address that this client should use for a broker.
+func (b *book) best(m *wire.Member) string { return wire.SeenFrom(b.via, m.Addresses)[0] }
+
+// resolve turns the address by which peers know a live broker into its best.
+func (b *book) resolve(addr string) string {
+	for i := range b.live {
+		if b.live[i].Address() == addr {
+			return b.best(&b.live[i])
+		}
+	}
+	return addr
+}
+
 func (b *book) isLive(e *entry) bool {
 	return e.broker == 0 || len(b.live) == 0 || slices.ContainsFunc(b.live, func(m wire.Member) bool { return m.Incarnation == e.broker })
 }
 
-// pick chooses the next address to try. Only a desperate client, one with no
-// broker at all, tries those that are thought dead or are resting.
+// pick chooses the next address to try: every live broker's best before any's
+// spare. Only a desperate client, one with no broker at all, tries those that
+// are thought dead or are resting.
 func (b *book) pick(now time.Duration, desperate bool, inUse func(*entry) bool) *entry {
-	var dead, rested *entry
+	var spare, dead, rested *entry
 	for _, e := range b.entries {
 		e.resting = e.resting && now-e.failedAt < b.cooldown
 		switch {
@@ -81,14 +99,17 @@ func (b *book) pick(now time.Duration, desperate bool, inUse func(*entry) bool) 
 				rested = e
 			}
 		case b.isLive(e):
-			return e
+			if !e.spare {
+				return e
+			}
+			spare = cmp.Or(spare, e)
 		case dead == nil:
 			dead = e
 		}
 	}
 	switch {
-	case !desperate:
-		return nil
+	case spare != nil || !desperate:
+		return spare
 	case dead != nil || now < b.retryAt:
 		return dead
 	}

@@ -49,6 +49,9 @@ func (l *lane) tick(now time.Duration) {
 	}
 }
 
+// address names the lane's broker as the book does.
+func (l *lane) address() string { return wire.SeenFrom(l.entry.addr, l.broker.Addresses)[0] }
+
 // end closes the lane without blaming its broker.
 func (l *lane) end() {
 	s, is := l.session, func(other *lane) bool { return other == l }
@@ -109,7 +112,7 @@ func (l *lane) sessionFrame(f wire.Frame) bool {
 		}
 	case *wire.Brokers:
 		if l == s.lanes[0] {
-			s.book.learn(f.Live, s.inUse)
+			s.book.learn(l.entry.addr, f.Live, s.inUse)
 			s.connect()
 		}
 	case *wire.Move:

@@ -90,14 +90,14 @@ func (s *Session) Broker() string {
 	if len(s.lanes) == 0 {
 		return ""
 	}
-	return s.lanes[0].broker.Address()
+	return s.lanes[0].address()
 }
 
 // Brokers lists the addresses of the live brokers, as last heard.
 func (s *Session) Brokers() []string {
 	addresses := make([]string, len(s.book.live))
 	for i := range s.book.live {
-		addresses[i] = s.book.live[i].Address()
+		addresses[i] = s.book.best(&s.book.live[i])
 	}
 	return addresses
 }
@@ -142,6 +142,7 @@ func (s *Session) connect() {
 // Move makes the broker at an address the first lane. The old lane is kept
 // until the new one has answered, so bad advice costs nothing.
 func (s *Session) Move(addr string) {
+	addr = s.book.resolve(addr)
 	if s.closed || slices.ContainsFunc(s.attempts, func(l *lane) bool { return l.move && l.entry.addr == addr }) {
 		return
 	}
@@ -223,7 +224,7 @@ func (s *Session) promote(l *lane) {
 		close(s.connected)
 	} else {
 		s.Reconnects++
-		s.cfg.Logger.Info("now served by another broker", "event_type", "subscriber_reconnected", "broker", l.broker.Address())
+		s.cfg.Logger.Info("now served by another broker", "event_type", "subscriber_reconnected", "broker", l.address())
 	}
 	s.welcome = *l.welcome
 	for sub := range s.subscriptions.All() {
@@ -234,7 +235,7 @@ func (s *Session) promote(l *lane) {
 func (s *Session) failed(l *lane, err error) {
 	now, wasFirst := s.watch.Now(), len(s.lanes) > 0 && s.lanes[0] == l
 	if l.welcome != nil {
-		s.cfg.Logger.Info("lost a broker", "event_type", "send_failure", "error_kind", "send_error", "broker", l.broker.Address(), "cause", err)
+		s.cfg.Logger.Info("lost a broker", "event_type", "send_failure", "error_kind", "send_error", "broker", l.address(), "cause", err)
 	}
 	l.end()
 	s.book.rest(l.entry, now, err)
