@@ -73,8 +73,8 @@ type Instance struct {
 	Label string
 	// PID is its process id on the host, and OwnPID the one that it sees itself.
 	PID, OwnPID int
-	// Container is the id of its container, if it has one.
-	Container string
+	// Container and ContainerName identify its container, if it has one.
+	Container, ContainerName string
 	// IP is its address where the Layout is Private.
 	IP string
 }

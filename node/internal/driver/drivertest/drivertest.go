@@ -1,209 +1,222 @@
-// Package drivertest is the suite that every driver must pass.
-//
-// The program under the driver is the test binary itself, whose TestMain must
-// call ActAsInstance first.
+// Package drivertest is the suite that every driver must pass. The program
+// under the driver is the one that Build makes.
 //
 // It imports only driver.
 package drivertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"net"
 	"os"
-	"os/signal"
-	"slices"
+	"path/filepath"
+	"strconv"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/aether/aether/node/internal/driver"
 )
 
-const (
-	instanceArg = "drivertest-instance"
-	deadline    = 30 * time.Second
-)
-
-// ActAsInstance never returns in a process that the suite started.
-func ActAsInstance() {
-	if len(os.Args) < 3 || os.Args[1] != instanceArg {
-		return
-	}
-	terminated := make(chan os.Signal, 1)
-	signal.Notify(terminated, syscall.SIGTERM)
-	fmt.Printf("arguments %q\n", os.Args[2:])
-	fmt.Fprintln(os.Stderr, "started")
-	if os.Args[2] == "fail" {
-		os.Exit(3)
-	}
-	select {
-	case <-terminated:
-	case <-time.After(4 * deadline): // a suite that was killed leaves nothing for long
-	}
-	os.Exit(0)
-}
-
 // Run tests a driver. newHost makes an empty host and returns a function that
-// opens a driver on it, as an agent does each time it starts.
-func Run(t *testing.T, newHost func(*testing.T) (open func() driver.Driver)) {
-	for name, test := range map[string]func(*suite){
-		"arguments arrive and output is kept": (*suite).output,
-		"a failure is reported":               (*suite).failure,
-		"terminate ends it cleanly":           (*suite).terminate,
-		"signals reach a frozen instance":     (*suite).frozen,
-		"a name runs once":                    (*suite).oneName,
-		"a later driver adopts it":            (*suite).adoption,
-		"a stale instance is harmless":        (*suite).stale,
-		"wait gives up with its context":      (*suite).cancelWait,
+// opens a driver on it, with that config file, as an agent does each time it starts.
+func Run(t *testing.T, newHost func(t *testing.T, configFile string) (open func() driver.Driver)) {
+	for name, test := range map[string]func(*Rig){
+		"arguments and the config file arrive":   arguments,
+		"a failure is reported with its output":  failure,
+		"terminate ends it cleanly":              terminate,
+		"signals reach a frozen instance":        frozen,
+		"a name runs once":                       oneName,
+		"a later driver adopts it":               adoption,
+		"a stale instance is harmless":           stale,
+		"wait gives up with its context":         cancelWait,
+		"logs span restarts and go by offset":    offsets,
+		"a restart of the agent leaves no trace": wholeLog,
+		"data lasts until it is forgotten":       data,
+		"the host and other instances reach it":  ports,
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), deadline)
-			defer cancel()
-			open := newHost(t)
-			test(&suite{T: t, ctx: ctx, open: open, driver: open()})
+			t.Parallel()
+			configFile := filepath.Join(t.TempDir(), "mesh.yaml")
+			if err := os.WriteFile(configFile, []byte("settings"), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			test(NewRig(t, newHost(t, configFile)))
 		})
 	}
 }
 
-type suite struct {
-	*testing.T
-	ctx    context.Context
-	open   func() driver.Driver
-	driver driver.Driver
-}
-
-func (s *suite) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
+func arguments(r *Rig) {
+	r.Must(r.Driver.Check(r.Ctx))
+	long := strings.Repeat("long ", 10000)
+	out := r.Output(driver.Spec{Name: "a", Args: []string{"say=two words $HOME", "read=" + r.Driver.Layout("a").ConfigFile}})
+	r.WantText(out, "two words $HOME\n", `read "settings"`)
+	// The two streams may be merged in any order, so the other's line is left out.
+	if out := strings.Replace(r.Output(driver.Spec{Name: "a", Args: []string{"say=" + long}}), "started\n", "", 1); out != long+"\n" {
+		r.Errorf("a line of %d bytes came out as %d", len(long)+1, len(out))
 	}
 }
 
-func (s *suite) logs(name string, maxBytes int) string {
-	s.Helper()
-	logs, _, err := s.driver.Logs(s.ctx, name, 0, maxBytes)
-	s.must(err)
-	return string(logs)
-}
-
-// start returns once the instance handles signals.
-func (s *suite) start(name string, args ...string) driver.Instance {
-	s.Helper()
-	starts := func() int { return strings.Count(s.logs(name, 1<<16), "started\n") }
-	before, d := starts(), s.driver
-	instance, err := d.Start(s.ctx, driver.Spec{Name: name, Args: append([]string{instanceArg}, args...), Label: "label\nof " + name})
-	s.must(err)
-	s.Cleanup(func() {
-		s.must(d.Signal(context.Background(), instance, driver.Kill))
-		_, err := d.Wait(context.Background(), instance)
-		s.must(err)
-	})
-	for starts() == before {
-		s.must(s.ctx.Err())
-		time.Sleep(5 * time.Millisecond)
-	}
-	return instance
-}
-
-func (s *suite) end(instance driver.Instance, signal driver.Signal) driver.Exit {
-	s.Helper()
-	s.must(s.driver.Signal(s.ctx, instance, signal))
-	exit, err := s.driver.Wait(s.ctx, instance)
-	s.must(err)
-	return exit
-}
-
-func (s *suite) wantRunning(want ...driver.Instance) {
-	s.Helper()
-	got, err := s.driver.List(s.ctx)
-	s.must(err)
-	if !slices.Equal(got, want) {
-		s.Fatalf("List = %+v, want %+v", got, want)
-	}
-}
-
-func (s *suite) output() {
-	s.start("a", "serve", "two words", "$HOME")
-	if got, want := s.logs("a", 1<<16), `["serve" "two words" "$HOME"]`; !strings.Contains(got, want) {
-		s.Errorf("Logs = %q, want it to hold %s", got, want)
-	}
-	if got := s.logs("a", 4); len(got) != 4 {
-		s.Errorf("Logs within 4 bytes = %q", got)
-	}
-}
-
-func (s *suite) failure() {
-	exit, err := s.driver.Wait(s.ctx, s.start("a", "fail"))
-	s.must(err)
-	if !exit.Failed || exit.Status != 3 || !strings.Contains(exit.Reason, "3") {
-		s.Errorf("Wait = %+v, want a failure with status 3", exit)
-	}
-	s.wantRunning()
-}
-
-func (s *suite) terminate() {
-	b, a := s.start("b", "serve"), s.start("a", "serve")
-	s.wantRunning(a, b)
-	if exit := s.end(a, driver.Terminate); exit.Failed {
-		s.Errorf("after Terminate, Wait = %+v", exit)
-	}
-	s.wantRunning(b)
-}
-
-func (s *suite) frozen() {
-	for signal, wantFailed := range map[driver.Signal]bool{driver.Terminate: false, driver.Kill: true} {
-		a := s.start("a", "serve")
-		for _, step := range []driver.Signal{driver.Freeze, driver.Thaw, driver.Freeze} {
-			s.must(s.driver.Signal(s.ctx, a, step))
-			s.wantRunning(a)
+func failure(r *Rig) {
+	instance, err := r.Driver.Start(r.Ctx, driver.Spec{Name: "a", Args: []string{"fail"}})
+	r.Must(err)
+	for range 2 {
+		exit, err := r.Driver.Wait(r.Ctx, instance)
+		r.Must(err)
+		if want := (driver.Exit{Failed: true, Status: 3, Reason: "exit status 3"}); exit != want {
+			r.Errorf("Wait = %+v, want %+v", exit, want)
 		}
-		if exit := s.end(a, signal); exit.Failed != wantFailed {
-			s.Errorf("after signal %d, Wait = %+v", signal, exit)
+		if logs := r.Logs("a"); logs != strings.Repeat("noise\n", 2000)+"started\nlast words\n" {
+			r.Errorf("after Wait the log has %d lines, want 2002", strings.Count(logs, "\n"))
+		}
+	}
+	r.WantRunning()
+}
+
+func terminate(r *Rig) {
+	b, a := r.Start("b"), r.Start("a")
+	r.WantRunning(a, b)
+	if a.PID <= 0 || a.OwnPID <= 0 || a.Label != "label\nof a" {
+		r.Errorf("Start = %+v", a)
+	}
+	if exit := r.End(a, driver.Terminate); exit.Failed {
+		r.Errorf("after Terminate, Wait = %+v", exit)
+	}
+	r.WantRunning(b)
+}
+
+func frozen(r *Rig) {
+	for signal, want := range map[driver.Signal]driver.Exit{
+		driver.Terminate: {Reason: "exit status 0"},
+		driver.Kill:      {Failed: true, Status: -1, Reason: "signal: killed"},
+	} {
+		a := r.Start("a")
+		for _, step := range []driver.Signal{driver.Thaw, driver.Freeze, driver.Thaw, driver.Freeze, driver.Freeze} {
+			r.Must(r.Driver.Signal(r.Ctx, a, step))
+			r.WantRunning(a)
+		}
+		if exit := r.End(a, signal); exit != want {
+			r.Errorf("after signal %d, Wait = %+v, want %+v", signal, exit, want)
 		}
 	}
 }
 
-func (s *suite) oneName() {
-	a := s.start("a", "serve")
-	for _, d := range []driver.Driver{s.driver, s.open()} {
-		if _, err := d.Start(s.ctx, driver.Spec{Name: "a", Args: []string{instanceArg, "fail"}}); !errors.Is(err, driver.ErrRunning) {
-			s.Errorf("second Start: %v, want ErrRunning", err)
+func oneName(r *Rig) {
+	a := r.Start("a")
+	for range 2 {
+		if _, err := r.Driver.Start(r.Ctx, driver.Spec{Name: "a"}); !errors.Is(err, driver.ErrRunning) {
+			r.Errorf("second Start: %v, want ErrRunning", err)
 		}
+		r.Reopen(nil)
 	}
-	s.wantRunning(a)
+	r.WantRunning(a)
 }
 
-func (s *suite) adoption() {
-	a, b := s.start("a", "serve"), s.start("b", "serve")
-	s.end(b, driver.Kill)
-	s.driver = s.open()
-	s.wantRunning(a)
-	s.end(a, driver.Terminate)
-	s.wantRunning()
+func adoption(r *Rig) {
+	a, b := r.Start("a"), r.Start("b")
+	r.End(b, driver.Kill)
+	r.Reopen(nil)
+	r.WantRunning(a)
+	r.End(a, driver.Terminate)
+	r.WantRunning()
 }
 
-func (s *suite) stale() {
-	old := s.start("a", "serve")
-	s.end(old, driver.Kill)
-	successor := s.start("a", "serve")
+func stale(r *Rig) {
+	old := r.Start("a")
+	r.End(old, driver.Kill)
+	successor := r.Start("a")
 	if old.ID == successor.ID {
-		s.Fatalf("the id %s was used twice", old.ID)
+		r.Fatalf("the id %s was used twice", old.ID)
 	}
 	old.PID = successor.PID // as when the system hands a pid out again
-	s.end(old, driver.Kill)
-	if exit := s.end(successor, driver.Terminate); exit.Failed {
-		s.Errorf("a signal to the old instance reached its successor: %+v", exit)
+	for _, signal := range []driver.Signal{driver.Kill, driver.Terminate, driver.Thaw, driver.Freeze} {
+		r.End(old, signal)
+	}
+	if exit := r.End(successor, driver.Terminate); exit.Failed {
+		r.Errorf("a signal to the old instance reached its successor: %+v", exit)
 	}
 }
 
-func (s *suite) cancelWait() {
-	a := s.start("a", "serve")
-	ctx, cancel := context.WithCancel(s.ctx)
+func cancelWait(r *Rig) {
+	a := r.Start("a")
+	ctx, cancel := context.WithCancel(r.Ctx)
 	cancel()
-	if _, err := s.driver.Wait(ctx, a); !errors.Is(err, context.Canceled) {
-		s.Errorf("Wait: %v, want context.Canceled", err)
+	if _, err := r.Driver.Wait(ctx, a); !errors.Is(err, context.Canceled) {
+		r.Errorf("Wait: %v, want context.Canceled", err)
 	}
-	s.wantRunning(a)
+	r.WantRunning(a)
+}
+
+func offsets(r *Rig) {
+	want := func(after int64, maxBytes int, text string, end int64) {
+		r.Helper()
+		got, gotEnd, err := r.Driver.Logs(r.Ctx, "a", after, maxBytes)
+		if string(got) != text || gotEnd != end || err != nil {
+			r.Errorf("Logs(%d, %d) = %q, %d, %v; want %q, %d", after, maxBytes, got, gotEnd, err, text, end)
+		}
+	}
+	want(0, 100, "", 0)
+	r.End(r.Start("a"), driver.Kill)
+	want(0, 100, "started\n", 8)
+	want(8, 100, "", 8)
+	r.Start("a")
+	want(8, 100, "started\n", 16)
+	want(0, 4, "ted\n", 16)
+	want(99, 100, "started\nstarted\n", 16)
+}
+
+func wholeLog(r *Rig) {
+	a := r.Start("a", "count")
+	for range 4 {
+		r.Reopen(nil)
+		r.WantRunning(a)
+		r.AwaitLog("a", "\n", strings.Count(r.Logs("a"), "\n")+50)
+	}
+	r.End(a, driver.Kill)
+	r.WantCounted("a")
+}
+
+func data(r *Rig) {
+	file := r.Driver.Layout("a").DataDir + "/file"
+	wantFound := func(text string) {
+		r.Helper()
+		r.WantText(r.Output(driver.Spec{Name: "a", Data: true, Args: []string{"read=" + file, "write=" + file}}), `read "`+text+`"`)
+	}
+	forget := func(keepData, wantKept bool) {
+		r.Helper()
+		if keptIn, err := r.Driver.Forget(r.Ctx, "a", keepData); err != nil || (keptIn != "") != wantKept {
+			r.Errorf("Forget(keepData %t) = %q, %v", keepData, keptIn, err)
+		}
+	}
+	forget(true, false)
+	wantFound("")
+	r.Reopen(nil)
+	wantFound("written")
+	forget(true, true)
+	wantFound("")
+	forget(false, false)
+	wantFound("")
+}
+
+func ports(r *Rig) {
+	l, port := r.Listen()
+	r.Must(l.Close())
+	onHost := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+	listen, private := onHost, r.Driver.Layout("a").Private
+	if private {
+		listen = ":" + strconv.Itoa(port)
+	}
+	a := r.Launch(driver.Spec{Name: "a", Ports: []int{port}, Args: []string{"listen=" + listen}})
+	if (a.IP != "") != private {
+		r.Fatalf("the IP is %q where Private is %t", a.IP, private)
+	}
+	conn, err := net.Dial("tcp", onHost)
+	r.Must(err)
+	defer conn.Close()
+	greeting, err := io.ReadAll(conn)
+	r.Must(err)
+	r.WantText(string(greeting), "hello")
+	forOthers := net.JoinHostPort(cmp.Or(a.IP, "127.0.0.1"), strconv.Itoa(port))
+	r.WantText(r.Output(driver.Spec{Name: "b", Args: []string{"dial=" + forOthers}}), "reached")
 }

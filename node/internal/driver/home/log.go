@@ -1,28 +1,31 @@
-package host
+package home
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 )
 
-const (
-	maxLogBytes     = 16 << 20
-	logTrimInterval = 10 * time.Second
-)
+const maxLogBytes = 16 << 20
 
-func (d *Driver) logPath(name string) string { return filepath.Join(d.logDir, name+".log") }
+func (d Dir) logPath(name string) string { return filepath.Join(string(d), "logs", name+".log") }
 
-// openLog opens for appending, which is what lets trimLog empty the file
+// OpenLog opens for appending, which is what lets TrimLog empty the file
 // under a process that is writing to it.
-func openLog(path string) (*os.File, error) {
-	_ = trimLog(path, maxLogBytes) // a long log is no reason not to start
+func (d Dir) OpenLog(name string) (*os.File, error) {
+	path := d.logPath(name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	d.TrimLog(name)
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
+
+// TrimLog keeps a log within bounds. A long one is no reason to stop anything,
+// so a failure waits for the next call.
+func (d Dir) TrimLog(name string) { _ = trimLog(d.logPath(name), maxLogBytes) }
 
 // trimLog moves the contents of a log that has outgrown maxBytes to path.1.
 // A line written between the copy and the cut is lost.
@@ -47,8 +50,8 @@ func trimLog(path string, maxBytes int64) error {
 	return os.Truncate(path, 0)
 }
 
-// Logs implements driver.Driver.
-func (d *Driver) Logs(_ context.Context, name string, after int64, maxBytes int) ([]byte, int64, error) {
+// ReadLog does what driver.Driver's Logs promises.
+func (d Dir) ReadLog(name string, after int64, maxBytes int) ([]byte, int64, error) {
 	f, err := os.Open(d.logPath(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, 0, nil

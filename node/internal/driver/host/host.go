@@ -5,7 +5,7 @@
 // the pid, and neither a reused pid, a reboot nor a copied directory can make
 // a stranger look like one of ours.
 //
-// It imports only driver.
+// It imports only driver and home.
 package host
 
 import (
@@ -13,6 +13,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,16 +23,20 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/driver"
+	"github.com/aether/aether/node/internal/driver/home"
 )
 
-// adoptedPollInterval paces the watch on a process that is not our child.
-const adoptedPollInterval = 50 * time.Millisecond
+const (
+	// adoptedPollInterval paces the watch on a process that is not our child.
+	adoptedPollInterval = 50 * time.Millisecond
+	logTrimInterval     = 10 * time.Second
+)
 
 // Driver runs one executable. Only one may be open on a directory at a time.
 type Driver struct {
 	cfg    Config
 	runDir string
-	logDir string
+	home   home.Dir
 
 	// mu also keeps List from seeing a record that Start has yet to lock.
 	mu       sync.Mutex
@@ -48,8 +53,7 @@ type child struct {
 // Config describes a driver.
 type Config struct {
 	Executable string
-	// Dir has its records in run, what its processes print in logs, and their
-	// data in data and removed.
+	// Dir has its records in run, beside what package home describes.
 	Dir string
 	// ConfigFile may be empty.
 	ConfigFile string
@@ -59,29 +63,65 @@ type Config struct {
 func Open(cfg Config) (*Driver, error) {
 	d := &Driver{
 		cfg:      cfg,
-		runDir:   filepath.Join(cfg.Dir, "run"),
-		logDir:   filepath.Join(cfg.Dir, "logs"),
+		runDir:   runDir(cfg.Dir),
+		home:     home.Dir(cfg.Dir),
 		children: map[string]*child{},
 	}
-	if err := errors.Join(os.MkdirAll(d.runDir, 0o700), os.MkdirAll(d.logDir, 0o700)); err != nil {
+	if err := os.MkdirAll(d.runDir, 0o700); err != nil {
 		return nil, fmt.Errorf("open the host driver: %w", err)
 	}
 	return d, nil
 }
 
-// Layout implements driver.Driver.
-func (d *Driver) Layout(name string) driver.Layout {
-	return driver.Layout{DataDir: DataDir(d.cfg.Dir, name), ConfigFile: d.cfg.ConfigFile}
+func runDir(dir string) string { return filepath.Join(dir, "run") }
+
+// Running lists what a driver on dir has left running, without opening one.
+func Running(dir string) ([]driver.Instance, error) {
+	instances, err := readRecords(runDir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return instances, err
 }
 
-// Check implements driver.Driver. Plain processes depend on no service.
-func (*Driver) Check(context.Context) error { return nil }
+// DataDir is where a driver on dir keeps the data of a name.
+func DataDir(dir, name string) string { return home.Dir(dir).Data(name) }
+
+// Layout implements driver.Driver.
+func (d *Driver) Layout(name string) driver.Layout {
+	return driver.Layout{DataDir: d.home.Data(name), ConfigFile: d.cfg.ConfigFile}
+}
+
+// Check implements driver.Driver. Plain processes depend on no service, but
+// they would start empty on a directory whose data is in Docker.
+func (d *Driver) Check(context.Context) error {
+	volumes, err := d.home.Volumes()
+	if len(volumes) == 0 {
+		return err
+	}
+	v := volumes[0]
+	return fmt.Errorf("the data of %s is in the Docker volume %s, which plain processes cannot use "+
+		"(pass --driver docker, use another --data-dir, or delete %s to start it empty)", v.Name, v.Volume, v.File)
+}
+
+// Logs implements driver.Driver.
+func (d *Driver) Logs(_ context.Context, name string, after int64, maxBytes int) ([]byte, int64, error) {
+	return d.home.ReadLog(name, after, maxBytes)
+}
+
+// Forget implements driver.Driver.
+func (d *Driver) Forget(_ context.Context, name string, keepData bool) (keptIn string, err error) {
+	return d.home.Forget(name, keepData)
+}
 
 // Close implements driver.Driver.
 func (*Driver) Close() error { return nil }
 
 // Start implements driver.Driver.
-func (d *Driver) Start(_ context.Context, spec driver.Spec) (driver.Instance, error) {
+func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Instance, error) {
+	if err := d.Check(ctx); err != nil {
+		return driver.Instance{}, err
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	instance, err := d.start(spec)
@@ -100,7 +140,7 @@ func (d *Driver) start(spec driver.Spec) (driver.Instance, error) {
 	if slices.ContainsFunc(running, func(i driver.Instance) bool { return i.Name == spec.Name }) {
 		return instance, driver.ErrRunning
 	}
-	output, err := openLog(d.logPath(spec.Name))
+	output, err := d.home.OpenLog(spec.Name)
 	if err != nil {
 		return instance, err
 	}
@@ -164,7 +204,7 @@ func (d *Driver) Wait(ctx context.Context, instance driver.Instance) (driver.Exi
 		case <-reaped:
 			return c.exit, nil
 		case <-trim:
-			_ = trimLog(d.logPath(instance.Name), maxLogBytes) // tried again at the next tick
+			d.home.TrimLog(instance.Name)
 		case <-poll:
 			running, err := isLocked(recordPath(d.runDir, instance.ID))
 			if !running || err != nil {

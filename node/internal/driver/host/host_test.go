@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -17,7 +18,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	drivertest.ActAsInstance()
 	goleak.VerifyTestMain(m)
 }
 
@@ -31,13 +31,17 @@ func open(t *testing.T, executable, dir string) *Driver {
 }
 
 func TestConformance(t *testing.T) {
-	self, err := os.Executable()
+	program, err := drivertest.Build(t.TempDir(), runtime.GOOS, runtime.GOARCH)
 	if err != nil {
 		t.Fatal(err)
 	}
-	drivertest.Run(t, func(t *testing.T) func() driver.Driver {
+	drivertest.Run(t, func(t *testing.T, configFile string) func() driver.Driver {
 		dir := t.TempDir()
-		return func() driver.Driver { return open(t, self, dir) }
+		return func() driver.Driver {
+			d := open(t, program, dir)
+			d.cfg.ConfigFile = configFile
+			return d
+		}
 	})
 }
 
@@ -94,24 +98,15 @@ func TestFailedStartLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestLogIsTrimmedUnderItsWriter(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "a.log")
-	writer, err := openLog(path)
-	if err != nil {
+func TestDataInADockerVolumeIsNotStartedEmpty(t *testing.T) {
+	d := open(t, "true", t.TempDir())
+	if err := d.home.SetVolume("a", "aether-1-a"); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = writer.Close() }()
-	for _, line := range []string{"one\n", "two\n", "3\n"} {
-		if _, err := writer.WriteString(line); err != nil {
-			t.Fatal(err)
-		}
-		if err := trimLog(path, 5); err != nil {
-			t.Fatal(err)
-		}
-	}
-	for file, want := range map[string]string{path: "3\n", path + ".1": "one\ntwo\n"} {
-		if got, _ := os.ReadFile(file); string(got) != want {
-			t.Errorf("%s holds %q, want %q", file, got, want)
+	_, refusal := d.Start(t.Context(), driver.Spec{Name: "a", Data: true})
+	for _, err := range []error{d.Check(t.Context()), refusal} {
+		if err == nil || !strings.Contains(err.Error(), "aether-1-a") || !strings.Contains(err.Error(), "--driver docker") {
+			t.Errorf("got %v, want an error that names the volume and the driver", err)
 		}
 	}
 }
