@@ -1,207 +1,228 @@
-// Package cluster runs a deterministic state machine on a Raft log, so that
-// its state outlives the process. A cluster has one node.
+// Package cluster runs a fault-tolerant service: a deterministic state machine
+// that several members keep alike on a Raft log.
 //
-// It imports nothing of Aether's.
+// Implement [Service], and call [Start] on each member. Members send it requests
+// with [Node.Submit], and other programs with a [Client]. Either way a request is
+// applied once, however often the leader changes while it is under way.
+//
+// It imports codec, disk and network.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 )
 
-// StateMachine is the state that a cluster keeps. Its methods are called one
-// at a time.
-type StateMachine interface {
-	// Apply carries out a committed command. It is called again for the same
-	// command after a restart, so its result and its effect on the state must
-	// depend on nothing but the two: no clock, no randomness, no I/O.
-	Apply(command []byte) (result []byte)
-	// Snapshot encodes the whole state, which lets the log be cut short.
-	Snapshot() ([]byte, error)
-	// Restore replaces the whole state with a snapshot.
-	Restore(snapshot []byte) error
-}
-
-// Config describes one node.
-type Config struct {
-	// DataDir holds the log and its snapshots, and is locked while in use.
-	DataDir string
-	// Logger is silent when nil.
-	Logger *slog.Logger
-}
-
-// ErrLocked means that another node is using the data directory.
-var ErrLocked = errors.New("in use by another process")
-
-// ErrClosed is what Submit returns once the node is closed.
-var ErrClosed = errors.New("the cluster node is closed")
-
 const (
-	// soleNode is the id and address of the only voter.
-	soleNode = "node-1"
-	// A node without peers can lose no election, so waiting only delays its start.
-	electionTimeout = 20 * time.Millisecond
-	// A process that was just killed may hold the lock for a moment longer.
-	lockWait          = 500 * time.Millisecond
-	retainedSnapshots = 2
 	// entriesPerSnapshot bounds the log, and with it the time that a start takes.
 	entriesPerSnapshot = 1024
+	snapshotCheck      = 10 * time.Second
+	cachedEntries      = 64
 )
 
 // Node is a running member of a cluster. It is safe for concurrent use.
 type Node struct {
-	raft  *raft.Raft
-	store *raftboltdb.BoltStore
+	cfg       Config
+	self      peer
+	dir       *dataDir
+	door      door
+	contacts  contacts
+	machine   *machine
+	transport *transport
+	raft      *raft.Raft
+	tickets   tickets
+	uplink    uplink
 
-	// Raft never answers a command that it has queued when it shuts down, so
-	// Close waits for those under way and lets no more in.
-	mu      sync.Mutex
-	closed  bool
-	pending sync.WaitGroup
+	// changed fires with the role, the leader, the members and the appointment.
+	changed signal
+	// reign is set while this member is a ready leader.
+	reign   atomic.Pointer[reign]
+	trouble atomic.Pointer[string]
+	// founder and inviter matter until the member has a cluster.
+	founder, inviter atomic.Pointer[string]
+	// standIn lets this member campaign for an appointee whose log cannot win.
+	standIn atomic.Bool
+
+	running context.Context
+	stop    context.CancelCauseFunc
+	// tasks wait for Raft, which never answers what it holds when it shuts
+	// down. So they end first.
+	tasks   sync.WaitGroup
+	stopped sync.WaitGroup
+	close   func() error
 }
 
-// Start opens the log and returns once machine has been given every command
-// that was ever committed to it. ctx bounds only the start.
-func Start(ctx context.Context, cfg Config, machine StateMachine) (*Node, error) {
-	if cfg.DataDir == "" {
-		return nil, errors.New("start cluster node: Config.DataDir is empty")
+// Start runs a member until Close. A sole member has applied all that it ever
+// committed when Start returns. Any other returns without waiting for its peers:
+// use [Node.Sync] to wait for them. ctx bounds only the start.
+func Start(ctx context.Context, cfg Config, service Service) (*Node, error) {
+	n := &Node{cfg: cfg.withDefaults()}
+	n.running, n.stop = context.WithCancelCause(context.Background())
+	n.door.ctx, n.door.cancel = context.WithCancel(context.Background())
+	n.door.listener = cfg.Streams
+	n.contacts.lately = 3 * n.cfg.silence() / 2
+	n.uplink.dialing = make(chan struct{}, 1)
+	n.close = sync.OnceValue(n.release)
+	for _, text := range []*atomic.Pointer[string]{&n.trouble, &n.founder, &n.inviter} {
+		text.Store(new(string))
 	}
-	store, err := openStore(cfg.DataDir)
+	err := n.open(service)
+	if err == nil {
+		err = n.begin(ctx)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("open the Raft log in %s: %w", cfg.DataDir, err)
-	}
-	adapter := &fsm{machine: machine}
-	r, err := newRaft(cfg, store, adapter)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("load the Raft state in %s: %w", cfg.DataDir, err), store.Close())
-	}
-	n := &Node{raft: r, store: store}
-	if err = n.catchUp(ctx); err == nil {
-		err = adapter.unreadable()
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("replay the Raft log in %s: %w", cfg.DataDir, err), n.Close())
+		return nil, errors.Join(fmt.Errorf("start the cluster member in %s: %w", cmp.Or(cfg.DataDir, `""`), err), n.close())
 	}
 	return n, nil
 }
 
-func openStore(dir string) (*raftboltdb.BoltStore, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	store, err := raftboltdb.New(raftboltdb.Options{
-		Path:        filepath.Join(dir, "log.db"),
-		BoltOptions: &bbolt.Options{Timeout: lockWait},
-	})
-	if errors.Is(err, bbolt.ErrTimeout) {
-		return nil, ErrLocked
-	}
-	return store, err
-}
-
-func newRaft(cfg Config, store *raftboltdb.BoltStore, adapter *fsm) (*raft.Raft, error) {
-	conf := raft.DefaultConfig()
-	conf.LocalID = soleNode
-	conf.Logger = newRaftLogger(cfg.Logger)
-	conf.HeartbeatTimeout = electionTimeout
-	conf.ElectionTimeout = electionTimeout
-	conf.LeaderLeaseTimeout = electionTimeout
-	conf.SnapshotThreshold = entriesPerSnapshot
-	conf.TrailingLogs = entriesPerSnapshot
-	conf.BatchApplyCh = true
-
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(cfg.DataDir, retainedSnapshots, conf.Logger)
-	if err != nil {
-		return nil, err
-	}
-	addr, transport := raft.NewInmemTransport(soleNode)
-	voters := raft.Configuration{Servers: []raft.Server{{ID: soleNode, Address: addr}}}
-	if err := bootstrap(store, snapshots, voters); err != nil {
-		return nil, err
-	}
-	return raft.NewRaft(conf, adapter, store, store, snapshots, transport)
-}
-
-// bootstrap writes the first entry of an empty log. raft.BootstrapCluster
-// saves the term before that entry, and a crash between the two leaves a node
-// that neither has a configuration nor accepts one. One write has no such gap.
-func bootstrap(store *raftboltdb.BoltStore, snapshots raft.SnapshotStore, voters raft.Configuration) error {
-	used, err := raft.HasExistingState(store, store, snapshots)
-	if used || err != nil {
+func (n *Node) open(service Service) (err error) {
+	if err := n.cfg.check(); err != nil {
 		return err
 	}
-	return store.StoreLog(&raft.Log{
-		Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(voters),
-	})
+	if service == nil {
+		return errors.New("the service is nil")
+	}
+	logger := newRaftLogger(n.cfg.Logger)
+	if n.dir, err = openDataDir(n.cfg.DataDir, logger); err != nil {
+		return err
+	}
+	if err := n.door.listen(n.cfg); err != nil {
+		return err
+	}
+	if err := n.dir.begin(); err != nil {
+		return err
+	}
+	id := n.dir.identity().id
+	n.self = peer{id, n.door.address, cmp.Or(n.cfg.Name, id)}
+	n.machine = newMachine(service, n.stop, n.changed.fire)
+	snapshots, err := n.dir.snapshots.List()
+	if err == nil && len(snapshots) == 0 {
+		err = n.machine.start(newState())
+	}
+	if err == nil {
+		err = n.openRaft(logger)
+	}
+	// Raft does not pass on why a snapshot could not be restored.
+	return cmp.Or(n.Err(), err)
 }
 
-// catchUp waits until this node leads and has applied its whole log.
-func (n *Node) catchUp(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case leading := <-n.raft.LeaderCh():
-			if leading {
-				return n.await(ctx, func() error { return n.raft.Barrier(0).Error() })
-			}
+func (n *Node) openRaft(logger hclog.Logger) (err error) {
+	defer reportDamage(&err)
+	conf := raft.DefaultConfig()
+	conf.LocalID = raft.ServerID(n.self.id)
+	conf.Logger = logger
+	conf.HeartbeatTimeout = n.cfg.silence()
+	conf.LeaderLeaseTimeout = n.cfg.silence()
+	conf.ElectionTimeout = n.cfg.silence() + hastenBy
+	conf.SnapshotThreshold = entriesPerSnapshot
+	conf.SnapshotInterval = snapshotCheck
+	conf.TrailingLogs = n.cfg.trailingEntries
+	conf.BatchApplyCh = true
+	conf.ShutdownOnRemove = false
+	conf.NoLegacyTelemetry = true
+
+	log, err := raft.NewLogCache(cachedEntries, n.dir.store)
+	if err != nil {
+		return err
+	}
+	n.transport = newTransport(n, logger)
+	defer close(n.transport.started)
+	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, n.dir.snapshots, n.transport); err != nil {
+		return damaged(err)
+	}
+	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.RaftState, raft.LeaderObservation, raft.PeerObservation:
+			n.changed.fire()
+		}
+		return false
+	}))
+	n.tasks.Go(n.followRole)
+	n.stopped.Go(n.shutDown)
+	return nil
+}
+
+func (n *Node) begin(ctx context.Context) error {
+	ctx, cancel := within(ctx, n.running)
+	defer cancel()
+	if err := n.settle(ctx); err != nil {
+		return err
+	}
+	// A rescued member must know whom it has removed before they can reach it.
+	if n.sole() {
+		n.hasten()
+		if err := n.changed.until(ctx, func() bool { return n.reign.Load() != nil }); err != nil {
+			return err
 		}
 	}
+	if n.door.listener != nil {
+		n.door.open(n.cfg.MaxSessions+spareStreams, n.visit)
+		n.stopped.Go(n.keepUp)
+		n.stopped.Go(n.watchLeader)
+	}
+	return nil
 }
 
-// Submit commits a command and returns what the state machine made of it. By
-// then the command is synced to disk. After an error, it may or may not have
-// been applied.
-func (n *Node) Submit(ctx context.Context, command []byte) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	entry := seal(command)
-	var future raft.ApplyFuture
-	err := n.await(ctx, func() error {
-		future = n.raft.Apply(entry, 0)
-		return future.Error()
-	})
-	if err != nil {
-		return nil, fmt.Errorf("commit to the Raft log: %w", err)
-	}
-	result, _ := future.Response().([]byte)
-	return result, nil
+// sole reports whether this member is the only voter.
+func (n *Node) sole() bool {
+	return majority(n.members(), func(m Member) bool { return m.ID == n.self.id })
 }
 
-// await runs a call into Raft, which takes no context, for as long as ctx lasts.
-func (n *Node) await(ctx context.Context, call func() error) error {
-	done := make(chan error, 1)
-	n.mu.Lock()
-	if n.closed {
-		done <- ErrClosed
-	} else {
-		n.pending.Go(func() { done <- call() })
+func (n *Node) shutDown() {
+	<-n.running.Done()
+	if err := n.Err(); !errors.Is(err, ErrClosed) {
+		n.cfg.Logger.Error("this member of the cluster has stopped", "event_type", "cluster_stopped", "error", err)
 	}
-	n.mu.Unlock()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	n.tasks.Wait()
+	_ = n.raft.Shutdown().Error() // it is always nil
+	n.uplink.close()
 }
 
-// Close stops the node and unlocks its data directory.
+// leave stops a member that was removed, now and at any later start.
+func (n *Node) leave() {
+	n.stop(errors.Join(errRemoved, n.dir.update(func(i *identity) { i.removed = true })))
+}
+
+// Address is the host:port at which others reach this member, or empty if it
+// has no port.
+func (n *Node) Address() string { return n.self.address }
+
+// Done is closed when the node stops: because it was closed or removed, or
+// because its service cannot go on. Close must be called in any case.
+func (n *Node) Done() <-chan struct{} { return n.running.Done() }
+
+// Err says why the node has stopped, and is nil until then.
+func (n *Node) Err() error { return context.Cause(n.running) }
+
+// Close stops the node and unlocks its data directory. It stays a member. An
+// elected leader first hands over, so that the others need not miss it.
 func (n *Node) Close() error {
-	n.mu.Lock()
-	n.closed = true
-	n.mu.Unlock()
-	n.pending.Wait()
-	return errors.Join(n.raft.Shutdown().Error(), n.store.Close())
+	if r := n.reign.Load(); r != nil && n.dir.identity().appointment.leader == "" {
+		ctx, cancel := context.WithTimeout(n.running, n.cfg.silence())
+		defer cancel()
+		_ = r.inTurn(ctx, r.handOver) // failing that, they hold an election
+	}
+	return n.close()
+}
+
+func (n *Node) release() error {
+	n.stop(fmt.Errorf("the cluster member is not running: %w", ErrClosed))
+	n.door.close()
+	n.stopped.Wait()
+	if n.transport != nil {
+		_ = n.transport.Close() // it is always nil
+	}
+	if n.dir == nil {
+		return nil
+	}
+	return n.dir.store.Close()
 }

@@ -1,138 +1,352 @@
 package cluster
 
 import (
-	"errors"
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	"go.uber.org/goleak"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// tape appends each command to its state and answers with the whole of it.
-type tape struct {
-	text     string
-	restored bool
+func soleMember(t *testing.T) (*rig, *member) {
+	r := newRig(t, 1)
+	m := r.members[0]
+	m.cfg.Listen, m.cfg.Peers = "", nil
+	return r, m
 }
 
-func (t *tape) Apply(command []byte) []byte {
-	t.text += string(command)
-	return []byte(t.text)
-}
-
-func (t *tape) Snapshot() ([]byte, error) { return []byte(t.text), nil }
-
-func (t *tape) Restore(snapshot []byte) error {
-	t.text, t.restored = string(snapshot), true
-	return nil
-}
-
-func start(t *testing.T, dir string) (*Node, *tape) {
-	t.Helper()
-	machine := &tape{}
-	n, err := Start(t.Context(), Config{DataDir: dir}, machine)
-	if err != nil {
-		t.Fatal(err)
+func TestSingleNodeRebuildsItsStateFromSnapshotAndLog(t *testing.T) {
+	t.Parallel()
+	r, m := soleMember(t)
+	// A start that waited for an election's timeout would outlast the test.
+	m.cfg.LeadershipTimeout = time.Hour
+	if s := m.start().Status(); !s.Ready || s.Leader != s.ID || s.ClusterID == "" || len(s.Members) != 1 || m.Address() != "" {
+		t.Fatalf("after Start: %+v at %q", s, m.Address())
 	}
-	t.Cleanup(func() { _ = n.Close() })
-	return n, machine
-}
+	m.submit("one")
+	r.must(m.raft.Snapshot().Error())
+	m.submit("two")
+	before := m.Status()
+	r.must(m.Close())
+	_, err := m.Submit(r.ctx, nil)
+	r.fails(err, ErrClosed)
 
-func submit(t *testing.T, n *Node, command, want string) {
-	t.Helper()
-	got, err := n.Submit(t.Context(), []byte(command))
-	if err != nil || string(got) != want {
-		t.Fatalf("Submit(%q) = %q, %v; want %q", command, got, err, want)
+	lines, _, restores := m.start().diary.read()
+	if after := m.Status(); len(lines) != 2 || restores != 1 || after.ID != before.ID || after.ClusterID != before.ClusterID {
+		t.Fatalf("after Start: %v from %d snapshots, and %+v in place of %+v", lines, restores, after, before)
+	}
+	if reply := m.submit("three"); reply != "3" {
+		t.Fatalf("the first request of a new run got %q", reply)
 	}
 }
 
-func TestStateIsRebuiltFromSnapshotAndLog(t *testing.T) {
-	dir := t.TempDir()
-	n, _ := start(t, dir)
-	submit(t, n, "a", "a")
-	submit(t, n, "b", "ab")
-	if err := n.raft.Snapshot().Error(); err != nil {
-		t.Fatal(err)
+func TestStartRefusesWhatCannotWork(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 1)
+	for want, change := range map[string]func(*Config){
+		"set Config.DataDir":   func(c *Config) { c.DataDir = "" },
+		ErrLocked.Error():      func(c *Config) { c.DataDir = r.members[0].cfg.DataDir },
+		"already in use":       func(c *Config) { c.Listen = r.members[0].cfg.Listen },
+		"not a loopback":       func(c *Config) { c.Listen = "0.0.0.0:7100" },
+		"write host:port":      func(c *Config) { c.Listen = "7100" },
+		"cannot advertise":     func(c *Config) { c.Listen, c.Advertise = ":0", "0.0.0.0" },
+		"not a member's":       func(c *Config) { c.Listen, c.Peers = ":0", []string{"alpha"} },
+		"opens no port":        func(c *Config) { c.Peers = r.addresses() },
+		"printable":            func(c *Config) { c.Name = "a\nb" },
+		"make each at least":   func(c *Config) { c.LeadershipTimeout = 3 },
+		"neither this member":  func(c *Config) { c.AppointedLeader = "nobody" },
+		"sessions is negative": func(c *Config) { c.MaxSessions = -1 },
+		"it is damaged: invali": func(c *Config) {
+			r.must(os.WriteFile(filepath.Join(c.DataDir, logFile), bytes.Repeat([]byte("x"), 1<<16), 0o600))
+		},
+	} {
+		cfg := Config{DataDir: t.TempDir(), Network: r.net.base}
+		change(&cfg)
+		_, err := Start(r.ctx, cfg, new(diary))
+		r.fails(err, want)
 	}
-	submit(t, n, "c", "abc")
-	if err := n.Close(); err != nil {
-		t.Fatal(err)
-	}
-
-	n, machine := start(t, dir)
-	if machine.text != "abc" || !machine.restored {
-		t.Fatalf("after Start the machine is %+v, want abc by way of a snapshot", machine)
-	}
-	submit(t, n, "d", "abcd")
 }
 
-func TestDataDirIsLocked(t *testing.T) {
-	dir := t.TempDir()
-	start(t, dir)
-	if _, err := Start(t.Context(), Config{DataDir: dir}, &tape{}); !errors.Is(err, ErrLocked) {
-		t.Fatalf("second Start: %v, want ErrLocked", err)
-	}
-}
-
-func TestCloseKeepsExactlyWhatWasAnswered(t *testing.T) {
-	dir := t.TempDir()
-	n, _ := start(t, dir)
+func TestCloseKeepsWhatWasAnswered(t *testing.T) {
+	t.Parallel()
+	r, m := soleMember(t)
+	m.start()
 	var writers sync.WaitGroup
 	answered := make([]int, 8)
-	busy := make(chan struct{}, len(answered))
 	for i := range answered {
 		writers.Go(func() {
-			for {
-				if _, err := n.Submit(t.Context(), []byte{'a' + byte(i)}); err != nil {
-					if !errors.Is(err, ErrClosed) {
-						t.Error(err)
-					}
+			for ; ; answered[i]++ {
+				if _, err := m.Submit(r.ctx, fmt.Append(nil, i)); err != nil {
 					return
-				}
-				if answered[i]++; answered[i] == 1 {
-					busy <- struct{}{}
 				}
 			}
 		})
 	}
-	<-busy
-	if err := n.Close(); err != nil {
-		t.Fatal(err)
-	}
+	r.await("the writers are busy", func() bool { return len(m.diary.texts()) > 100 })
+	r.must(m.Close())
 	writers.Wait()
-
-	_, machine := start(t, dir)
+	kept := strings.Join(m.start().diary.texts(), "")
 	for i, want := range answered {
-		if got := strings.Count(machine.text, string(rune('a'+i))); got != want {
-			t.Errorf("writer %d had %d answers, and the log holds %d of its commands", i, want, got)
+		if got := strings.Count(kept, fmt.Sprint(i)); got != want && got != want+1 {
+			t.Errorf("writer %d had %d answers, and the log holds %d of its requests", i, want, got)
 		}
 	}
 }
 
-func TestNewerFormatIsRefused(t *testing.T) {
-	dir := t.TempDir()
-	n, _ := start(t, dir)
-	last := n.raft.LastIndex()
-	if err := n.Close(); err != nil {
-		t.Fatal(err)
+func TestWhatCannotBeReadStopsTheStart(t *testing.T) {
+	t.Parallel()
+	r, m := soleMember(t)
+	m.start().submit("one")
+	r.must(m.raft.Snapshot().Error())
+	m.submit("two")
+	last, term := m.raft.LastIndex(), m.raft.CurrentTerm()
+	m.kill()
+	m.diary = &diary{cannotRead: "snapshot"}
+	r.fails(m.tryStart(), errUnreadable, "snapshot")
+	m.diary = &diary{cannotRead: "two"}
+	r.fails(m.tryStart(), errUnreadable, fmt.Sprint("entry ", last))
+
+	d, err := openDataDir(m.cfg.DataDir, hclog.NewNullLogger())
+	r.must(err)
+	r.must(d.store.StoreLog(&raft.Log{Index: last + 1, Term: term, Data: []byte{format + 1}}))
+	r.must(d.store.Close())
+	m.diary = new(diary)
+	r.fails(m.tryStart(), "format 2", "newer build")
+}
+
+func TestMemberThatCannotReadStopsAndTheRestGoOn(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 3)
+	old := r.members[0]
+	old.kill()
+	old.diary = &diary{cannotRead: "new"}
+	r.must(old.tryStart())
+	for _, request := range []string{"one", "new", "three"} {
+		r.members[1].submit(request)
 	}
-	store, err := openStore(dir)
-	if err != nil {
-		t.Fatal(err)
+	r.await("it has stopped", func() bool { return old.Err() != nil })
+	r.fails(old.Sync(r.ctx), errUnreadable)
+	s, err := Admin{Members: r.addresses(), Network: r.net.base}.Status(r.ctx)
+	if got := old.diary.texts(); err != nil || len(got) != 1 || !strings.Contains(s.Trouble, errUnreadable.Error()) {
+		t.Fatalf("it applied %q and says %q, %v", got, s.Trouble, err)
 	}
-	var previous raft.Log
-	err = errors.Join(
-		store.GetLog(last, &previous),
-		store.StoreLog(&raft.Log{Index: last + 1, Term: previous.Term, Data: []byte{format + 1}}),
-		store.Close(),
-	)
-	if err != nil {
-		t.Fatal(err)
+	old.kill()
+	old.start().has("one", "new", "three")
+}
+
+func TestElectionReplacesALostLeader(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 3)
+	for i, m := range r.members {
+		if reply := m.submit(m.cfg.Name); reply != fmt.Sprint(i+1) || len(m.diary.texts()) != i+1 {
+			t.Fatalf("%s got %q, and has applied %q", m.cfg.Name, reply, m.diary.texts())
+		}
 	}
-	if _, err := Start(t.Context(), Config{DataDir: dir}, &tape{}); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Fatalf("Start: %v, want a refusal that names the format", err)
+	old := r.leader(r.members...)
+	term := old.Status().Term
+	old.kill()
+	rest := r.without(old)
+	rest[0].submit("d")
+	next := r.leader(rest...)
+	r.await("the service is told", func() bool {
+		_, roles, _ := next.diary.read()
+		return roles[len(roles)-1] == Leader
+	})
+	if _, roles, _ := old.diary.read(); next.Status().Term <= term || roles[len(roles)-1] != Follower {
+		t.Fatalf("after term %d comes %+v, and the old leader was told %v", term, next.Status(), roles)
 	}
+	old.start().has("a", "b", "c", "d")
+}
+
+func TestLeaderThatClosesHandsOver(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	for _, m := range r.members {
+		m.cfg.LeadershipTimeout = 6 * time.Second
+	}
+	old := r.start().leader(r.members...)
+	r.must(old.Close())
+	if !slices.ContainsFunc(r.without(old), func(m *member) bool {
+		return m.raft.CurrentTerm() > old.raft.CurrentTerm()-1 && m.leader().id != old.self.id
+	}) {
+		t.Fatal("the others still follow the leader that has closed")
+	}
+	r.leader(r.without(old)...)
+}
+
+func TestSubmitIsAppliedOnceAcrossLeaders(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 3)
+	ctx, enough := context.WithCancel(r.ctx)
+	var writers sync.WaitGroup
+	for i := range 12 {
+		m := r.members[i%3]
+		writers.Go(func() {
+			for j := 0; ctx.Err() == nil; j++ {
+				request := fmt.Sprintf("%d.%d", i, j)
+				reply, err := m.Submit(r.ctx, []byte(request))
+				if line := slices.Index(m.diary.texts(), request) + 1; err != nil || string(reply) != fmt.Sprint(line) {
+					t.Errorf("%s is line %d, and got %q, %v", request, line, reply, err)
+					return
+				}
+				pause(ctx, 5*time.Millisecond, nil)
+			}
+		})
+	}
+	for range 3 {
+		// A leader that is deaf has its last entries committed without knowing it.
+		old := r.leader(r.members...)
+		applied := len(old.diary.texts())
+		r.await("requests flow", func() bool { return len(old.diary.texts()) > applied+20 })
+		r.net.mute(anyHost, old.cfg.Name)
+		r.leader(r.without(old)...)
+		r.net.heal()
+	}
+	enough()
+	writers.Wait()
+	r.must(r.members[0].Sync(r.ctx))
+	all := r.members[0].diary.texts()
+	r.members[1].has(all...)
+	r.members[2].has(all...)
+	if unique := slices.Compact(slices.Sorted(slices.Values(all))); len(unique) != len(all) {
+		t.Fatalf("%d requests were applied twice", len(all)-len(unique))
+	}
+}
+
+func TestDeposedLeaderDecidesAndReadsNothing(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 3)
+	old := r.leader(r.members...)
+	term := old.Status().Term
+	_, err := r.without(old)[0].SubmitAsLeader(r.ctx, term, []byte("follower"))
+	r.fails(err, ErrNotLeader)
+	_, err = old.SubmitAsLeader(r.ctx, term-1, []byte("earlier term"))
+	r.fails(err, ErrNotLeader)
+
+	r.net.isolate(old.cfg.Name)
+	r.fails(old.Sync(r.briefly()), context.DeadlineExceeded)
+	_, err = old.SubmitAsLeader(r.ctx, term, []byte("cut off"))
+	r.fails(err, ErrNotLeader)
+	old.awaitTrouble("a majority is needed")
+	_, err = old.Submit(r.briefly(), []byte("no leader"))
+	r.fails(err, ErrNoLeader, context.DeadlineExceeded, r.without(old)[0].self.String(), r.without(old)[1].self.String())
+
+	r.await("the new leader has decided", func() bool {
+		next := r.leader(r.without(old)...)
+		_, err = next.SubmitAsLeader(r.ctx, next.Status().Term, []byte("echo"))
+		return err == nil
+	})
+	r.net.heal()
+	old.has()
+}
+
+func TestLaggingMemberCatchesUpFromASnapshot(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	for _, m := range r.members {
+		m.cfg.trailingEntries = 1
+	}
+	away, rest := r.start().members[0], r.members[1:]
+	away.kill()
+	want := []string{"timer far 24h", "two", "three", "four"}
+	for _, request := range want {
+		rest[0].submit(request)
+	}
+	for _, m := range rest {
+		m.has(want...)
+		r.must(m.raft.Snapshot().Error())
+	}
+	away.start().has(want...)
+	var timers int
+	away.machine.look(func(s *state) { timers = len(s.timers.queue) })
+	if _, _, restores := away.diary.read(); restores == 0 || timers != 1 {
+		t.Fatalf("it restored %d snapshots and has %d timers", restores, timers)
+	}
+}
+
+func TestTimersOutliveTheirLeaderAndTimeIsTheSameEverywhere(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 3)
+	old := r.leader(r.members...)
+	// The leaders that follow have clocks that are an hour behind this one's.
+	if reign := old.reign.Load(); reign != nil {
+		reign.clock.notBefore(time.Now().Add(time.Hour).UnixNano())
+	}
+	for _, request := range []string{"timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms"} {
+		old.submit(request)
+	}
+	old.kill()
+	r.without(old)[0].awaitLine("rang bell")
+	old.start()
+	var first []diaryLine
+	for i, m := range r.members {
+		m.has("timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms", "rang bell")
+		lines, _, _ := m.diary.read()
+		if i == 0 {
+			first = lines
+		}
+		inOrder := slices.IsSortedFunc(lines, func(a, b diaryLine) int { return a.At.Compare(b.At) })
+		if !inOrder || !slices.Equal(lines, first) || lines[4].At.Sub(lines[3].At) < 500*time.Millisecond {
+			t.Fatalf("%s has %v, and a has %v", m.cfg.Name, lines, first)
+		}
+	}
+}
+
+func TestIdleClusterWritesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	for _, m := range r.members {
+		m.cfg.SessionTimeout = 2 * time.Second
+	}
+	r.start().connect(ClientConfig{NewLeaderTimeout: patience})
+	look := func() (writes, terms int) {
+		for _, m := range r.members {
+			r.must(m.Sync(r.ctx))
+			writes += m.dir.store.Stats().TxStats.Write
+			terms += int(m.Status().Term)
+		}
+		return writes, terms
+	}
+	for {
+		writes, terms := look()
+		// Nothing can be waited for here: the point is that time passes.
+		pause(r.ctx, 3*time.Second, nil)
+		// An election on a busy machine is no idling.
+		if writesAfter, termsAfter := look(); terms == termsAfter {
+			if writesAfter != writes {
+				t.Fatalf("%d writes, which left %q", writesAfter-writes, r.members[0].diary.texts())
+			}
+			return
+		}
+	}
+}
+
+func TestMembersShareAPortOverTCP(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3)
+	var peers []string
+	for _, m := range r.members {
+		l, err := network.Host().Listen("127.0.0.1:0")
+		r.must(err)
+		mux := network.NewMux(l, network.KindRaft, network.KindHTTP)
+		t.Cleanup(func() { _ = mux.Close() })
+		m.cfg.Network, m.cfg.Listen, m.cfg.Streams, m.cfg.Advertise = nil, "", mux.Listener(network.KindRaft), l.Addr().String()
+		// A member must know itself under another spelling too.
+		peers = append(peers, fmt.Sprint("[::ffff:127.0.0.1]:", network.Port(l.Addr())))
+	}
+	for _, m := range r.members {
+		m.cfg.Peers = peers
+	}
+	r.start().members[0].submit("one")
+	r.members[2].has("one")
 }

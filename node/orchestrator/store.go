@@ -3,7 +3,6 @@ package orchestrator
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -36,13 +35,32 @@ func decode[T any](data []byte) (T, error) {
 	return s.Value, nil
 }
 
-// machine is plan.State as a cluster.StateMachine. Each command yields a new
+// machine is plan.State as a cluster.Service. Each command yields a new
 // state, so readers need no lock.
 type machine struct {
+	cluster.Base
 	current atomic.Pointer[plan.State]
 	// unreadable is the first command that could not be decoded.
 	unreadable error
 }
+
+func (m *machine) OnStart(snapshot []byte) error {
+	if snapshot == nil {
+		m.current.Store(&plan.State{})
+		return nil
+	}
+	return m.Restore(snapshot)
+}
+
+func (m *machine) OnMessage(step *cluster.Step, _ cluster.SessionID, command []byte) []byte {
+	result := m.Apply(command)
+	if m.unreadable != nil {
+		step.Halt(m.unreadable)
+	}
+	return result
+}
+
+func (m *machine) OnSnapshot() ([]byte, error) { return m.Snapshot() }
 
 func (m *machine) Apply(command []byte) []byte {
 	cmd, err := decode[plan.Command](command)
@@ -79,13 +97,9 @@ type store struct {
 
 func openStore(ctx context.Context, cfg cluster.Config, announce func([]plan.Change)) (*store, error) {
 	s := &store{announce: announce}
-	s.machine.current.Store(&plan.State{})
 	var err error
 	if s.node, err = cluster.Start(ctx, cfg, &s.machine); err != nil {
 		return nil, err
-	}
-	if err := s.machine.unreadable; err != nil {
-		return nil, errors.Join(fmt.Errorf("read the state in %s: %w", cfg.DataDir, err), s.close())
 	}
 	return s, nil
 }

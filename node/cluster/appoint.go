@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/aether/aether/node/internal/codec"
+)
+
+// appointment names the only member that may stand for election, or nobody.
+//
+// It cannot be in the log, which takes no entry while the appointee is dead. So
+// each member stores the latest that it knows, and every handshake spreads it.
+// Raft is as safe as ever while members disagree about it.
+type appointment struct {
+	number uint64
+	leader string
+}
+
+func (a *appointment) Code(c *codec.Coder) {
+	codec.Uint(c, &a.number)
+	codec.Text(c, &a.leader)
+}
+
+func (a appointment) after(b appointment) bool {
+	return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.leader, b.leader)) > 0
+}
+
+func (n *Node) learn(a appointment) error {
+	if !a.after(n.dir.identity().appointment) {
+		return nil
+	}
+	defer n.changed.fire()
+	n.standIn.Store(false)
+	return n.dir.update(func(i *identity) {
+		if a.after(i.appointment) {
+			i.appointment = a
+		}
+	})
+}
+
+func (n *Node) mayCampaign() bool {
+	appointee := n.dir.identity().appointment.leader
+	return appointee == "" || appointee == n.self.id || n.standIn.Load()
+}
+
+// position is the end of a log. Nobody votes for one that ends before its own.
+type position struct{ term, index uint64 }
+
+func (p position) compare(q position) int {
+	return cmp.Or(cmp.Compare(p.term, q.term), cmp.Compare(p.index, q.index))
+}
+
+func (n *Node) logEnd() position {
+	stats := n.raft.Stats()
+	read := func(prefix string) position {
+		// Raft has just formatted these numbers.
+		term, _ := strconv.ParseUint(stats[prefix+"_term"], 10, 64)
+		index, _ := strconv.ParseUint(stats[prefix+"_index"], 10, 64)
+		return position{term, index}
+	}
+	return slices.MaxFunc([]position{read("last_log"), read("last_snapshot")}, position.compare)
+}
+
+// considerStandingIn lets this member campaign if the appointee is alive and
+// lacks entries. The winner brings it up to date, and hands over.
+func (n *Node) considerStandingIn(greetings []greeting) {
+	appointee := n.dir.identity().appointment.leader
+	needed := slices.ContainsFunc(greetings, func(g greeting) bool {
+		return g.err == nil && g.from.id == appointee && g.logEnd.compare(n.logEnd()) < 0
+	})
+	if n.standIn.Swap(needed) != needed {
+		n.changed.fire()
+	}
+}
+
+// Appoint makes the member with this name, address or id the leader, and returns
+// once it is. It works on any member, and needs a majority in reach.
+//
+// Where the leader is appointed, the old one may be dead, and the appointment
+// lasts until the next. With elections, the member leads until the next of those.
+func (n *Node) Appoint(ctx context.Context, member string) error {
+	ctx, cancel := within(ctx, n.running)
+	defer cancel()
+	m, err := n.find(ctx, member)
+	if err == nil && n.dir.identity().appointment.leader != "" {
+		err = n.spreadAppointment(ctx, m)
+	}
+	if err == nil {
+		_, err = n.ask(ctx, frame{op: opAppoint, body: []byte(m.ID)})
+	}
+	if err != nil {
+		return fmt.Errorf("appoint %s: %w", member, err)
+	}
+	return nil
+}
+
+// spreadAppointment greets all members twice: to learn the latest appointment
+// from a majority, and to leave the new one with a majority.
+func (n *Node) spreadAppointment(ctx context.Context, appointee Member) error {
+	greet := func() error {
+		members := n.members()
+		greetings := n.greetAll(ctx, members, nil)
+		answered := func(m Member) bool {
+			return m.ID == n.self.id || slices.ContainsFunc(greetings, func(g greeting) bool { return g.err == nil && g.from.id == m.ID })
+		}
+		if !appointee.Voter || !answered(appointee) {
+			return errUnfit(appointee.peer())
+		}
+		if !majority(members, answered) {
+			return n.Status().noLeader()
+		}
+		return nil
+	}
+	if err := greet(); err != nil {
+		return err
+	}
+	if err := n.learn(appointment{n.dir.identity().appointment.number + 1, appointee.ID}); err != nil {
+		return err
+	}
+	return greet()
+}

@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/aether/aether/node/internal/network"
+)
+
+// Config describes one member.
+type Config struct {
+	// DataDir holds the member's identity, log and snapshots, and is locked
+	// while in use. It is required.
+	DataDir string
+	// Name is what people call the member. Empty means its id.
+	Name string
+
+	// Listen is the host:port for other members, clients and commands. An empty
+	// host is 127.0.0.1, and port 0 a free one. With neither Listen nor Streams
+	// no port is opened, and the member stays alone.
+	Listen string
+	// Advertise is the host or host:port at which others reach Listen. Empty
+	// means Listen's own host, or the machine's best address for 0.0.0.0.
+	Advertise string
+	// Insecure allows listening beyond loopback, where anyone who can reach the
+	// port may use the service and change the members.
+	Insecure bool
+	// Streams replaces Listen for Aether's own roles, which share a port. It
+	// yields connections that are past their preamble, and the node closes it.
+	// Advertise must then be a host:port.
+	Streams net.Listener
+	// Network is nil for the host's.
+	Network network.Network
+
+	// Peers are the host:port of members, and may include this one. An empty
+	// directory joins the cluster that any of them belongs to. If all of them
+	// answer and are empty too, one founds it. With no Peers, an empty directory
+	// founds a cluster at once.
+	Peers []string
+	// WaitToBeAdded keeps an empty directory from founding a cluster, so that
+	// [Node.AddMember] can add it to one.
+	WaitToBeAdded bool
+	// AppointedLeader is the name or address of the member that founds the
+	// cluster and leads it until [Node.Appoint] names another. Empty means
+	// automatic elections. A cluster keeps the mode that it was founded with.
+	AppointedLeader string
+
+	// LeadershipTimeout is the time in which a lost leader is to be replaced.
+	// Members give a leader up after a third of it in silence. Give all the same
+	// value. Zero means 3 s.
+	LeadershipTimeout time.Duration
+	// SessionTimeout is how long a client may be silent before its session
+	// expires. It starts anew with each leader. Zero means four times
+	// LeadershipTimeout.
+	SessionTimeout time.Duration
+	// MaxSessions bounds the clients. Zero means 4,096.
+	MaxSessions int
+
+	// Logger is silent when nil.
+	Logger *slog.Logger
+
+	// trailingEntries stay in the log behind a snapshot, for members that lag.
+	trailingEntries uint64
+}
+
+const (
+	defaultLeadershipTimeout = 3 * time.Second
+	minTimeout               = 30 * time.Millisecond
+	maxNameBytes             = 128
+)
+
+func (c Config) withDefaults() Config {
+	c.LeadershipTimeout = cmp.Or(c.LeadershipTimeout, defaultLeadershipTimeout)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, 4*c.LeadershipTimeout)
+	c.MaxSessions = cmp.Or(c.MaxSessions, 4096)
+	c.trailingEntries = cmp.Or(c.trailingEntries, 4096)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Network = orHost(c.Network)
+	c.Peers = slices.Clone(c.Peers)
+	return c
+}
+
+func orHost(n network.Network) network.Network {
+	if n == nil {
+		return network.Host()
+	}
+	return n
+}
+
+// silence is how long a member or a connection may say nothing before it is
+// given up.
+func (c Config) silence() time.Duration { return silenceOf(c.LeadershipTimeout) }
+
+func silenceOf(leadershipTimeout time.Duration) time.Duration { return leadershipTimeout / 3 }
+
+func (c Config) check() error {
+	switch {
+	case c.DataDir == "":
+		return errors.New("no data directory is given (set Config.DataDir)")
+	case !validName(c.Name):
+		return fmt.Errorf("the name %q will not do (use up to %d bytes of printable text)", c.Name, maxNameBytes)
+	case c.LeadershipTimeout < minTimeout || c.SessionTimeout < minTimeout:
+		return fmt.Errorf("the leadership timeout is %v and the session timeout %v (make each at least %v)", c.LeadershipTimeout, c.SessionTimeout, minTimeout)
+	case c.MaxSessions < 0:
+		return fmt.Errorf("the limit of %d sessions is negative (leave Config.MaxSessions zero for the default)", c.MaxSessions)
+	case c.Listen != "" && c.Streams != nil:
+		return errors.New("both Config.Listen and Config.Streams are set (choose one)")
+	case c.Listen == "" && c.Streams == nil && (len(c.Peers) > 0 || c.WaitToBeAdded):
+		return errors.New("other members could not reach this one, which opens no port (set Config.Listen)")
+	case c.Streams != nil:
+		return checkAddresses(append([]string{c.Advertise}, c.Peers...)...)
+	}
+	return checkAddresses(c.Peers...)
+}
+
+func validName(name string) bool {
+	return len(name) <= maxNameBytes && !strings.ContainsFunc(name, func(r rune) bool {
+		return !unicode.IsPrint(r) || r == unicode.ReplacementChar
+	})
+}
+
+func checkAddresses(addresses ...string) error {
+	for _, address := range addresses {
+		host, port, _ := net.SplitHostPort(address)
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" || strings.Contains(host, " ") {
+			return fmt.Errorf("%q is not a member's address (write host:port)", address)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"github.com/aether/aether/node/internal/network"
+)
+
+// faults is a network of named hosts, between which bytes can be made to vanish.
+// A cut is silence, as after a pulled cable: nothing is refused or reset.
+type faults struct {
+	base network.Network
+
+	mu sync.Mutex
+	// owners has the host of each address.
+	owners map[string]string
+	// muted has the directions in which nothing arrives.
+	muted map[[2]string]bool
+}
+
+func newFaults(base network.Network) *faults {
+	return &faults{base: base, owners: map[string]string{}, muted: map[[2]string]bool{}}
+}
+
+const anyHost = "*"
+
+func (f *faults) mute(from, to string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.muted[[2]string{from, to}] = true
+}
+
+func (f *faults) isolate(host string) {
+	f.mute(host, anyHost)
+	f.mute(anyHost, host)
+}
+
+func (f *faults) heal() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.muted)
+}
+
+func (f *faults) isMuted(from, to string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.muted[[2]string{from, to}] || f.muted[[2]string{from, anyHost}] || f.muted[[2]string{anyHost, to}]
+}
+
+func (f *faults) host(name string) network.Network { return faultyHost{f.base, f, name} }
+
+type faultyHost struct {
+	network.Network
+	faults *faults
+	name   string
+}
+
+func (h faultyHost) Listen(address string) (net.Listener, error) {
+	l, err := h.Network.Listen(address)
+	if err == nil {
+		h.faults.mu.Lock()
+		defer h.faults.mu.Unlock()
+		h.faults.owners[l.Addr().String()] = h.name
+	}
+	return l, err
+}
+
+func (h faultyHost) Dial(ctx context.Context, address string) (net.Conn, error) {
+	h.faults.mu.Lock()
+	far := h.faults.owners[address]
+	h.faults.mu.Unlock()
+	if h.faults.isMuted(h.name, far) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	conn, err := h.Network.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return &faultyConn{Conn: conn, faults: h.faults, near: h.name, far: far}, nil
+}
+
+// faultyConn stays deaf or dumb once it has lost bytes, since a stream has no holes.
+type faultyConn struct {
+	net.Conn
+	faults     *faults
+	near, far  string
+	deaf, dumb bool
+}
+
+func (c *faultyConn) Read(p []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(p)
+		if c.deaf = c.deaf || c.faults.isMuted(c.far, c.near); !c.deaf {
+			return n, err
+		} else if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (c *faultyConn) Write(p []byte) (int, error) {
+	if c.dumb = c.dumb || c.faults.isMuted(c.near, c.far); c.dumb {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
