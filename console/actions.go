@@ -79,7 +79,7 @@ func (c *console) perform(ctx context.Context, action string, form url.Values) (
 		}
 		return "Added " + view.Counted(len(added), "component") + ".", err
 	case "add-broker":
-		return added(c.operator.AddBroker(ctx, 0))
+		return added(c.operator.AddBroker(ctx, orchestrator.Broker{}))
 	case "add-publisher":
 		return c.addPublisher(ctx, form)
 	case "add-subscriber":

@@ -33,14 +33,14 @@ type observer interface {
 	Subjects(ctx context.Context) (admin.Subjects, error)
 	Durables(ctx context.Context) ([]admin.Durable, error)
 	Inspect(hostname string) (orchestrator.Inspection, error)
-	Logs(ctx context.Context, hostname string) ([]string, error)
+	Logs(ctx context.Context, hostname, after string) (orchestrator.Log, error)
 	Subscribe(ctx context.Context, filter string) (*client.Subscription, error)
 }
 
 // operator is what the controls do.
 type operator interface {
 	Seed(ctx context.Context) ([]orchestrator.Component, error)
-	AddBroker(ctx context.Context, id int) (orchestrator.Component, error)
+	AddBroker(ctx context.Context, b orchestrator.Broker) (orchestrator.Component, error)
 	AddPublisher(ctx context.Context, p orchestrator.Publisher) (orchestrator.Component, error)
 	AddSubscriber(ctx context.Context, s orchestrator.Subscriber) (orchestrator.Component, error)
 	Remove(ctx context.Context, kind agent.Kind, id int) (orchestrator.Component, error)

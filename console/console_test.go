@@ -43,7 +43,8 @@ type scripted struct {
 func (s *scripted) Overview() orchestrator.Overview {
 	s.draws.Add(1)
 	found, _ := s.Inspect("broker-1")
-	b := orchestrator.BrokerView{Component: found.Component, HostID: markup, Answering: true, Connections: []orchestrator.Connection{
+	found.Component.HostID = markup
+	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Connections: []orchestrator.Connection{
 		{ID: "id", Name: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
 	}}
 	return orchestrator.Overview{Brokers: []orchestrator.BrokerView{b}, SnapshotMaxAgeSeconds: 45}
@@ -59,13 +60,13 @@ func (*scripted) Inspect(name string) (orchestrator.Inspection, error) {
 	}}, err
 }
 
-func (s *scripted) Logs(context.Context, string) ([]string, error) {
+func (s *scripted) Logs(context.Context, string, string) (orchestrator.Log, error) {
 	structured, err := json.Marshal(map[string]string{"message": markup, "level": markup, markup: markup})
 	lines := []string{markup, string(structured)}
 	for range s.logLines {
 		lines = append(lines, fmt.Sprint(s.draws.Load(), strings.Repeat("<", 1900)))
 	}
-	return lines, err
+	return orchestrator.Log{Lines: lines}, err
 }
 
 func (*scripted) Recoveries() []orchestrator.Recovery {

@@ -148,7 +148,8 @@ func (c *console) componentPage(r *http.Request) page {
 	return page{missing: err != nil, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
 		found, err := c.observer.Inspect(name)
 		d := templates.Dossier{Name: name, Gone: err != nil, Inspection: found}
-		lines, err := c.observer.Logs(ctx, name)
+		log, err := c.observer.Logs(ctx, name, "")
+		lines := log.Lines
 		if d.Log = view.Log(lines, maxLogLines); err != nil {
 			d.NoLog = err.Error()
 		}

@@ -153,7 +153,7 @@ func TestDemoRefusesWhatItCannotDo(t *testing.T) {
 	for _, test := range []struct{ flags, phrases []string }{
 		{[]string{"--port", taken}, []string{taken, "in use", "--port"}},
 		{[]string{"--broker-port", taken}, []string{taken, "in use", "--broker-port"}},
-		{[]string{"--driver", "docker"}, []string{"docker", "not available", "host"}},
+		{[]string{"--driver", "podman"}, []string{"podman", "there is no driver", "host"}},
 		{[]string{"--host", "0.0.0.0"}, []string{"--insecure"}},
 	} {
 		dir := meshDir(t)

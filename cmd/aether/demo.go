@@ -46,6 +46,7 @@ the same messages, and adopts whatever a killed demo left running.`,
 		RunE: daemon(runDemo),
 	}
 	orchestratorFlags(cmd, demoDataDir)
+	insecureFlag(cmd)
 	return cmd
 }
 
@@ -54,6 +55,7 @@ func runDemo(ctx context.Context, in invocation) error {
 	defer release()
 	cfg := in.cfg.OrchestratorConfig(demoDataDir)
 	cfg.Logger, cfg.Console, cfg.MovePort = in.log, console.New, in.cfg.Orchestrator.Port == nil
+	cfg.Peers, cfg.RequireDriver = nil, true
 	// Even if it is interrupted it must get far enough to stop what it adopts.
 	o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
 	if err != nil {
@@ -104,7 +106,7 @@ func bringUpDemo(ctx context.Context, in invocation, o *orchestrator.Orchestrato
 		patience, cancel := context.WithTimeout(ctx, demoProgressInterval)
 		err := o.WaitSettled(patience)
 		cancel()
-		if resumed && errors.Is(err, orchestrator.ErrCrashLoop) { // the API, which can remove it, must stay up
+		if resumed && (errors.Is(err, orchestrator.ErrCrashLoop) || errors.Is(err, orchestrator.ErrConflict)) { // the API, which can remove it, must stay up
 			say(in.cmd, "warning: %v\nIt is tried again and again. If a broker's directory under data/ is at fault, move that aside: it refills from its peers.", err)
 			return nil
 		}

@@ -49,6 +49,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Run a mesh:",
 		newDemoCommand(),
 		newOrchestratorCommand(),
+		newAgentCommand(),
 		newBrokerCommand(),
 		newBootstrapCommand(),
 	)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -13,7 +14,7 @@ import (
 var orchestratorDataDir = filepath.Join(".aether", "orchestrator")
 
 func newOrchestratorCommand() *cobra.Command {
-	var stopComponents bool
+	var stopComponents *bool
 	cmd := &cobra.Command{
 		Use:   "orchestrator",
 		Short: "Run components, watch them and replace the dead",
@@ -22,9 +23,13 @@ node: add brokers, publishers and subscribers in the console, with aether mesh,
 or through the API, which /docs describes.
 
 Components outlive it. Run it again on the same data directory, and it adopts
-them and finishes whatever it was doing.`,
+them and finishes whatever it was doing.
+
+Other hosts join with aether agent. Three orchestrators with the same --peers
+survive the loss of one, and each serves the console and the API.`,
 		Example: `  aether orchestrator --data-dir /var/lib/aether
-  aether mesh seed`,
+  aether mesh seed
+  aether orchestrator --host 192.168.1.10 --insecure --peers 192.168.1.10:9000,192.168.1.11:9000,192.168.1.12:9000`,
 		Args: arguments(),
 		RunE: daemon(func(ctx context.Context, in invocation) error {
 			cfg := in.cfg.OrchestratorConfig(orchestratorDataDir)
@@ -34,28 +39,31 @@ them and finishes whatever it was doing.`,
 				return err
 			}
 			in.log.Info("the orchestrator is listening", "url", o.URL(), "data_dir", cfg.DataDir, "adopted", o.Status().Adopted)
-			<-ctx.Done()
-			if stopComponents {
+			select {
+			case <-ctx.Done():
+			case <-o.Done():
+				return errors.Join(o.Err(), o.Close())
+			}
+			if *stopComponents {
 				return o.Shutdown()
 			}
-			in.log.Info("stopping, and leaving the components running (--stop-components would stop them)")
+			in.log.Info(leavingComponents)
 			return o.Close()
 		}),
 	}
 	orchestratorFlags(cmd, orchestratorDataDir)
-	keyFlag(cmd, "join", "join", "members of a running mesh to become part of, as `host:port,...`")
-	cmd.Flags().BoolVar(&stopComponents, "stop-components", false, "on SIGINT or SIGTERM, stop every component too")
+	keyFlag(cmd, "peers", "orchestrator.peers", "all the orchestrators, as `host:port,...`; may include this one")
+	hostFlags(cmd)
+	stopComponents = stopComponentsFlag(cmd)
 	return cmd
 }
 
 // orchestratorFlags adds what the demo and the orchestrator both take.
 func orchestratorFlags(cmd *cobra.Command, dataDir string) {
 	keyFlag(cmd, "host", "orchestrator.host", "`address` for the API and every component to listen on (default 127.0.0.1)")
-	keyFlag(cmd, "port", "orchestrator.port", "`port` of the console and API, or 0 for a free one (default 9000)")
-	keyFlag(cmd, "broker-port", "orchestrator.broker_port", "`port` of the first broker, or 0 for free ones (default 8000 if it is free)")
+	keyFlag(cmd, "port", "orchestrator.port", "`port` of the console and API, which agents join too, or 0 for a free one (default 9000)")
 	keyFlag(cmd, "data-dir", "orchestrator.data_dir", "`directory` for the topology, and the components' data and logs (default "+dataDir+")")
-	keyFlag(cmd, "driver", "orchestrator.driver", "`name` of the way to run components: only host, as plain processes")
 	keyFlag(cmd, "snapshot-interval", "snapshot.interval", "time between snapshots, or off, so that a dead broker takes Path B (default 30s)")
 	keyFlag(cmd, "snapshot-max-age", "orchestrator.snapshot_max_age", "age up to which a snapshot allows Path A (default the interval and 15s)")
-	insecureFlag(cmd)
+	driverFlags(cmd)
 }

@@ -13,7 +13,8 @@ import (
 // meshOf deals brokers out to hosts in turn, and gives each some clients.
 func meshOf(brokers, hosts, clients int) (m Mesh) {
 	for id := 1; id <= brokers; id++ {
-		b := orchestrator.BrokerView{HostID: fmt.Sprint("host-", id%hosts), Answering: true}
+		b := orchestrator.BrokerView{Answering: true}
+		b.HostID = fmt.Sprint("host-", id%hosts)
 		b.ID, b.Hostname, b.Condition = id, fmt.Sprint("broker-", id), orchestrator.Healthy
 		for peer := 1; peer <= brokers; peer++ {
 			b.Links = append(b.Links, orchestrator.Link{To: fmt.Sprint("broker-", peer)})

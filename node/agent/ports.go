@@ -16,9 +16,14 @@ const (
 	spareAttempts  = 64
 )
 
-// assignPorts replaces the spec's wishes with ports that are free. The caller
-// holds a.mu.
-func (a *Agent) assignPorts(spec Spec) (Spec, error) {
+// statusPortOffset is the mesh's usual distance from a main port to its HTTP port.
+const statusPortOffset = 10000
+
+// assignPorts replaces the spec's wishes with ports that are free, and puts them
+// in the claim.
+func (a *Agent) assignPorts(spec Spec, c *claim) (_ Spec, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	// A process that has just started may not have bound its ports yet.
 	promised := map[int]bool{}
 	for _, p := range a.processes {
@@ -26,15 +31,40 @@ func (a *Agent) assignPorts(spec Spec) (Spec, error) {
 			promised[p.Port], promised[p.StatusPort] = true, true
 		}
 	}
-	var err error
-	if !spec.Name.Kind.isMember() {
-		spec.Port = 0
-	} else if spec.Port, err = pickPort(a.cfg.Host, spec.Port, promised); err != nil {
-		return spec, err
+	for _, other := range a.claimed {
+		for _, port := range other.ports {
+			promised[port] = true
+		}
 	}
-	promised[spec.Port] = true
+	if spec = a.withUsualPorts(spec); spec.Name.Kind.isMember() {
+		if spec.Port, err = pickPort(a.cfg.Host, spec.Port, promised); err != nil {
+			return spec, err
+		}
+		promised[spec.Port], c.ports = true, []int{spec.Port}
+	}
 	spec.StatusPort, err = pickPort(a.cfg.Host, spec.StatusPort, promised)
+	c.ports = append(c.ports, spec.StatusPort)
 	return spec, err
+}
+
+// withUsualPorts wishes for a component that has had no ports on this host.
+func (a *Agent) withUsualPorts(spec Spec) Spec {
+	var usual int
+	switch {
+	case !spec.Name.Kind.isMember():
+		spec.Port = 0
+	case spec.Port != 0:
+	case spec.Name.Kind == Bootstrap:
+		usual = a.cfg.BootstrapPort
+	case a.cfg.BrokerPort != 0:
+		usual = a.cfg.BrokerPort + spec.Name.ID - 1
+	}
+	if usual > 0 && usual <= maxPort {
+		if spec.Port = usual; usual+statusPortOffset <= maxPort {
+			spec.StatusPort = usual + statusPortOffset
+		}
+	}
+	return spec
 }
 
 func pickPort(host string, wish int, promised map[int]bool) (int, error) {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/aether/aether/node/internal/driver"
 )
 
 // Kind is a kind of component.
@@ -35,8 +37,8 @@ type Spec struct {
 	// Launch tells this run from the component's others, which makes Start
 	// safe to repeat.
 	Launch uint64 `json:"launch"`
-	// Port, for a broker or bootstrap node, and StatusPort are wishes. One
-	// that is zero or taken gives way to a free port.
+	// Port, for a broker or bootstrap node, and StatusPort are wishes. Zero
+	// wishes for the host's usual one, and one that is taken gives way to a free one.
 	Port       int `json:"port"`
 	StatusPort int `json:"status_port"`
 	// Peers are the members to join, or a client's brokers, as host:port.
@@ -59,7 +61,7 @@ func (k Kind) isMember() bool { return k == Broker || k == Bootstrap }
 
 // commandLine turns a spec into arguments. Each value is joined to its flag,
 // so that none can be taken for a flag itself.
-func (a *Agent) commandLine(spec Spec) ([]string, error) {
+func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 	args := []string{string(spec.Name.Kind)}
 	flag := func(name, value string) {
 		if value != "" {
@@ -71,7 +73,11 @@ func (a *Agent) commandLine(spec Spec) ([]string, error) {
 	case Bootstrap:
 	case Broker:
 		flag("broker-id", id)
-		flag("data-dir", a.dataDir(spec.Name))
+		flag("data-dir", layout.DataDir)
+		flag("host-id", a.cfg.HostID)
+		if layout.Private {
+			flag("advertise-loopback", "true")
+		}
 		if spec.SnapshotInterval < 0 {
 			flag("snapshot-interval", "off")
 		} else if spec.SnapshotInterval > 0 {
@@ -84,23 +90,31 @@ func (a *Agent) commandLine(spec Spec) ([]string, error) {
 		flag("subscriber-id", id)
 		flag("range-low", strconv.Itoa(spec.Low))
 		flag("range-high", strconv.Itoa(spec.High))
-		flag("orchestrator-url", spec.OrchestratorURL)
+		if !layout.Private { // from where it could not be reached
+			flag("orchestrator-url", spec.OrchestratorURL)
+		}
 	default:
 		return nil, fmt.Errorf("%q is no kind of Aether component", spec.Name.Kind)
 	}
-	flag("host", a.cfg.Host)
+	listen, advertise := a.cfg.Host, a.cfg.Advertise
+	if layout.Private {
+		listen, advertise = "0.0.0.0", ""
+	}
+	flag("host", listen)
 	if spec.Name.Kind.isMember() {
+		flag("advertise", advertise)
+		flag("mesh-id", a.cfg.MeshID)
 		flag("port", strconv.Itoa(spec.Port))
 		// With no list it would join whatever the config file lists.
-		flag("join", cmp.Or(peers, net.JoinHostPort(a.cfg.Host, strconv.Itoa(spec.Port))))
+		flag("join", cmp.Or(peers, net.JoinHostPort(a.address, strconv.Itoa(spec.Port))))
 	} else {
 		flag("server", peers)
 	}
 	flag("status-port", strconv.Itoa(spec.StatusPort))
-	flag("config", a.cfg.ConfigFile)
+	flag("config", layout.ConfigFile)
 	// Its output is its log. A log file from the config would be shared by all.
 	args = append(args, "--log-file=")
-	if a.cfg.Insecure {
+	if a.cfg.Insecure || layout.Private {
 		args = append(args, "--insecure")
 	}
 	return args, nil

@@ -25,7 +25,7 @@ func Check(path string) (warnings []string, err error) {
 		brokers = []ListedBroker{self}
 	}
 	var problems []string
-	exposed := []string{c.Bootstrap.Host, c.Orchestrator.Host, c.Publishers.LocalHost, c.Subscribers.LocalHost}
+	exposed := []string{c.Bootstrap.Host, c.Orchestrator.Host, c.Agent.Host, c.Publishers.LocalHost, c.Subscribers.LocalHost}
 	for _, b := range brokers {
 		cfg := c.brokerConfig(b)
 		exposed = append(exposed, cfg.Host)
@@ -33,6 +33,10 @@ func Check(path string) (warnings []string, err error) {
 		if err := cfg.Validate(); err != nil {
 			problems = append(problems, strings.Split(err.Error(), "\n")...)
 		}
+	}
+	o := c.OrchestratorConfig(".")
+	if o.Insecure = true; o.Validate() != nil {
+		problems = append(problems, o.Validate().Error())
 	}
 	exposed = distinct(slices.DeleteFunc(exposed, func(host string) bool { return network.CheckExposure(host, false) == nil }))
 	if len(exposed) > 0 && !c.Insecure {

@@ -59,6 +59,7 @@ type Config struct {
 	OrchestratorURL string      `koanf:"orchestrator_url" is:"url"`
 
 	Orchestrator Orchestrator `koanf:"orchestrator"`
+	Agent        Agent        `koanf:"agent"`
 
 	Logging Logging `koanf:"logging"`
 	Network Network `koanf:"network"`

@@ -11,11 +11,10 @@ const defaultOrchestratorPort = 9000
 
 // Orchestrator describes the orchestrator, alone or within the demo.
 type Orchestrator struct {
-	Host       string `koanf:"host" is:"host"`
-	Port       *int   `koanf:"port" min:"0" max:"65535"`
-	BrokerPort *int   `koanf:"broker_port" min:"0" max:"65535"`
-	DataDir    string `koanf:"data_dir"`
-	Driver     string `koanf:"driver"`
+	Host    string   `koanf:"host" is:"host"`
+	Port    *int     `koanf:"port" min:"0" max:"65535"`
+	DataDir string   `koanf:"data_dir"`
+	Peers   []string `koanf:"peers" is:"address"`
 
 	SnapshotMaxAge   time.Duration `koanf:"snapshot_max_age" env:"SNAPSHOT_MAX_AGE"`
 	PollInterval     time.Duration `koanf:"poll_interval" env:"HEALTH_BROKER_POLL_INTERVAL"`
@@ -23,14 +22,15 @@ type Orchestrator struct {
 	FailureThreshold int           `koanf:"failure_threshold" min:"1" env:"HEALTH_BROKER_FAILURE_THRESHOLD"`
 	StartTimeout     time.Duration `koanf:"start_timeout" env:"HEALTH_BROKER_STARTUP_GRACE_SECONDS"`
 	DrainTimeout     time.Duration `koanf:"drain_timeout"`
-	StopTimeout      time.Duration `koanf:"stop_timeout" env:"COMPONENT_STOP_TIMEOUT"`
+	HostTimeout      time.Duration `koanf:"host_timeout"`
+	SpreadAfter      time.Duration `koanf:"spread_after" is:"interval"`
 }
 
 // OrchestratorConfig describes an orchestrator whose data is in dataDir, unless
 // orchestrator.data_dir is set.
 func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
-	o := c.Orchestrator
-	cfg := orchestrator.Config{
+	o, a := c.Orchestrator, c.AgentConfig("")
+	return orchestrator.Config{
 		Host:      o.Host,
 		Port:      *cmp.Or(o.Port, new(defaultOrchestratorPort)),
 		Advertise: c.Advertise,
@@ -39,13 +39,21 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 
 		AllowedHosts: c.AllowedHosts,
 
-		BrokerPort:        *cmp.Or(o.BrokerPort, new(defaultPort)),
-		RequireBrokerPort: o.BrokerPort != nil,
-		BootstrapPort:     c.Bootstrap.Port,
-		Join:              c.Join,
+		Join:   c.Join,
+		Peers:  o.Peers,
+		MeshID: c.MeshID,
+		Preset: c.Preset,
 
-		Driver:     o.Driver,
-		ConfigFile: c.file,
+		HostID:            a.HostID,
+		Labels:            a.Labels,
+		MaxComponents:     a.MaxComponents,
+		Driver:            a.Driver,
+		Image:             a.Image,
+		ConfigFile:        a.ConfigFile,
+		StopTimeout:       a.StopTimeout,
+		BrokerPort:        a.BrokerPort,
+		RequireBrokerPort: c.Agent.BrokerPort != nil,
+		BootstrapPort:     a.BootstrapPort,
 
 		SnapshotInterval: c.Snapshot.Interval,
 		SnapshotMaxAge:   o.SnapshotMaxAge,
@@ -54,11 +62,7 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		FailureThreshold: o.FailureThreshold,
 		StartTimeout:     o.StartTimeout,
 		DrainTimeout:     o.DrainTimeout,
-		StopTimeout:      o.StopTimeout,
+		HostTimeout:      o.HostTimeout,
+		SpreadAfter:      o.SpreadAfter,
 	}
-	// Whoever moves the brokers wants to stay clear of the usual ports.
-	if o.BrokerPort != nil && c.origin("bootstrap.port") == "" {
-		cfg.BootstrapPort = 0
-	}
-	return cfg
 }

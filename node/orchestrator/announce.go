@@ -31,6 +31,9 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 		case plan.Removed:
 			o.announceComponent(c, "removed")
 			o.log.Info(fmt.Sprintf("%s was removed: %s", c.Name, c.Reason), componentAttrs(c.Name)...)
+			if change.KeptIn != "" {
+				o.log.Warn(fmt.Sprintf("%s was not seen to drain, so its data is kept in %s", c.Name, change.KeptIn), append(componentAttrs(c.Name), "host_id", c.Host)...)
+			}
 		case plan.PhaseChanged:
 			o.announcePhase(c, change.OldPhase)
 		case plan.Drilled:
@@ -47,6 +50,8 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 				attrs = append(attrs, "recovery_id", change.RecoveryID, "recovery_path", string(plan.Redistribution))
 			}
 			o.log.Info(fmt.Sprintf("%s is assigned to broker-%d", c.Name, c.BrokerID), attrs...)
+		case plan.Moved, plan.MadeHomeless, plan.ExtraCleared, plan.HostAdded, plan.HostDrainChanged, plan.HostRemoved:
+			o.announceHost(&change)
 		default:
 			o.announceRecovery(change.What, c)
 		}
@@ -54,7 +59,7 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 }
 
 func (o *Orchestrator) announceComponent(c *plan.Component, verb string) {
-	component := o.describe(c, o.look().world.Components[c.Name])
+	component := o.describe(o.look(), c)
 	if verb == "removed" {
 		component.Status, component.Phase, component.Detail = Stopped, "", ""
 	}
@@ -91,7 +96,7 @@ func (o *Orchestrator) announceRecovery(what plan.What, c *plan.Component) {
 	}
 	switch what {
 	case plan.DeclaredDead:
-		tell(slog.LevelWarn, "broker_declared_dead", "is dead: "+r.Cause, fields{"host": o.host, "port": c.Port, "cause": r.Cause})
+		tell(slog.LevelWarn, "broker_declared_dead", "is dead: "+r.Cause, fields{"host": o.describe(o.look(), c).Host, "host_id": c.Host, "port": c.Port, "cause": r.Cause})
 	case plan.RecoveryStarted:
 		tell(slog.LevelInfo, "broker_recovery_started", fmt.Sprintf("takes %s: %s", pathName(r.Path), r.Why),
 			fields{"recovery_path": r.Path, "why": r.Why})
@@ -133,7 +138,7 @@ func (o *Orchestrator) polled(t target, before, after reading) {
 		o.tallyUp(before.report, after.report)
 	}
 	switch {
-	case !before.everAnswered():
+	case !before.everAnswered(), t.extra:
 	case after.err != nil && t.name.Kind == agent.Broker && t.managed():
 		// One that its peers vouch for could otherwise fill the log.
 		if c := o.store.state().Find(t.name); c != nil && c.Phase == plan.Running && !c.In(plan.Freezing) && after.failures <= o.cfg.FailureThreshold {

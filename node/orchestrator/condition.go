@@ -28,7 +28,9 @@ const (
 	DiskFault  Condition = "disk_fault"
 	// Disconnected is a publisher or subscriber that has had no broker for a second.
 	Disconnected Condition = "disconnected"
-	Leaving      Condition = "leaving"
+	// Unplaced waits for a host that can take it.
+	Unplaced Condition = "unplaced"
+	Leaving  Condition = "leaving"
 )
 
 func conditionOf(c *plan.Component, seen plan.Seen) Condition {
@@ -39,6 +41,8 @@ func conditionOf(c *plan.Component, seen plan.Seen) Condition {
 		return Leaving
 	case plan.Starting, plan.Replacing:
 		switch {
+		case c.Homeless:
+			return Unplaced
 		case seen.Broker != nil && conditionByHealth(seen.Broker.Health) == CatchingUp:
 			return CatchingUp
 		case c.Recovery != nil || c.Refills != 0:

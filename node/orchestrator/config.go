@@ -11,7 +11,7 @@ import (
 
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/cluster"
-	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/origin"
 )
 
@@ -20,7 +20,8 @@ type Config struct {
 	// Host is the address that it and its components listen on. Empty means
 	// 127.0.0.1.
 	Host string
-	// Port serves the API. Zero picks a free one.
+	// Port serves the API, and the other orchestrators and the agents. Zero picks
+	// a free one.
 	Port int
 	// MovePort takes a free port when Port is in use, in place of failing.
 	MovePort bool
@@ -50,9 +51,22 @@ type Config struct {
 	BootstrapPort int
 	// Join lists members of a mesh that its components should become part of.
 	Join []string
+	// Peers lists the orchestrators of one cluster as host:port, and may include
+	// this one. With none, an empty DataDir starts a cluster of its own.
+	Peers []string
+	// MeshID keeps meshes that share a network apart. Empty means "default".
+	MeshID string
+	// Preset tunes failure detection: "lan" or "wan". Empty means "lan".
+	Preset string
 
-	// Driver says how components run. Empty means "host": plain processes.
-	Driver string
+	// These are for the agent that is built in, and mean what they do in agent.Config.
+	HostID        string
+	Labels        map[string]string
+	MaxComponents int
+	Driver        string
+	Image         string
+	// RequireDriver makes Start fail if the driver does not work.
+	RequireDriver bool
 	// Executable is the aether binary. Empty means the running program.
 	Executable string
 	// ConfigFile is passed to every component, unless it is empty.
@@ -79,6 +93,12 @@ type Config struct {
 	// StopTimeout is how long a process has to exit before it is killed. Zero
 	// means 5 s.
 	StopTimeout time.Duration
+	// HostTimeout is how long an agent may be silent before what has died on its
+	// host is replaced elsewhere. Zero means 3 s, and the least is 2 s.
+	HostTimeout time.Duration
+	// SpreadAfter is how long a host must be up before brokers are moved to it.
+	// Zero means 30 s, and a negative value never.
+	SpreadAfter time.Duration
 
 	// Logger is silent when nil.
 	Logger *slog.Logger
@@ -87,7 +107,8 @@ type Config struct {
 const (
 	defaultSnapshotInterval = 30 * time.Second
 	// snapshotSlack covers a round that is slow, or abandoned and run again.
-	snapshotSlack = 15 * time.Second
+	snapshotSlack  = 15 * time.Second
+	minHostTimeout = inTouchFor + agent.Heartbeat
 )
 
 // Validate touches nothing.
@@ -95,10 +116,11 @@ func (c Config) Validate() error {
 	if err := c.agent().Validate(); err != nil {
 		return err
 	}
-	for _, port := range []int{c.Port, c.BrokerPort, c.BootstrapPort} {
-		if port < 0 || port > 65535 {
-			return fmt.Errorf("%d is not a port: use 1 to 65535, or 0 for a free one", port)
-		}
+	if err := (membership.Config{Join: c.Peers}).Validate(); err != nil {
+		return fmt.Errorf("the orchestrator's peers: %w", err)
+	}
+	if c.HostTimeout != 0 && c.HostTimeout < minHostTimeout {
+		return fmt.Errorf("the host timeout is %v, and must be at least %v", c.HostTimeout, minHostTimeout)
 	}
 	if shortest := min(c.SnapshotMaxAge, c.PollInterval, c.PollTimeout, c.StartTimeout, c.DrainTimeout, c.StopTimeout); shortest < 0 {
 		return fmt.Errorf("%v is negative, which only the snapshot interval may be", shortest)
@@ -106,10 +128,7 @@ func (c Config) Validate() error {
 	if c.FailureThreshold < 0 {
 		return fmt.Errorf("the failure threshold is %d, and must be positive", c.FailureThreshold)
 	}
-	if err := origin.Validate(c.AllowedHosts); err != nil {
-		return err
-	}
-	return network.CheckExposure(c.Host, c.Insecure)
+	return origin.Validate(c.AllowedHosts)
 }
 
 func (c Config) withDefaults() Config {
@@ -120,6 +139,9 @@ func (c Config) withDefaults() Config {
 	c.FailureThreshold = cmp.Or(c.FailureThreshold, 3)
 	c.StartTimeout = cmp.Or(c.StartTimeout, time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 30*time.Second)
+	c.HostTimeout = cmp.Or(c.HostTimeout, 3*time.Second)
+	c.SpreadAfter = cmp.Or(c.SpreadAfter, 30*time.Second)
+	c.MeshID = cmp.Or(c.MeshID, membership.DefaultMeshID)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c
 }
@@ -130,7 +152,9 @@ func (c Config) cluster() cluster.Config {
 
 func (c Config) agent() agent.Config {
 	return agent.Config{
-		DataDir: c.DataDir, Driver: c.Driver, Executable: c.Executable, Host: c.Host, Insecure: c.Insecure,
-		ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout, Logger: c.Logger,
+		DataDir: c.DataDir, HostID: c.HostID, Labels: c.Labels, MaxComponents: c.MaxComponents,
+		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout,
+		Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure, BrokerPort: c.BrokerPort, BootstrapPort: c.BootstrapPort,
+		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Logger: c.Logger,
 	}
 }

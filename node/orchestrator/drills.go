@@ -58,7 +58,7 @@ func (o *Orchestrator) Hang(ctx context.Context, id int) (Component, error) {
 	return o.drill(ctx, id, plan.Drill{Kind: plan.Hanging}, signalled)
 }
 
-func signalled(seen plan.Seen) bool { return seen.Last.Verb == plan.Freeze && seen.Last.Error == "" }
+func signalled(seen plan.Seen) bool { return seen.Process != nil && seen.Process.Frozen }
 
 // Thaw lets a frozen broker go on, and waits until it answers.
 func (o *Orchestrator) Thaw(ctx context.Context, id int) (Component, error) {
@@ -95,10 +95,15 @@ func (o *Orchestrator) Undrain(ctx context.Context, id int) (Component, error) {
 
 // drill commits a drill, and waits until it is over or has got as far as done.
 func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done func(plan.Seen) bool) (Component, error) {
-	p := o.look()
+	p, err := o.lookAfresh(ctx)
 	cmd := plan.Command{Op: plan.OpDrill, Name: agent.Name{Kind: agent.Broker, ID: id}, Drill: &d}
-	if p.stranger(id) != nil {
+	switch c := p.state.Broker(id); {
+	case err != nil:
+		return Component{}, err
+	case p.stranger(id) != nil:
 		return Component{}, fail(ErrConflict, "%s is not run by this orchestrator, which can only drain it", cmd.Name)
+	case c != nil && c.Phase == plan.Running && p.hosts[c.Host].Standing == plan.Down && d.Kind != plan.Resting && d.Kind != plan.Resuming:
+		return Component{}, fail(ErrUnavailable, "%s is on %s, whose agent is out of reach", cmd.Name, c.Host)
 	}
 	for _, s := range p.unmanaged {
 		switch {
@@ -121,13 +126,13 @@ func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done fun
 	defer cancel()
 	var broker Component
 	var seen plan.Seen
-	p, err := o.await(patience, func(p picture) bool {
+	p, err = o.await(patience, func(p picture) bool {
 		c := p.state.Find(cmd.Name)
 		if c == nil {
 			return true
 		}
 		seen = p.world.Components[c.Name]
-		broker = o.describe(c, seen)
+		broker = o.describe(p, c)
 		return !c.In(d.Kind) || done != nil && done(seen)
 	})
 	switch c := p.state.Find(cmd.Name); {

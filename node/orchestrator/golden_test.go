@@ -27,7 +27,7 @@ var newGolden = flag.String("golden", "", "add a golden data directory of this `
 
 func openGolden(t *testing.T, dir string) *store {
 	t.Helper()
-	s, err := openStore(t.Context(), cluster.Config{DataDir: filepath.Join(dir, "raft"), Logger: slog.New(slog.DiscardHandler)}, func([]plan.Change) {})
+	s, err := openStore(t.Context(), cluster.Config{DataDir: filepath.Join(dir, "raft"), Logger: slog.New(slog.DiscardHandler)}, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,15 +48,20 @@ func writeGolden(t *testing.T, dir string) {
 			t.Fatalf("%s: %v", cmd.Op, err)
 		}
 	}
+	for _, name := range []string{"a", "b"} {
+		commit(plan.Command{Op: plan.OpHost, Report: &agent.Host{Name: name, Agent: name, Address: "127.0.0.1", Driver: "host", Labels: map[string]string{"rack": name}}})
+	}
 	commit(plan.Command{Op: plan.OpSeed})
 	for id := 1; id <= 3; id++ {
 		name := agent.Name{Kind: agent.Broker, ID: id}
-		commit(plan.Command{Op: plan.OpLaunch, Name: name})
+		commit(plan.Command{Op: plan.OpAssign, Name: name, Host: "a"})
 		commit(plan.Command{Op: plan.OpPlaced, Name: name, Port: id, StatusPort: 10 + id, Address: fmt.Sprint("127.0.0.1:", id)})
 		commit(plan.Command{Op: plan.OpReady, Name: name, Incarnation: fmt.Sprintf("%016x", id)})
 	}
+	commit(plan.Command{Op: plan.OpAssign, Name: agent.Name{Kind: agent.Broker, ID: 3}, Host: "b", Home: new("rack=b")})
+	commit(plan.Command{Op: plan.OpDrainHost, Host: "a"})
 	commit(plan.Command{Op: plan.OpDeclareDead, Name: agent.Name{Kind: agent.Broker, ID: 2}, Reason: "it exited"})
-	state, err := s.machine.Snapshot()
+	state, err := s.machine.OnSnapshot()
 	if err = errors.Join(err, s.close(), os.WriteFile(filepath.Join(dir, goldenState), state, 0o600)); err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +77,7 @@ func goldenStates(t *testing.T) map[string]stored[plan.State] {
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.DisallowUnknownFields()
 		var s stored[plan.State]
-		if err = errors.Join(err, decoder.Decode(&s), new(machine).Restore(data)); err != nil {
+		if err = errors.Join(err, decoder.Decode(&s), new(machine).OnStart(data)); err != nil {
 			t.Fatalf("%s: %v", dir, err)
 		}
 		states[dir] = s

@@ -56,7 +56,7 @@ func (o *Orchestrator) handler() http.Handler {
 		root.Handle("GET /{$}", console)
 		root.Handle("/console/", console)
 	}
-	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.host})...), root)
+	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.port.host})...), root)
 }
 
 // spellOutCauses puts the causes of a 422 into its detail, which is all that

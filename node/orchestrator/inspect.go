@@ -1,8 +1,11 @@
 package orchestrator
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -50,22 +53,45 @@ func (o *Orchestrator) Inspect(hostname string) (Inspection, error) {
 	return found, err
 }
 
-// Logs returns the last 64 KiB of what a component has printed, as lines. They
-// span its restarts.
-func (o *Orchestrator) Logs(ctx context.Context, hostname string) ([]string, error) {
+// Log is some of what a component has printed, across its restarts on one host.
+type Log struct {
+	Lines []string `json:"lines" nullable:"false"`
+	Next  string   `json:"next" doc:"Pass it as after, to get only what follows."`
+}
+
+// Logs returns the last 64 KiB of a component's output, or of what follows an
+// earlier answer's Next.
+func (o *Orchestrator) Logs(ctx context.Context, hostname, after string) (Log, error) {
 	c, err := o.named(o.look(), hostname)
+	log := Log{Lines: []string{}, Next: after}
+	switch {
+	case err != nil:
+		return log, err
+	case !c.Managed:
+		return log, fail(ErrConflict, "%s is not run by this orchestrator, so its log is with whoever started it", hostname)
+	case c.HostID == "":
+		return log, nil
+	}
+	order := agent.Order{Verb: agent.Logs, Spec: agent.Spec{Name: agent.Name{Kind: c.Type, ID: c.ID}}, MaxBytes: maxLogBytes}
+	offset, host, _ := strings.Cut(after, "@")
+	if order.After, err = strconv.ParseInt(cmp.Or(offset, "0"), 10, 64); err != nil {
+		return log, fail(ErrInvalid, "after is %q, and must be the next of an earlier answer", after)
+	}
+	if host != c.HostID { // it has moved, and has another log
+		order.After = 0
+	}
+	reply, err := o.fleet.order(ctx, c.HostID, order)
 	if err != nil {
-		return nil, err
+		return log, fail(ErrUnavailable, "read the log of %s: %v", hostname, err)
 	}
-	if !c.Managed {
-		return nil, fail(ErrConflict, "%s is not run by this orchestrator, so its log is with whoever started it", hostname)
+	// A line that is still being written is left for the next call.
+	whole := reply.Text[:bytes.LastIndexByte(reply.Text, '\n')+1]
+	log.Next = fmt.Sprintf("%d@%s", reply.End-int64(len(reply.Text)-len(whole)), c.HostID)
+	log.Lines = append(log.Lines, strings.FieldsFunc(string(whole), func(r rune) bool { return r == '\n' })...)
+	if len(reply.Text) == maxLogBytes && len(log.Lines) > 1 {
+		log.Lines = log.Lines[1:] // it begins in mid-line
 	}
-	output, err := o.agent.Logs(ctx, agent.Name{Kind: c.Type, ID: c.ID}, maxLogBytes)
-	lines := strings.FieldsFunc(string(output), func(r rune) bool { return r == '\n' })
-	if len(output) == maxLogBytes && len(lines) > 1 {
-		lines = lines[1:] // it begins in mid-line
-	}
-	return lines, err
+	return log, nil
 }
 
 // targetGroup is an entry of Prometheus's HTTP service discovery.
@@ -81,7 +107,7 @@ func (o *Orchestrator) scrapeTargets(context.Context) []targetGroup {
 		if c.InternalStatusPort != 0 {
 			groups = append(groups, targetGroup{
 				Targets: []string{net.JoinHostPort(c.Host, strconv.Itoa(c.InternalStatusPort))},
-				Labels:  map[string]string{"component_type": string(c.Type), "component_id": strconv.Itoa(c.ID)},
+				Labels:  map[string]string{"component_type": string(c.Type), "component_id": strconv.Itoa(c.ID), "host_id": c.HostID},
 			})
 		}
 	}

@@ -22,6 +22,9 @@ type picture struct {
 	brokers map[target]reading
 	// unmanaged are the brokers that others run, ordered by id.
 	unmanaged []stranger
+	hosts     map[string]hostReading
+	// private maps the addresses of a private network to those on the host.
+	private map[string]string
 }
 
 // stranger is a broker of the mesh that the orchestrator does not run.
@@ -34,36 +37,34 @@ type stranger struct {
 func (o *Orchestrator) look() picture {
 	// Tasks are read before what they act on, so that one that is seen to have
 	// ended is never seen without its effect.
-	p := picture{state: o.store.state(), readings: map[agent.Name]reading{}, brokers: map[target]reading{}}
+	p := picture{state: o.store.state(), readings: map[agent.Name]reading{}, brokers: map[target]reading{}, private: map[string]string{}}
 	p.world = o.tracker.world(p.state)
-	processes, readings := o.agent.Processes(), o.monitor.snapshot()
-
-	for _, process := range processes {
-		seen, wanted := p.world.Components[process.Name]
-		if !wanted {
-			continue
-		}
-		seen.Process, seen.Address = &process, o.address(process.Port)
-		if process.Running {
-			t := o.targetOf(process)
+	p.world.Self, p.world.Hosts = o.fleet.own.Name, map[string]plan.SeenHost{}
+	p.hosts, p.world.Agents = o.fleet.read(p.state)
+	for name, r := range p.hosts {
+		p.world.Hosts[name] = r.SeenHost
+	}
+	readings := o.monitor.snapshot()
+	for i := range p.state.Components {
+		c := &p.state.Components[i]
+		seen := p.world.Components[c.Name]
+		if t, running := p.see(&seen, c.Host, p.hosts[c.Host].process(p.state, c)); running {
 			r := readings[t]
-			p.readings[process.Name] = r
-			seen.Answering, seen.Failures = r.answering(), r.failures
-			if r.everAnswered() {
-				seen.Silence = time.Since(r.answeredAt)
+			if p.readings[c.Name] = r; c.Name.Kind == agent.Broker {
+				p.brokers[t], seen.Broker = r, p.admit(r)
 			}
-			if r.report != nil && process.Name.Kind != agent.Bootstrap {
-				seen.Adrift = r.answeredAt.Sub(r.connectedAt)
-			}
-			if process.Name.Kind == agent.Broker {
-				p.brokers[t] = r
-				seen.Broker = p.admit(r)
-			}
-			if r.broker != nil {
-				seen.Incarnation = r.broker.Incarnation
+			r.fill(&seen)
+		}
+		p.world.Components[c.Name] = seen
+	}
+	for key, seen := range p.world.Extras {
+		if t, running := p.see(&seen, key.ExtraOn, p.hosts[key.ExtraOn].reported(key.Name)); running {
+			t.extra = true
+			if readings[t].fill(&seen); seen.Answering {
+				seen.Broker = readings[t].broker
 			}
 		}
-		p.world.Components[process.Name] = seen
+		p.world.Extras[key] = seen
 	}
 	for _, t := range slices.SortedFunc(maps.Keys(readings), func(a, b target) int { return cmp.Compare(a.addr, b.addr) }) {
 		if r := readings[t]; !t.managed() && r.answering() && !o.isOurs(p, r.broker.Incarnation, r.broker.Broker) && p.admit(r) != nil {
@@ -72,6 +73,45 @@ func (o *Orchestrator) look() picture {
 	}
 	p.unmanaged = o.strangers(p)
 	return p
+}
+
+// see notes a process, if there is one, and returns where to poll it if it runs.
+func (p *picture) see(seen *plan.Seen, host string, process *agent.Process) (t target, running bool) {
+	if process == nil {
+		return t, false
+	}
+	seen.Process, seen.Address = process, process.Address()
+	if h := p.state.Host(host); h != nil && h.Private {
+		p.private[seen.Address] = hostPort(h.Address, process.Port)
+	}
+	return p.targetOf(host, process), process.Running
+}
+
+func (r reading) fill(seen *plan.Seen) {
+	seen.Answering, seen.Failures = r.answering(), r.failures
+	if r.everAnswered() {
+		seen.Silence = time.Since(r.answeredAt)
+	}
+	if r.report != nil && seen.Process.Name.Kind != agent.Bootstrap {
+		seen.Adrift = r.answeredAt.Sub(r.connectedAt)
+	}
+	if r.broker != nil {
+		seen.Incarnation = r.broker.Incarnation
+	}
+}
+
+// outside turns an address that components dial into one that the orchestrator can.
+func (p picture) outside(addr string) string { return cmp.Or(p.private[addr], addr) }
+
+// outsideHost is where the orchestrator, and its callers, reach a host's process.
+func (p picture) outsideHost(host string, process *agent.Process) string {
+	switch h := p.state.Host(host); {
+	case h != nil && (h.Private || process == nil):
+		return h.Address
+	case process != nil:
+		return process.Host
+	}
+	return ""
 }
 
 // admit makes a witness of a broker that answers, once however many addresses it has.
@@ -118,17 +158,22 @@ func (p picture) eldest() (t target, r reading) {
 	return t, r
 }
 
-func (o *Orchestrator) targetOf(p agent.Process) target {
-	t := target{name: p.Name, addr: o.address(p.StatusPort), pid: p.PID}
-	if p.Name.Kind == agent.Broker {
-		t.addr = o.address(p.Port)
+func (p picture) targetOf(host string, process *agent.Process) target {
+	port := process.StatusPort
+	if process.Name.Kind == agent.Broker {
+		port = process.Port
 	}
-	return t
+	return target{name: process.Name, addr: hostPort(p.outsideHost(host, process), port), launch: process.Launch, pid: process.OwnPID}
 }
 
 // isOurs goes by the address too, since a new broker's incarnation is known
 // to its peers before it is known here.
 func (o *Orchestrator) isOurs(p picture, incarnation, addr string) bool {
+	for _, seen := range p.world.Extras {
+		if seen.Process != nil && seen.Process.Running && seen.Address == addr {
+			return true
+		}
+	}
 	return o.tracker.wasManaged(incarnation) || slices.ContainsFunc(p.state.All(agent.Broker), func(c *plan.Component) bool {
 		return p.world.Components[c.Name].Address == addr
 	})
@@ -160,10 +205,17 @@ func (o *Orchestrator) targets(p picture) map[target]bool {
 			// Brokers tell who is connected, which is what a settling mesh waits for.
 			awaited := c.Name.Kind == agent.Broker && o.settling.Load() > 0
 			drilling := c.In(plan.Thawing, plan.Resuming) || c.In(plan.Resting) && seen.Broker != nil && !isDrained(seen.Broker)
-			targets[o.targetOf(*seen.Process)] = c.Phase != plan.Running || drilling || awaited
+			targets[p.targetOf(c.Host, seen.Process)] = (c.Phase != plan.Running || drilling || awaited) && p.hosts[c.Host].Standing == plan.Up
 		}
 		if r := p.readings[c.Name].report; r != nil {
 			others = append(others, r.RegisteredBrokers...)
+		}
+	}
+	for key, seen := range p.world.Extras {
+		if key.Name.Kind == agent.Broker && seen.Process != nil && seen.Process.Running && p.hosts[key.ExtraOn].Standing == plan.Up {
+			t := p.targetOf(key.ExtraOn, seen.Process)
+			t.extra = true
+			targets[t] = seen.Broker != nil && conditionByHealth(seen.Broker.Health) == Draining
 		}
 	}
 	for _, s := range p.unmanaged {

@@ -20,7 +20,8 @@ type metrics struct {
 	duration   prometheus.Histogram
 	reconnects prometheus.Counter
 
-	look                              func() picture
+	o                                 *Orchestrator
+	hostUp, leader, troubled          *prometheus.Desc
 	up, peers, subscribers, published *prometheus.Desc
 
 	mu sync.Mutex
@@ -32,7 +33,7 @@ type metrics struct {
 	highest, earlier uint64
 }
 
-func newMetrics(look func() picture) *metrics {
+func newMetrics(o *Orchestrator) *metrics {
 	m := &metrics{
 		registry: prometheus.NewRegistry(),
 		recoveries: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -45,7 +46,10 @@ func newMetrics(look func() picture) *metrics {
 		reconnects: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "aether_subscriber_reconnects_total", Help: "Subscribers moved to another broker or restored to a replacement.",
 		}),
-		look:        look,
+		o:           o,
+		hostUp:      prometheus.NewDesc("aether_host_up", "1 while a host's agent is in touch and can run components.", []string{"host_id", "driver"}, nil),
+		leader:      prometheus.NewDesc("aether_orchestrator_leader", "1 on the orchestrator that decides.", nil, nil),
+		troubled:    prometheus.NewDesc("aether_orchestrator_cut_off", "1 while this orchestrator knows of no leader, or hears too few hosts to replace anything.", nil, nil),
 		up:          prometheus.NewDesc("aether_component_up", "1 while a component runs and answers.", []string{"component_type", "component_id"}, nil),
 		peers:       prometheus.NewDesc("aether_broker_peer_count", "Brokers linked to this one.", []string{"broker_id"}, nil),
 		subscribers: prometheus.NewDesc("aether_broker_subscriber_count", "Subscriptions on this broker.", []string{"broker_id"}, nil),
@@ -87,13 +91,14 @@ func (m *metrics) observe(p picture) {
 }
 
 func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{m.up, m.peers, m.subscribers, m.published} {
+	for _, d := range []*prometheus.Desc{m.up, m.peers, m.subscribers, m.published, m.hostUp, m.leader, m.troubled} {
 		descs <- d
 	}
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	p := m.look()
+	p := m.o.look()
+	m.collectHosts(out, p)
 	gauge := func(d *prometheus.Desc, value int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
 	}
@@ -131,5 +136,16 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(m.peers, b.PeerCount, strconv.Itoa(b.BrokerID))
 			gauge(m.subscribers, b.Subscribers.Count, strconv.Itoa(b.BrokerID))
 		}
+	}
+}
+
+func (m *metrics) collectHosts(out chan<- prometheus.Metric, p picture) {
+	flag := func(d *prometheus.Desc, set bool, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, map[bool]float64{true: 1}[set], labels...)
+	}
+	flag(m.leader, m.o.store.leading() != 0)
+	flag(m.troubled, m.o.trouble(p) != "")
+	for _, h := range p.state.Hosts {
+		flag(m.hostUp, p.hosts[h.Name].Standing != plan.Down, h.Name, h.Driver)
 	}
 }

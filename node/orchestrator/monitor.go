@@ -27,7 +27,12 @@ type target struct {
 	name agent.Name
 	// addr is a broker's main port, or any other component's status port.
 	addr string
-	pid  int
+	// launch tells a process from its successor. pid is the one that it sees
+	// itself, and 0 if that is unknown.
+	launch uint64
+	pid    int
+	// extra marks what a component has left behind.
+	extra bool
 }
 
 func (t target) managed() bool { return t.name.ID != 0 }
@@ -207,7 +212,7 @@ func (m *monitor) fetch(ctx context.Context, t target) (broker *admin.Status, re
 		err = m.fetchReport(ctx, t, rep)
 		pid = rep.PID
 	}
-	if err == nil && t.managed() && pid != t.pid {
+	if err == nil && t.pid != 0 && pid != t.pid {
 		err = fmt.Errorf("%s is answered by process %d, not %d", t.addr, pid, t.pid)
 	}
 	return broker, rep, err

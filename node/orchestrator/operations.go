@@ -15,6 +15,15 @@ import (
 // An operation is committed before it is waited for, so it goes on if its
 // caller gives up or the orchestrator restarts.
 
+// Broker describes a broker to add.
+type Broker struct {
+	// ID is the lowest free one when zero.
+	ID int
+	// On is a host's name or a key=value label. It starts there, and goes back
+	// there after a failure. Empty means the host with the fewest of its kind.
+	On string
+}
+
 // Publisher describes a publisher to add.
 type Publisher struct {
 	// ID is the lowest free one when zero.
@@ -23,6 +32,8 @@ type Publisher struct {
 	BrokerIDs []int
 	// Interval is the time between its messages. Zero means 1 s.
 	Interval time.Duration
+	// On is as a Broker's.
+	On string
 }
 
 // Subscriber describes a subscriber to add.
@@ -32,24 +43,25 @@ type Subscriber struct {
 	BrokerID int
 	// Low and High bound the first byte of the payloads that it gets.
 	Low, High int
+	// On is as a Broker's.
+	On string
 }
 
-// AddBroker adds a broker and waits until it runs. An id of 0 means the lowest
-// free one.
-func (o *Orchestrator) AddBroker(ctx context.Context, id int) (Component, error) {
-	return o.add(ctx, plan.Component{Name: agent.Name{Kind: agent.Broker, ID: id}})
+// AddBroker adds a broker and waits until it runs.
+func (o *Orchestrator) AddBroker(ctx context.Context, b Broker) (Component, error) {
+	return o.add(ctx, plan.Component{Name: agent.Name{Kind: agent.Broker, ID: b.ID}, Home: b.On})
 }
 
 // AddPublisher adds a publisher of random bytes and waits until it runs.
 func (o *Orchestrator) AddPublisher(ctx context.Context, p Publisher) (Component, error) {
 	return o.add(ctx, plan.Component{
-		Name: agent.Name{Kind: agent.Publisher, ID: p.ID}, BrokerIDs: p.BrokerIDs, Interval: cmp.Or(p.Interval, time.Second),
+		Name: agent.Name{Kind: agent.Publisher, ID: p.ID}, BrokerIDs: p.BrokerIDs, Interval: cmp.Or(p.Interval, time.Second), Home: p.On,
 	})
 }
 
 // AddSubscriber adds a subscriber that counts bytes and waits until it runs.
 func (o *Orchestrator) AddSubscriber(ctx context.Context, s Subscriber) (Component, error) {
-	return o.add(ctx, plan.Component{Name: agent.Name{Kind: agent.Subscriber, ID: s.ID}, BrokerID: s.BrokerID, Low: s.Low, High: s.High})
+	return o.add(ctx, plan.Component{Name: agent.Name{Kind: agent.Subscriber, ID: s.ID}, BrokerID: s.BrokerID, Low: s.Low, High: s.High, Home: s.On})
 }
 
 func (o *Orchestrator) add(ctx context.Context, c plan.Component) (Component, error) {
@@ -81,7 +93,7 @@ func (o *Orchestrator) create(ctx context.Context, cmd plan.Command) ([]Componen
 	defer cancel()
 	var failure error
 	p, err := o.await(patience, func(p picture) bool {
-		failure = crashLoop(p.state, outcome.Added)
+		failure = cannotStart(p.state, outcome.Added...)
 		return failure != nil || !slices.ContainsFunc(outcome.Added, func(name agent.Name) bool {
 			c := p.state.Find(name)
 			return c != nil && (c.Phase == plan.Starting || c.Phase == plan.Waiting)
@@ -99,14 +111,18 @@ func (o *Orchestrator) create(ctx context.Context, cmd plan.Command) ([]Componen
 		if c == nil {
 			return nil, fail(ErrConflict, "%s was removed while it was starting", name)
 		}
-		added = append(added, o.describe(c, p.world.Components[name]))
+		added = append(added, o.describe(p, c))
 	}
 	return added, nil
 }
 
-func crashLoop(state *plan.State, names []agent.Name) error {
+func cannotStart(state *plan.State, names ...agent.Name) error {
 	for _, name := range names {
-		if c := state.Find(name); c != nil && c.Phase == plan.Waiting && c.Crashes >= plan.CrashLoop {
+		switch c := state.Find(name); {
+		case c == nil:
+		case c.Homeless:
+			return fail(ErrConflict, "%s cannot start: %s", name, c.Reason)
+		case c.Phase == plan.Waiting && c.Crashes >= plan.CrashLoop:
 			return fail(ErrCrashLoop, "%s failed to start %d times in a row: %s", name, c.Crashes, c.Reason)
 		}
 	}
@@ -117,9 +133,11 @@ func crashLoop(state *plan.State, names []agent.Name) error {
 // subscribers are reassigned and it is drained first.
 func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Component, error) {
 	name := agent.Name{Kind: kind, ID: id}
-	p := o.look()
+	p, err := o.lookAfresh(ctx)
 	wanted := p.state.Find(name)
 	switch {
+	case err != nil:
+		return Component{}, err
 	case kind == agent.Bootstrap:
 		return Component{}, fail(ErrInvalid, "the bootstrap node cannot be removed: new brokers join through it")
 	case kind == agent.Broker && p.stranger(id) != nil:
@@ -128,14 +146,15 @@ func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Com
 	case wanted == nil:
 		return Component{}, fail(ErrNotFound, "there is no %s", name)
 	}
-	o.keptData.Delete(name)
 	if err := o.remove(ctx, name); err != nil {
 		return Component{}, err
 	}
-	c := o.describe(wanted, plan.Seen{})
+	c, after := o.describe(picture{state: p.state}, wanted), o.store.state()
 	c.Status, c.Phase, c.Detail = Stopped, "", ""
-	if keptIn, kept := o.keptData.Load(name); kept {
-		c.Detail = fmt.Sprint("other brokers may lack some of its messages, so its data is kept in ", keptIn)
+	if i := slices.IndexFunc(after.Kept, func(k plan.Kept) bool { return k.Name == name && k.Serial > p.state.Serial }); i >= 0 {
+		c.Detail = fmt.Sprintf("other brokers may lack some of its messages, so its data is kept in %s on %s", after.Kept[i].Place, after.Kept[i].Host)
+	} else if after.Extra(name, wanted.Host) != nil {
+		c.Detail = fmt.Sprintf("its host %s is down, and is cleared of it once it is back", wanted.Host)
 	}
 	return c, nil
 }
@@ -146,20 +165,24 @@ func (o *Orchestrator) remove(ctx context.Context, names ...agent.Name) error {
 			return err
 		}
 	}
+	var goneAt time.Time
 	_, err := o.await(ctx, func(p picture) bool {
 		leaving := slices.ContainsFunc(names, func(name agent.Name) bool {
 			c := p.state.Find(name)
 			return c != nil && c.Leaving()
 		})
 		unlisting := len(p.state.Retired) > 0 && len(p.state.All(agent.Broker, plan.Running)) > 0 && p.world.Mesh.Last.Error == ""
-		return !leaving && !unlisting
+		if leaving || goneAt.IsZero() {
+			goneAt = time.Now()
+		}
+		return !leaving && (!unlisting || time.Since(goneAt) > callTimeout) // only the leader sees the task fail
 	})
 	return err
 }
 
 // WaitSettled waits until every component runs, every client is connected and
 // a snapshot has been taken, so that a broker's death would take Path A. It
-// gives up on a component that keeps crashing.
+// gives up on a component that keeps crashing, or that no host can take.
 func (o *Orchestrator) WaitSettled(ctx context.Context) error {
 	o.settling.Add(1)
 	defer o.settling.Add(-1)
@@ -171,7 +194,7 @@ func (o *Orchestrator) WaitSettled(ctx context.Context) error {
 		for i, c := range p.state.Components {
 			names[i] = c.Name
 		}
-		unsettled, failure = plan.Unsettled(o.policy, p.state, p.world), crashLoop(p.state, names)
+		unsettled, failure = plan.Unsettled(o.policy(), p.state, p.world), cannotStart(p.state, names...)
 		return unsettled == "" || failure != nil
 	})
 	if err != nil {

@@ -30,7 +30,7 @@ func TestWhatCannotStartIsExplainedAndTakenBack(t *testing.T) {
 			t.Error(err)
 		}
 	}()
-	if _, err := o.AddBroker(t.Context(), 0); err == nil || !strings.Contains(err.Error(), "the disk is full") {
+	if _, err := o.AddBroker(t.Context(), Broker{}); err == nil || !strings.Contains(err.Error(), "the disk is full") {
 		t.Errorf("AddBroker: %v, want the broker's last words", err)
 	}
 	if brokers := o.State().Brokers; len(brokers) != 0 {
@@ -48,18 +48,18 @@ func TestTheStateSurvivesARaftSnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	before.Apply(seed)
-	snapshot, err := before.Snapshot()
+	before.OnMessage(nil, 0, seed)
+	snapshot, err := before.OnSnapshot()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := after.Restore(snapshot); err != nil {
+	if err := after.OnStart(snapshot); err != nil {
 		t.Fatal(err)
 	}
 	if got, want := after.current.Load(), before.current.Load(); len(got.Components) != 8 || !reflect.DeepEqual(got, want) {
 		t.Fatalf("restored %+v, want %+v", got, want)
 	}
-	if err := after.Restore([]byte(`{"format":2}`)); err == nil {
+	if err := after.OnStart([]byte(`{"format":2}`)); err == nil {
 		t.Fatal("a newer format was accepted")
 	}
 }

@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"cmp"
-	"os"
 	"slices"
 	"time"
 
@@ -18,6 +17,8 @@ type Overview struct {
 	Workloads []WorkloadView `json:"workloads" nullable:"false"`
 	Bootstrap []Component    `json:"bootstrap" nullable:"false"`
 
+	Hosts Hosts `json:"hosts"`
+
 	Published uint64  `json:"messages_published" doc:"Each message counts once."`
 	Rate      float64 `json:"rate"`
 	Tally     Tally   `json:"tally" doc:"What its subscribers have counted since the orchestrator started."`
@@ -30,8 +31,7 @@ type Overview struct {
 // BrokerView is a broker in the Overview. One that does not answer has no figures.
 type BrokerView struct {
 	Component
-	HostID    string `json:"host_id"`
-	Answering bool   `json:"answering"`
+	Answering bool `json:"answering"`
 
 	Messages     uint64 `json:"messages" doc:"How many its journal holds."`
 	JournalBytes int64  `json:"journal_bytes"`
@@ -74,20 +74,16 @@ func (o *Orchestrator) Overview() Overview {
 	p := o.look()
 	v := Overview{
 		Brokers: []BrokerView{}, Workloads: []WorkloadView{}, Bootstrap: o.components(p, agent.Bootstrap),
-		Published: p.published(), Rate: p.throughput(), Tally: o.history.tally(),
+		Hosts: o.describeHosts(p), Published: p.published(), Rate: p.throughput(), Tally: o.history.tally(),
 		SnapshotMaxAgeSeconds: o.cfg.SnapshotMaxAge.Seconds(),
 	}
 	brokers := o.components(p, agent.Broker)
-	hostnames, hosts := map[string]string{}, p.hostIDs()
-	ownHost, _ := os.Hostname()
+	hostnames := map[string]string{}
 	for _, b := range brokers {
 		hostnames[p.incarnationOf(b)] = b.Hostname
-		if id, known := hosts[b.Incarnation]; known && b.Managed {
-			ownHost = id
-		}
 	}
 	for _, b := range brokers {
-		view := BrokerView{Component: b, HostID: cmp.Or(hosts[p.incarnationOf(b)], ownHost), Links: []Link{}, Connections: []Connection{}}
+		view := BrokerView{Component: b, Links: []Link{}, Connections: []Connection{}}
 		if r := p.readingOf(b); r.answering() {
 			view.fill(r, hostnames)
 			if r.broker.Health.Ready {
@@ -104,17 +100,6 @@ func (o *Orchestrator) Overview() Overview {
 		v.Workloads = append(v.Workloads, view)
 	}
 	return v
-}
-
-// hostIDs maps incarnations to hosts. Rosters know those of the dead too.
-func (p picture) hostIDs() map[string]string {
-	hosts := map[string]string{}
-	for _, w := range p.world.Witnesses {
-		for _, m := range w.Members {
-			hosts[m.Incarnation] = m.HostID
-		}
-	}
-	return hosts
 }
 
 // incarnationOf prefers a process's own word: the state learns of a new

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aether/aether/node/cluster"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
@@ -41,36 +42,71 @@ func (o *Orchestrator) reconcile() {
 	}
 }
 
+// pass watches on every orchestrator, so that each can answer callers and is
+// ready to lead. Only the leader goes on to act.
 func (o *Orchestrator) pass() error {
-	o.tracker.follow(o.store.state())
+	term := o.store.leading() // before the state, which then has all that earlier leaders did
+	o.tracker.follow(o.store.state(), term)
 	p := o.look()
 	o.monitor.watch(o.targets(p))
 	o.metrics.observe(p)
-	o.closeAudits(p)
-	var errs []error
-	for _, action := range plan.Decide(o.policy, p.state, p.world) {
+	o.announceStanding(p)
+	if o.closeAudits(p, term); term == 0 {
+		return nil
+	}
+	actions, begun := []plan.Action(nil), o.begun.Load()
+	if begun {
+		actions = plan.Decide(o.policy(), p.state, p.world)
+	} else {
+		actions, begun = plan.Begin(p.state, p.world)
+	}
+	for _, action := range actions {
 		if action.Command == nil {
-			o.dispatch(action, p)
-		} else if _, err := o.store.commit(o.life, *action.Command); !errors.Is(err, ErrConflict) {
-			// A conflict is a decision that a caller's command has overtaken.
-			errs = append(errs, err)
+			o.dispatch(action, p, term)
+			continue
+		}
+		switch err := o.store.decide(o.life, term, *action.Command); {
+		case errors.Is(err, cluster.ErrNotLeader):
+			return nil
+		case err != nil && !errors.Is(err, ErrConflict): // which is a decision that a caller's command has overtaken
+			return err
 		}
 	}
-	return errors.Join(errs...)
+	if !o.begun.Swap(begun) && begun {
+		o.poke()
+	}
+	return nil
 }
 
-func (o *Orchestrator) dispatch(action plan.Action, p picture) {
+func (o *Orchestrator) policy() plan.Policy {
+	urls := []string{o.URL()}
+	for _, addr := range o.colleagues() {
+		urls = append(urls, "http://"+addr)
+	}
+	return plan.Policy{
+		Join: o.cfg.Join, OrchestratorURLs: urls, SnapshotInterval: o.cfg.SnapshotInterval, SnapshotMaxAge: o.cfg.SnapshotMaxAge,
+		FailureThreshold: o.cfg.FailureThreshold, StartTimeout: o.cfg.StartTimeout, DrainTimeout: o.cfg.DrainTimeout, SpreadAfter: o.cfg.SpreadAfter,
+	}
+}
+
+func (o *Orchestrator) dispatch(action plan.Action, p picture, term uint64) {
 	ctx, finish := o.tracker.begin(o.life, action)
 	o.workers.Go(func() {
-		found, err := o.perform(ctx, action, p)
+		result, err := o.perform(ctx, action, p, term)
 		if err != nil && ctx.Err() == nil {
 			o.taskFailed(action, err)
 		}
 		if o.life.Err() == nil { // a task cut short by a stop has not failed
-			finish(found, err)
+			finish(result, err)
 			o.poke()
 		}
 	})
+}
+
+// lookAfresh is look for an operation, which must not go by an old state.
+func (o *Orchestrator) lookAfresh(ctx context.Context) (picture, error) {
+	err := o.store.sync(ctx)
+	return o.look(), err
 }
 
 func (o *Orchestrator) poke() { signal(o.wake) }

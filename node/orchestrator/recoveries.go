@@ -19,6 +19,8 @@ const auditTime = 35 * time.Second
 type Recovery struct {
 	ID          uint64   `json:"recovery_id"`
 	BrokerID    int      `json:"broker_id"`
+	HostID      string   `json:"host_id" doc:"Where it died."`
+	NewHostID   *string  `json:"new_host_id" doc:"Where its successor runs, if that is elsewhere."`
 	Result      string   `json:"result" enum:"running,success,failure"`
 	Trigger     *string  `json:"trigger" doc:"kill, wipe or hang, if a caller brought the death about."`
 	Cause       string   `json:"cause" doc:"How the death was noticed."`
@@ -82,7 +84,7 @@ func describeRecovery(r plan.Recovery) Recovery {
 	told := Recovery{
 		ID: r.ID, BrokerID: r.BrokerID, Result: "running", Cause: r.Cause, Path: cmp.Or(string(r.Path), "unknown"), Why: r.Why,
 		SnapshotID: optional(r.SnapshotID), Reason: optional(r.Failure), Subscribers: r.Subscribers, Shortfall: r.Shortfall,
-		StartedAt: unixSeconds(r.StartedAt), Steps: []Step{},
+		HostID: r.Host, NewHostID: optional(r.NewHost), StartedAt: unixSeconds(r.StartedAt), Steps: []Step{},
 	}
 	if !r.EndedAt.IsZero() {
 		told.Result, told.EndedAt = "success", new(unixSeconds(r.EndedAt))
@@ -153,8 +155,8 @@ func (a *audits) baseline(r plan.Recovery, h *history, counting int) (baseline, 
 	return b, known
 }
 
-// closeAudits commits the counts that have become final.
-func (o *Orchestrator) closeAudits(p picture) {
+// closeAudits commits the counts that have become final, if it leads in that term.
+func (o *Orchestrator) closeAudits(p picture, term uint64) {
 	all := p.state.Recoveries()
 	o.audits.mu.Lock()
 	maps.DeleteFunc(o.audits.baselines, func(id uint64, _ baseline) bool {
@@ -165,9 +167,9 @@ func (o *Orchestrator) closeAudits(p picture) {
 		if r.Audit != nil {
 			continue
 		}
-		if a := o.audit(p, all[i:]); a != nil && a.Final {
+		if a := o.audit(p, all[i:]); a != nil && a.Final && term != 0 {
 			// One that cannot be committed is tried again in the next pass.
-			_, _ = o.store.commit(o.life, plan.Command{Op: plan.OpAudit, RecoveryID: r.ID, Audit: &plan.Audit{
+			_ = o.store.decide(o.life, term, plan.Command{Op: plan.OpAudit, RecoveryID: r.ID, Audit: &plan.Audit{
 				Subscribers: a.Subscribers, CutShort: a.CutShort,
 				Received: a.Received, Duplicates: a.Duplicates, Gaps: a.Gaps, Lost: a.Lost, Missing: a.Missing,
 			}})

@@ -111,7 +111,7 @@ func restoreTopology(ctx context.Context, cfg Config, topology json.RawMessage) 
 			return first, err
 		}
 	}
-	s, err := openStore(ctx, cfg.cluster(), func([]plan.Change) {})
+	s, err := openStore(ctx, cfg.cluster(), func() {})
 	if err != nil {
 		return first, err
 	}

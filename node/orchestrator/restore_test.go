@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
 func TestRestoreGivesTheMessagesToTheFirstBrokerOfTheTopology(t *testing.T) {
@@ -31,7 +30,7 @@ func TestRestoreGivesTheMessagesToTheFirstBrokerOfTheTopology(t *testing.T) {
 			if _, err := os.Stat(filepath.Join(cfg.DataDir, "data", c.first, "journal")); err != nil {
 				t.Error(err)
 			}
-			s, err := openStore(t.Context(), cfg.cluster(), func([]plan.Change) {})
+			s, err := openStore(t.Context(), cfg.cluster(), func() {})
 			if err != nil {
 				t.Fatal(err)
 			}

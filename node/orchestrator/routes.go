@@ -18,18 +18,21 @@ type (
 	noInput             struct{}
 
 	brokerRequest struct {
-		BrokerID int `json:"broker_id,omitempty" minimum:"0" maximum:"65535" doc:"0 means the lowest free id."`
+		BrokerID int    `json:"broker_id,omitempty" minimum:"0" maximum:"65535" doc:"0 means the lowest free id."`
+		On       string `json:"on,omitempty" doc:"A host's name, or a key=value label. The default is wherever there is most room."`
 	}
 	publisherRequest struct {
 		PublisherID int      `json:"publisher_id,omitempty" minimum:"0" maximum:"65535" doc:"0 means the lowest free id."`
 		BrokerIDs   []int    `json:"broker_ids,omitempty" doc:"The brokers to try first. The default is all."`
 		Interval    *float64 `json:"interval,omitempty" minimum:"0.000001" maximum:"86400" example:"1" doc:"Seconds between messages. The default is 1."`
+		On          string   `json:"on,omitempty" doc:"A host's name, or a key=value label. The default is wherever there is most room."`
 	}
 	subscriberRequest struct {
-		SubscriberID int `json:"subscriber_id,omitempty" minimum:"0" maximum:"65535" doc:"0 means the lowest free id."`
-		BrokerID     int `json:"broker_id" example:"1"`
-		RangeLow     int `json:"range_low" minimum:"0" maximum:"255"`
-		RangeHigh    int `json:"range_high" minimum:"0" maximum:"255" example:"255"`
+		SubscriberID int    `json:"subscriber_id,omitempty" minimum:"0" maximum:"65535" doc:"0 means the lowest free id."`
+		BrokerID     int    `json:"broker_id" example:"1"`
+		RangeLow     int    `json:"range_low" minimum:"0" maximum:"255"`
+		RangeHigh    int    `json:"range_high" minimum:"0" maximum:"255" example:"255"`
+		On           string `json:"on,omitempty" doc:"A host's name, or a key=value label. The default is wherever there is most room."`
 	}
 	snapshotRequest struct {
 		InitiatorBrokerID int `json:"initiator_broker_id,omitempty" minimum:"0" doc:"0 means any broker."`
@@ -42,7 +45,7 @@ type (
 	}
 
 	componentAnswer struct {
-		Action    string    `json:"action" enum:"created,removed,killed,frozen,hung,thawed,drained,undrained"`
+		Action    string    `json:"action" enum:"created,removed,killed,frozen,hung,thawed,drained,undrained,moved"`
 		Component Component `json:"component"`
 	}
 	seedAnswer struct {
@@ -89,6 +92,7 @@ func (o *Orchestrator) addRoutes(api huma.API) {
 	o.addComponentRoutes(tagged(api, "Components"))
 	o.addStateRoutes(tagged(api, "State"))
 	o.addWatchRoutes(tagged(api, "State"))
+	o.addHostRoutes(tagged(api, "Hosts"))
 	o.addDrillRoutes(tagged(api, "Drills"))
 	o.addMessageRoutes(tagged(api, "Messages"))
 	o.addRecoveryRoutes(tagged(api, "Snapshots and recovery"))
@@ -100,10 +104,10 @@ func created(c Component, err error) (componentAnswer, error) {
 
 func (o *Orchestrator) addComponentRoutes(api huma.API) {
 	route(api, "POST /api/brokers", "Add a broker", func(ctx context.Context, in *optionalBody[brokerRequest]) (componentAnswer, error) {
-		return created(o.AddBroker(ctx, in.Body.BrokerID))
+		return created(o.AddBroker(ctx, Broker{ID: in.Body.BrokerID, On: in.Body.On}))
 	}, http.StatusConflict)
 	route(api, "POST /api/publishers", "Add a publisher", func(ctx context.Context, in *optionalBody[publisherRequest]) (componentAnswer, error) {
-		p := Publisher{ID: in.Body.PublisherID, BrokerIDs: in.Body.BrokerIDs}
+		p := Publisher{ID: in.Body.PublisherID, BrokerIDs: in.Body.BrokerIDs, On: in.Body.On}
 		if in.Body.Interval != nil {
 			p.Interval = seconds(*in.Body.Interval)
 		}
@@ -111,7 +115,7 @@ func (o *Orchestrator) addComponentRoutes(api huma.API) {
 	}, http.StatusConflict)
 	route(api, "POST /api/subscribers", "Add a subscriber", func(ctx context.Context, in *requiredBody[subscriberRequest]) (componentAnswer, error) {
 		b := in.Body
-		return created(o.AddSubscriber(ctx, Subscriber{ID: b.SubscriberID, BrokerID: b.BrokerID, Low: b.RangeLow, High: b.RangeHigh}))
+		return created(o.AddSubscriber(ctx, Subscriber{ID: b.SubscriberID, BrokerID: b.BrokerID, Low: b.RangeLow, High: b.RangeHigh, On: b.On}))
 	}, http.StatusConflict)
 	for _, kind := range []agent.Kind{agent.Broker, agent.Publisher, agent.Subscriber} {
 		route(api, "DELETE /api/"+string(kind)+"s/{id}", "Remove a "+string(kind), func(ctx context.Context, in *idParameter) (componentAnswer, error) {
@@ -138,6 +142,9 @@ func (o *Orchestrator) addStateRoutes(api huma.API) {
 	})
 	view(api, "/status", "Describe the orchestrator", func(context.Context) Status { return o.Status() })
 	view(api, "/healthz", "Check that the orchestrator answers", func(context.Context) healthAnswer { return healthAnswer{Status: "ok"} })
+	route(api, "GET /readyz", "Check that the orchestrators have a leader, and that this one is up to date", func(ctx context.Context, _ *noInput) (healthAnswer, error) {
+		return healthAnswer{Status: "ok"}, o.store.sync(ctx)
+	}, http.StatusServiceUnavailable)
 }
 
 func (o *Orchestrator) addRecoveryRoutes(api huma.API) {

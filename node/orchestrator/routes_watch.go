@@ -15,6 +15,10 @@ type (
 	nameParameter struct {
 		Name string `path:"name" example:"broker-1"`
 	}
+	logsInput struct {
+		Name  string `path:"name" example:"broker-1"`
+		After string `query:"after" doc:"The next of an earlier answer."`
+	}
 	afterParameter struct {
 		After float64 `query:"after" minimum:"0" maximum:"9000000000" doc:"Unix seconds. The default is all."`
 	}
@@ -30,9 +34,6 @@ type (
 		Sequence    uint64 `json:"sequence"`
 		Level       string `json:"ack"`
 		Copies      int    `json:"copies"`
-	}
-	logsAnswer struct {
-		Lines []string `json:"lines" nullable:"false"`
 	}
 	samplesAnswer struct {
 		Samples []Sample `json:"samples" nullable:"false"`
@@ -55,10 +56,9 @@ func (o *Orchestrator) addWatchRoutes(api huma.API) {
 	route(api, "GET /api/components/{name}", "Show a component and its own status", func(_ context.Context, in *nameParameter) (Inspection, error) {
 		return o.Inspect(in.Name)
 	}, http.StatusNotFound)
-	route(api, "GET /api/components/{name}/logs", "Show a component's recent output", func(ctx context.Context, in *nameParameter) (logsAnswer, error) {
-		lines, err := o.Logs(ctx, in.Name)
-		return logsAnswer{Lines: lines}, err
-	}, http.StatusNotFound, http.StatusConflict)
+	route(api, "GET /api/components/{name}/logs", "Show a component's recent output", func(ctx context.Context, in *logsInput) (Log, error) {
+		return o.Logs(ctx, in.Name, in.After)
+	}, http.StatusNotFound, http.StatusConflict, http.StatusServiceUnavailable)
 	view(api, "/metrics/targets", "List the components for Prometheus's HTTP service discovery", o.scrapeTargets)
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
@@ -24,38 +25,28 @@ const (
 )
 
 // perform carries out a task.
-func (o *Orchestrator) perform(ctx context.Context, a plan.Action, p picture) (found []admin.Snapshot, err error) {
-	switch a.Verb {
-	case plan.Start:
-		_, err = o.agent.Start(ctx, a.Spec)
-	case plan.Stop:
-		err = o.agent.Stop(ctx, a.Name)
-	case plan.Kill:
-		err = o.agent.Kill(ctx, a.Name)
-	case plan.Freeze:
-		err = o.agent.Freeze(ctx, a.Name)
-	case plan.Thaw:
-		err = o.agent.Thaw(ctx, a.Name)
-	case plan.Forget:
-		var keptIn string
-		if keptIn, err = o.agent.Forget(a.Name, a.KeepData); keptIn != "" {
-			o.keptData.Store(a.Name, keptIn)
-			o.log.Warn(fmt.Sprintf("%s was not seen to drain, so its data is kept in %s", a.Name, keptIn), componentAttrs(a.Name)...)
-		}
-	case plan.Search:
-		found = o.search(ctx, p, a.Subject)
+func (o *Orchestrator) perform(ctx context.Context, a plan.Action, p picture, term uint64) (result plan.Result, err error) {
+	switch {
+	case a.Verb.ForAgent():
+		order := agent.Order{Verb: agent.Verb(a.Verb), Term: term, Spec: a.Spec, KeepData: a.KeepData}
+		order.Spec.Name = a.Name
+		var reply agent.Reply
+		reply, err = o.fleet.order(ctx, a.Host, order)
+		result.KeptIn = reply.KeptIn
+	case a.Verb == plan.Search:
+		result.Snapshots = o.search(ctx, p, a.Subject)
 	default:
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		err = o.call(ctx, a, p)
+		err = o.call(ctx, a, p, term)
 	}
-	return found, err
+	return result, err
 }
 
 // call carries out a task that is one request to a broker.
-func (o *Orchestrator) call(ctx context.Context, a plan.Action, p picture) error {
+func (o *Orchestrator) call(ctx context.Context, a plan.Action, p picture, term uint64) error {
 	// Where any broker will do, chance keeps one bad one from blocking the task.
-	broker := admin.New(a.Brokers[rand.IntN(len(a.Brokers))])
+	broker := admin.New(p.outside(a.Brokers[rand.IntN(len(a.Brokers))]))
 	switch a.Verb {
 	case plan.Recover:
 		_, err := broker.Recover(ctx, a.Subject)
@@ -70,15 +61,14 @@ func (o *Orchestrator) call(ctx context.Context, a plan.Action, p picture) error
 		if err := unlessNotFound(broker.RemoveMember(ctx, a.Subject)); err != nil {
 			return err
 		}
-		_, err := o.store.commit(ctx, plan.Command{Op: plan.OpUnlisted, Incarnation: a.Subject})
-		return err
+		return o.store.decide(ctx, term, plan.Command{Op: plan.OpUnlisted, Incarnation: a.Subject})
 	case plan.Snapshot:
 		round, err := broker.TakeSnapshot(ctx)
 		if err == nil {
 			err = covers(round, a.Brokers)
 		}
 		if err == nil {
-			o.tracker.snapshotTaken(p.state.Generation)
+			err = o.store.decide(ctx, term, plan.Command{Op: plan.OpSnapshotted, Generation: p.state.Generation})
 		}
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
@@ -14,9 +13,10 @@ import (
 // had its revision, and how its tasks went.
 type tracker struct {
 	mu sync.Mutex
-	// tracks has the zero name for the tasks of the whole mesh.
-	tracks             map[agent.Name]*track
-	snapshotGeneration uint64
+	// tracks has the zero key for the tasks of the whole mesh.
+	tracks map[plan.Key]*track
+	// term is the one in which it leads, or 0.
+	term uint64
 	// managed keeps removed incarnations too, which rosters list for a moment longer.
 	managed map[string]bool
 }
@@ -31,37 +31,46 @@ type track struct {
 }
 
 func newTracker() *tracker {
-	return &tracker{tracks: map[agent.Name]*track{{}: {}}, managed: map[string]bool{}}
+	return &tracker{tracks: map[plan.Key]*track{{}: {}}, managed: map[string]bool{}}
 }
 
-// follow catches up with the state. A task whose reason has passed is cancelled.
-func (k *tracker) follow(state *plan.State) {
+// follow catches up with the state. A task whose reason has passed is cancelled,
+// and so is every task of a term that is over.
+func (k *tracker) follow(state *plan.State, term uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for name, t := range k.tracks {
-		if name != (agent.Name{}) && t.cancel == nil && state.Find(name) == nil {
-			delete(k.tracks, name)
-		}
-	}
+	revisions := map[plan.Key]uint64{{}: 0}
 	for _, c := range state.Components {
-		t := k.tracks[c.Name]
-		if t == nil {
-			t = &track{}
-			k.tracks[c.Name] = t
-		}
-		if t.revision != c.Revision {
-			*t = track{revision: c.Revision, since: time.Now(), cancel: t.cancel}
-			if t.cancel != nil {
-				t.cancel()
-			}
-		}
-		if c.Incarnation != "" {
-			k.managed[c.Incarnation] = true
-		}
+		revisions[plan.Key{Name: c.Name}], k.managed[c.Incarnation] = c.Revision, true
+	}
+	for _, e := range state.Extras {
+		revisions[plan.Key{Name: e.Name, ExtraOn: e.Host}], k.managed[e.Incarnation] = e.Revision, true
 	}
 	for _, incarnation := range state.Retired {
 		k.managed[incarnation] = true
 	}
+	delete(k.managed, "")
+	for key, t := range k.tracks {
+		if _, wanted := revisions[key]; !wanted && t.cancel == nil {
+			delete(k.tracks, key)
+		}
+	}
+	for key, revision := range revisions {
+		if k.tracks[key] == nil {
+			k.tracks[key] = &track{}
+		}
+		t := k.tracks[key]
+		if t.revision == revision && k.term == term {
+			continue
+		}
+		if t.revision != revision {
+			t.revision, t.since = revision, time.Now()
+		}
+		if t.last = (plan.Result{}); t.cancel != nil {
+			t.cancel()
+		}
+	}
+	k.term = term
 }
 
 func (k *tracker) wasManaged(incarnation string) bool {
@@ -74,19 +83,25 @@ func (k *tracker) world(state *plan.State) plan.World {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	w := plan.World{
-		Components:         make(map[agent.Name]plan.Seen, len(state.Components)),
-		Mesh:               k.tracks[agent.Name{}].progress(),
-		SnapshotGeneration: k.snapshotGeneration,
+		Components: make(map[agent.Name]plan.Seen, len(state.Components)), Extras: map[plan.Key]plan.Seen{},
+		Mesh: k.tracks[plan.Key{}].progress(),
 	}
 	for _, c := range state.Components {
-		// One that changed since follow gets no task before the next pass.
-		seen := plan.Seen{Progress: plan.Progress{Busy: true}}
-		if t := k.tracks[c.Name]; t != nil && t.revision == c.Revision {
-			seen = plan.Seen{Progress: t.progress(), Age: time.Since(t.since)}
-		}
-		w.Components[c.Name] = seen
+		w.Components[c.Name] = k.seen(plan.Key{Name: c.Name}, c.Revision)
+	}
+	for _, e := range state.Extras {
+		key := plan.Key{Name: e.Name, ExtraOn: e.Host}
+		w.Extras[key] = k.seen(key, e.Revision)
 	}
 	return w
+}
+
+// seen lets what has changed since follow have no task before the next pass.
+func (k *tracker) seen(key plan.Key, revision uint64) plan.Seen {
+	if t := k.tracks[key]; t != nil && t.revision == revision {
+		return plan.Seen{Progress: t.progress(), Age: time.Since(t.since)}
+	}
+	return plan.Seen{Progress: plan.Progress{Busy: true}}
 }
 
 func (t *track) progress() plan.Progress {
@@ -96,22 +111,21 @@ func (t *track) progress() plan.Progress {
 }
 
 // begin marks a task as under way, and returns the function that ends it.
-func (k *tracker) begin(ctx context.Context, a plan.Action) (context.Context, func([]admin.Snapshot, error)) {
+func (k *tracker) begin(ctx context.Context, a plan.Action) (context.Context, func(plan.Result, error)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	t := k.tracks[a.Name]
-	revision := t.revision
+	t := k.tracks[a.Key()]
+	revision, term := t.revision, k.term
 	ctx, t.cancel = context.WithCancel(ctx)
-	return ctx, func(found []admin.Snapshot, err error) {
+	return ctx, func(result plan.Result, err error) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		t.cancel()
 		t.cancel = nil
-		if t.revision != revision {
+		if t.revision != revision || k.term != term {
 			return
 		}
-		result := plan.Result{Verb: a.Verb, Snapshots: found}
-		if err != nil {
+		if result.Verb = a.Verb; err != nil {
 			result.Error, result.Failures = err.Error(), 1
 			if t.last.Verb == a.Verb {
 				result.Failures += t.last.Failures
@@ -119,10 +133,4 @@ func (k *tracker) begin(ctx context.Context, a plan.Action) (context.Context, fu
 		}
 		t.last, t.endedAt = result, time.Now()
 	}
-}
-
-func (k *tracker) snapshotTaken(generation uint64) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.snapshotGeneration = generation
 }

@@ -24,7 +24,7 @@ type Component struct {
 	ID        int             `json:"component_id"`
 	Managed   bool            `json:"managed" doc:"False for a broker that was started by hand."`
 	Status    ComponentStatus `json:"status" enum:"starting,running,stopping,stopped,error"`
-	Condition Condition       `json:"condition" doc:"Finer than status: healthy, joining, catching_up, suspect, frozen, dead, recovering, draining, drained, disk_fault, disconnected or leaving."`
+	Condition Condition       `json:"condition" doc:"Finer than status: healthy, joining, catching_up, suspect, frozen, dead, recovering, draining, drained, disk_fault, disconnected, unplaced or leaving."`
 	Phase     string          `json:"phase,omitempty" doc:"The step of its life or recovery that a managed component is in."`
 	Detail    string          `json:"detail,omitempty" doc:"Why it is not running."`
 	PID       *int            `json:"pid" doc:"Its process, on the host that it runs on."`
@@ -33,6 +33,8 @@ type Component struct {
 	ContainerID   *string `json:"container_id" doc:"Null under the host driver."`
 	Hostname      string  `json:"hostname" doc:"Its name, such as broker-1."`
 	Host          string  `json:"host" doc:"The host to dial."`
+	HostID        string  `json:"host_id" doc:"The name of its host, and empty while it has none."`
+	Home          string  `json:"on,omitempty" doc:"The host or label that it was asked to be on, and goes back to."`
 	Address       string  `json:"address,omitempty" doc:"The host:port of a broker or bootstrap node."`
 	Incarnation   string  `json:"incarnation,omitempty"`
 
@@ -188,6 +190,8 @@ type Status struct {
 	Port          int     `json:"port"`
 	PID           int     `json:"pid"`
 	Driver        string  `json:"driver"`
+	HostID        string  `json:"host_id"`
+	Leader        bool    `json:"leader" doc:"Whether this is the orchestrator that decides."`
 	UptimeSeconds float64 `json:"uptime_seconds"`
 	Components    int     `json:"components" doc:"How many it is to keep running."`
 	Adopted       int     `json:"adopted" doc:"How many it found running when it started."`

@@ -42,16 +42,21 @@ func newComponent(name agent.Name, host string, port, statusPort int) Component 
 	return c
 }
 
-func (o *Orchestrator) describe(wanted *plan.Component, seen plan.Seen) Component {
-	c := newComponent(wanted.Name, o.host, wanted.Port, wanted.StatusPort)
+func (o *Orchestrator) describe(p picture, wanted *plan.Component) Component {
+	seen := p.world.Components[wanted.Name]
+	c := newComponent(wanted.Name, p.outsideHost(wanted.Host, seen.Process), wanted.Port, wanted.StatusPort)
+	c.HostID, c.Home = wanted.Host, wanted.Home
 	c.Managed, c.Incarnation, c.CreatedAt = true, wanted.Incarnation, wanted.CreatedAt.Format(createdAtLayout)
 	c.Status, c.Phase, c.Detail = statusOf(wanted.Phase), string(wanted.Phase), wanted.Reason
 	c.Condition = conditionOf(wanted, seen)
 	if seen.Process != nil && seen.Process.Running {
-		c.PID = new(seen.Process.PID)
+		c.PID, c.ContainerID = optional(seen.Process.PID), optional(seen.Process.Container)
+		c.ContainerName = cmp.Or(seen.Process.ContainerName, c.ContainerName)
 	}
 	switch {
-	case c.Status == Running && c.PID == nil:
+	case wanted.Homeless:
+		c.Status = Faulty
+	case c.Status == Running && (seen.Process == nil || !seen.Process.Running):
 		c.Status, c.Detail = Faulty, "its process has ended"
 	case c.Condition == Frozen:
 		c.Status, c.Detail = Faulty, "it is frozen until it is thawed"
@@ -75,7 +80,7 @@ func describeStranger(s stranger) Component {
 	host, service, _ := net.SplitHostPort(s.Address)
 	port, _ := strconv.Atoi(service)
 	c := newComponent(agent.Name{Kind: agent.Broker, ID: s.BrokerID}, host, port, s.StatusPort)
-	c.Incarnation = s.Incarnation
+	c.Incarnation, c.HostID = s.Incarnation, s.HostID
 	switch {
 	case s.status != nil:
 		c.Status, c.Detail, c.PID = Running, s.status.Health.Detail, optional(s.status.PID)
@@ -95,7 +100,7 @@ func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Se
 func (o *Orchestrator) components(p picture, kind agent.Kind) []Component {
 	list := []Component{}
 	for _, c := range p.state.All(kind) {
-		list = append(list, o.describe(c, p.world.Components[c.Name]))
+		list = append(list, o.describe(p, c))
 	}
 	if kind != agent.Broker {
 		return list
@@ -204,8 +209,8 @@ func (o *Orchestrator) Metrics() Metrics {
 // Assignment says where a subscriber belongs. It fails with ErrNotFound while
 // that broker is neither starting nor running.
 func (o *Orchestrator) Assignment(subscriberID int) (Assignment, error) {
-	state := o.store.state()
-	name := agent.Name{Kind: agent.Subscriber, ID: subscriberID}
+	p := o.look()
+	state, name := p.state, agent.Name{Kind: agent.Subscriber, ID: subscriberID}
 	c := state.Find(name)
 	if c == nil {
 		return Assignment{}, fail(ErrNotFound, "there is no %s", name)
@@ -217,7 +222,7 @@ func (o *Orchestrator) Assignment(subscriberID int) (Assignment, error) {
 	if status := statusOf(b.Phase); !b.Placed || status != Starting && status != Running {
 		return Assignment{}, fail(ErrNotFound, "%s is assigned to %s, which is not running (it is %s)", name, b.Name, b.Phase)
 	}
-	return Assignment{SubscriberID: subscriberID, BrokerID: b.Name.ID, BrokerHost: o.host, BrokerPort: b.Port}, nil
+	return Assignment{SubscriberID: subscriberID, BrokerID: b.Name.ID, BrokerHost: o.describe(p, b).Host, BrokerPort: b.Port}, nil
 }
 
 // Assignments lists the subscribers that have a broker.
@@ -234,9 +239,10 @@ func (o *Orchestrator) Assignments() []Pairing {
 // Status describes the orchestrator itself.
 func (o *Orchestrator) Status() Status {
 	p := o.look()
-	unsettled := plan.Unsettled(o.policy, p.state, p.world)
+	unsettled := cmp.Or(o.trouble(p), plan.Unsettled(o.policy(), p.state, p.world))
 	return Status{
-		Orchestrator: o.address(o.port), Host: o.host, Port: o.port, PID: os.Getpid(), Driver: cmp.Or(o.cfg.Driver, "host"),
+		Orchestrator: o.port.address(), Host: o.port.host, Port: o.port.number, PID: os.Getpid(), Driver: o.fleet.own.Driver,
+		HostID: o.fleet.own.Name, Leader: o.store.leading() != 0,
 		UptimeSeconds: time.Since(o.started).Seconds(), Components: len(p.state.Components), Adopted: o.adopted,
 		Settled: unsettled == "", Detail: unsettled,
 	}

@@ -102,14 +102,17 @@ func hostPort(host string, port int) string {
 	return net.JoinHostPort(cmp.Or(bare(host), defaultHost), strconv.Itoa(port))
 }
 
+// IsLoopback looks up no name: only localhost counts.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(bare(host))
+	return strings.EqualFold(host, "localhost") || err == nil && ip.Unmap().IsLoopback()
+}
+
 // CheckExposure refuses a host that strangers could reach, unless the operator
 // has asked for that. It looks up no name, since the answer could change before
 // the port is bound: every name but localhost counts as exposed.
 func CheckExposure(host string, insecure bool) error {
-	if insecure || host == "" || strings.EqualFold(host, "localhost") {
-		return nil
-	}
-	if ip, err := netip.ParseAddr(bare(host)); err == nil && ip.Unmap().IsLoopback() {
+	if insecure || host == "" || IsLoopback(host) {
 		return nil
 	}
 	return fmt.Errorf("refusing to listen on %s: it is not a loopback address, and anyone who can reach it would be let in (listen on 127.0.0.1, or pass --insecure on a network that you trust)", host)

@@ -17,6 +17,9 @@ const (
 	KindMembership Kind = 'M'
 	KindHTTP       Kind = 'H'
 	KindRaft       Kind = 'R'
+	KindAgent      Kind = 'A'
+	// KindPlain stands for every stream that has no preamble.
+	KindPlain Kind = 0
 )
 
 const (

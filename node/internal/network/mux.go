@@ -123,23 +123,47 @@ func (m *Mux) route(ctx context.Context, conn net.Conn) bool {
 	if _, err := io.ReadFull(conn, preamble[:]); err != nil {
 		return false
 	}
-	if string(preamble[:len(magic)]) != magic {
-		if startsHTTP(string(preamble[:])) {
-			refuseHTTP(conn)
-		}
-		return false
+	kind, stream := Kind(preamble[len(magic)]), conn
+	if string(preamble[:len(magic)]) != magic || kind == KindPlain {
+		kind, stream = KindPlain, &rewound{Conn: conn, start: preamble[:]}
 	}
-	l, ok := m.kinds[Kind(preamble[len(magic)])]
+	l, ok := m.kinds[kind]
+	if !ok && startsHTTP(string(preamble[:])) {
+		refuseHTTP(conn)
+	}
 	if !ok || !stop() {
 		return false
 	}
 	select {
-	case l.conns <- conn:
+	case l.conns <- stream:
 		return true
 	case <-l.closed:
 	case <-ctx.Done():
 	}
 	return false
+}
+
+// rewound is a stream with the bytes put back that were taken for a preamble.
+type rewound struct {
+	net.Conn
+	start []byte
+}
+
+func (r *rewound) Read(p []byte) (int, error) {
+	if len(r.start) == 0 {
+		return r.Conn.Read(p)
+	}
+	n := copy(p, r.start)
+	r.start = r.start[n:]
+	return n, nil
+}
+
+// CloseWrite lets an HTTP server end an answer without a reset.
+func (r *rewound) CloseWrite() error {
+	if half, ok := r.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
 }
 
 func startsHTTP(start string) bool {

@@ -27,6 +27,14 @@ const (
 	OpDrill Op = "drill"
 	// OpAudit adds Audit to the finished recovery RecoveryID.
 	OpAudit Op = "audit"
+	// OpSnapshotted notes that a round was taken of Generation.
+	OpSnapshotted Op = "snapshotted"
+	// OpHost records what an agent says in Report.
+	OpHost Op = "host"
+	// These act on the host Host.
+	OpDrainHost   Op = "drain_host"
+	OpUndrainHost Op = "undrain_host"
+	OpRemoveHost  Op = "remove_host"
 )
 
 // Commands that record a decision about Name, as of Revision.
@@ -44,6 +52,16 @@ const (
 	OpReassign     Op = "reassign"
 	OpStop         Op = "stop"
 	OpRemoved      Op = "removed"
+	OpAssign       Op = "assign"
+	OpHomeless     Op = "homeless"
+	OpHome         Op = "home"
+)
+
+// Commands that record a decision about what Name has left on Host, as of Revision.
+const (
+	OpAbandonExtra Op = "abandon_extra"
+	OpSpendExtra   Op = "spend_extra"
+	OpClearExtra   Op = "clear_extra"
 )
 
 // Command is one change to the state. Each op reads only the fields it needs.
@@ -76,6 +94,14 @@ type Command struct {
 	Milestone  Milestone     `json:"milestone,omitempty"`
 	RecoveryID uint64        `json:"recovery_id,omitempty"`
 	Audit      *Audit        `json:"audit,omitempty"`
+	Generation uint64        `json:"generation,omitempty"`
+
+	Report *agent.Host `json:"report,omitempty"`
+	Host   string      `json:"host,omitempty"`
+	Home   *string     `json:"home,omitempty"`
+	KeptIn string      `json:"kept_in,omitempty"`
+	// Unreached says that a component is removed from a host that is down.
+	Unreached bool `json:"unreached,omitempty"`
 }
 
 // Outcome is what came of a command.
@@ -97,6 +123,8 @@ const (
 	Conflict Fault = "conflict"
 	// Stale is a decision that events have overtaken.
 	Stale Fault = "stale"
+	// Unknown is a command of a newer build, which that one does carry out.
+	Unknown Fault = "unknown"
 )
 
 // Refusal says why a command was not carried out.
@@ -125,13 +153,26 @@ const (
 	Recovered      What = "recovered"
 	RecoveryFailed What = "recovery_failed"
 	Reassigned     What = "reassigned"
+	Moved          What = "moved"
+	MadeHomeless   What = "homeless"
+	ExtraCleared   What = "extra_cleared"
+
+	HostAdded        What = "host_added"
+	HostDrainChanged What = "host_drain_changed"
+	HostRemoved      What = "host_removed"
 )
 
-// Change is something that happened to a component, which is shown as it was
-// at that moment.
+// Change is something that happened to a component or a host, which is shown as
+// it was at that moment.
 type Change struct {
 	What      What      `json:"what"`
-	Component Component `json:"component"`
+	Component Component `json:"component,omitzero"`
+	Host      *Host     `json:"host,omitempty"`
+	// OldHost comes with Moved, which says Why, and with ExtraCleared. KeptIn may
+	// come with that, and with Removed.
+	OldHost string `json:"old_host,omitempty"`
+	Why     string `json:"why,omitempty"`
+	KeptIn  string `json:"kept_in,omitempty"`
 	// OldPhase comes with PhaseChanged, and OldBrokerID with Reassigned.
 	OldPhase    Phase `json:"old_phase,omitempty"`
 	OldBrokerID int   `json:"old_broker_id,omitempty"`
@@ -158,8 +199,20 @@ func (s *State) Apply(cmd Command) Outcome {
 		return t.drill()
 	case OpAudit:
 		return t.audit()
+	case OpSnapshotted:
+		s.Snapshotted = cmd.Generation
+		return t.out
+	case OpHost:
+		return t.register()
+	case OpDrainHost, OpUndrainHost, OpRemoveHost:
+		return t.changeHost()
+	case OpAbandonExtra, OpSpendExtra, OpClearExtra:
+		return t.decidedOfExtra()
 	}
 	c := s.Find(cmd.Name)
+	if cmd.Revision == 0 {
+		return refuse(Unknown, "this build does not know the command %q (upgrade it)", cmd.Op)
+	}
 	if c == nil || c.Revision != cmd.Revision {
 		return refuse(Stale, "%s has changed since %s was decided", cmd.Name, cmd.Op)
 	}
@@ -183,7 +236,7 @@ func (t *transition) tell(change Change, c *Component) {
 
 func (t *transition) enter(c *Component, phase Phase, reason string) {
 	old := c.Phase
-	c.Phase, c.Reason, c.Revision = phase, reason, t.next()
+	c.Phase, c.Reason, c.Revision, c.Homeless = phase, reason, t.next(), false
 	if old == Running || phase == Running {
 		t.Generation++
 	}

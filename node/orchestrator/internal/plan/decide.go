@@ -15,10 +15,23 @@ import (
 // same arguments it says the same, so a crash at any point loses no decision.
 func Decide(policy Policy, s *State, w World) []Action {
 	d := decider{Policy: policy, state: s, world: w}
+	if a := d.registration(); a != nil {
+		return []Action{*a}
+	}
 	var actions []Action
+	placing := false
 	for i := range s.Components {
 		c := &s.Components[i]
-		if a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next(); a != nil {
+		a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next()
+		// Each choice of a host bears on the next, which therefore waits for another pass.
+		places := a != nil && a.Command != nil && (a.Command.Op == OpAssign || a.Command.Op == OpHomeless)
+		if a != nil && !(places && placing) {
+			actions, placing = append(actions, *a), placing || places
+		}
+	}
+	for i := range s.Extras {
+		e := &s.Extras[i]
+		if a := (extraStep{decider: d, e: e, seen: w.Extras[Key{e.Name, e.Host}]}).next(); a != nil {
 			actions = append(actions, *a)
 		}
 	}
@@ -47,12 +60,21 @@ func (s step) commit(cmd Command) *Action {
 }
 
 func (s step) do(task Action) *Action {
-	if s.seen.Busy || s.seen.Last.resting(task.Verb) {
+	if s.seen.Busy || s.seen.Last.resting(task.Verb) || task.Verb.ForAgent() && s.standing() != Up {
 		return nil
 	}
-	task.Name = s.c.Name
+	task.Name, task.Host = s.c.Name, s.c.Host
 	return &task
 }
+
+func (s step) standing() Standing { return s.world.Hosts[s.c.Host].Standing }
+
+// hostLost reports whether what is on the component's host must be done without.
+func (s step) hostLost() bool { return s.standing() == Down && !CutOff(s.state, s.world) }
+
+// inTheWay reports whether a process has to end before the next step. One on a
+// host that is lost is left behind instead.
+func (s step) inTheWay() bool { return s.occupied() && !s.hostLost() }
 
 // launched reports whether the process of the current launch was started.
 func (s step) launched() bool { return s.seen.Process != nil && s.seen.Process.Launch == s.c.Launch }
@@ -66,8 +88,11 @@ func (s step) isBroker() bool { return s.c.Name.Kind == agent.Broker }
 
 // ending says why the component is not alive.
 func (s step) ending() string {
-	if !s.launched() {
-		return "it ended while the orchestrator was down"
+	switch {
+	case !s.launched() && s.standing() == Down:
+		return s.hostTrouble()
+	case !s.launched():
+		return "it ended while its agent was down"
 	}
 	return "its process ended (" + s.seen.Process.Exit + ")"
 }
@@ -110,9 +135,12 @@ func (s step) bringUp(giveUp Op) (action *Action, up bool) {
 	switch {
 	case s.seen.Last.failed(Start):
 		return fail(s.seen.Last.Error)
-	case !s.launched() && s.occupied():
+	case !s.launched() && s.inTheWay():
 		return s.do(Action{Verb: Stop}), false
 	case !s.launched():
+		if action, housed := s.house(); !housed {
+			return action, false
+		}
 		if spec, ok := s.spec(); ok {
 			return s.do(Action{Verb: Start, Spec: spec}), false
 		}
@@ -123,8 +151,8 @@ func (s step) bringUp(giveUp Op) (action *Action, up bool) {
 		return s.commit(Command{Op: OpPlaced, Port: s.seen.Process.Port, StatusPort: s.seen.Process.StatusPort}), false
 	case s.seen.Answering:
 		return nil, true
-	case s.seen.Incarnation != "":
-		// It has been up, so it is judged like any running broker.
+	case s.seen.Incarnation != "", s.standing() != Up:
+		// It has been up, or cannot be watched, so it is judged like any running broker.
 		if cause := s.causeOfDeath(); cause != "" {
 			return fail(cause)
 		}
@@ -145,8 +173,8 @@ func (s step) becomeReady() *Action {
 	return s.commit(cmd)
 }
 
-// running leaves a silent client or bootstrap node alone: nothing waits for
-// it, and a frozen subscriber catches up whole when it thaws.
+// running leaves a silent client or bootstrap node alone while its host is up:
+// nothing waits for it, and a frozen subscriber catches up whole when it thaws.
 func (s step) running() *Action {
 	stable := s.seen.Age >= stableAfter
 	switch left := s.isBroker() && s.launched() && !s.occupied() && !s.seen.Process.Failed; {
@@ -165,14 +193,20 @@ func (s step) running() *Action {
 		if s.c.Drill != nil {
 			return s.drilling()
 		}
-	case !s.alive():
-		return s.commit(Command{Op: OpExited, Reason: s.ending(), Stable: stable})
-	case s.c.Name.Kind == agent.Subscriber:
-		return s.keepHome()
+	case !s.alive() || s.standing() != Up:
+		if cause := s.causeOfDeath(); cause != "" {
+			return s.commit(Command{Op: OpExited, Reason: cause, Stable: stable})
+		}
+	case s.c.Name.Kind == agent.Subscriber && !slices.Contains(s.OrchestratorURLs, s.seen.Process.OrchestratorURL):
+		// It was adopted, and would ask whoever has the old address now.
+		return s.commit(Command{Op: OpLaunch})
 	case s.c.Name.Kind == agent.Publisher && s.stranded():
 		return s.commit(Command{Op: OpLaunch})
 	}
-	return nil
+	if a := s.relocate(); a != nil || s.c.Name.Kind != agent.Subscriber {
+		return a
+	}
+	return s.keepHome()
 }
 
 // strandedAfter is longer than any failover.
@@ -188,7 +222,7 @@ func (s step) stranded() bool {
 
 func (s step) waiting() *Action {
 	switch {
-	case s.occupied():
+	case s.inTheWay():
 		return s.do(Action{Verb: Stop})
 	case s.seen.Age < Backoff(s.c.Crashes):
 		return nil
@@ -203,18 +237,14 @@ const moveInterval = 2 * time.Second
 
 // keepHome keeps a subscriber assigned to a broker that can serve it, and on it.
 func (s step) keepHome() *Action {
-	if s.seen.Process.OrchestratorURL != s.OrchestratorURL {
-		// It was adopted, and would ask whoever has the old address now.
-		return s.commit(Command{Op: OpLaunch})
-	}
 	home := s.state.Broker(s.c.BrokerID)
-	if home == nil || home.Leaving() || home.In(Resting) || home.Phase == Waiting && home.Crashes >= CrashLoop {
+	if home == nil || home.Leaving() || home.In(Resting) || home.Homeless || home.Phase == Waiting && home.Crashes >= CrashLoop {
 		if s.state.leastLoaded() == nil {
 			return nil
 		}
 		return s.commit(Command{Op: OpReassign})
 	}
-	at := s.world.Hosts(s.c.Name)
+	at := s.world.BrokersOf(s.c.Name)
 	if home.Phase != Running || home.Drill != nil || !s.world.Components[home.Name].Answering || len(at) != 1 || at[0].Incarnation == home.Incarnation {
 		return nil
 	}
@@ -224,8 +254,8 @@ func (s step) keepHome() *Action {
 	return s.do(Action{Verb: Move, Brokers: []string{at[0].Broker}, Subject: home.Address})
 }
 
-// Hosts returns the brokers that a publisher or subscriber is connected to.
-func (w World) Hosts(client agent.Name) []*admin.Status {
+// BrokersOf returns the brokers that a publisher or subscriber is connected to.
+func (w World) BrokersOf(client agent.Name) []*admin.Status {
 	name := client.String()
 	var hosts []*admin.Status
 	for _, b := range w.Witnesses {
@@ -241,7 +271,9 @@ func (s step) draining() *Action {
 		return s.commit(Command{Op: OpStop, Drained: drained, Reason: reason, Incarnation: s.seen.Incarnation})
 	}
 	switch b := s.seen.Broker; {
-	case !s.alive():
+	case !s.alive() && s.standing() == Pending:
+		return nil
+	case !s.alive(), s.standing() == Down && s.seen.Failures >= s.FailureThreshold:
 		return stop(false, "it is not running, so it cannot be drained")
 	case b != nil && b.Health.Status == "drained" && s.seen.Silence <= s.seen.Age && !s.anyOther(func(o *Component) bool { return o.In(Killing) }):
 		// An answer from before the removal may rest on a broker that has died since.
@@ -270,10 +302,12 @@ func (s step) anyOther(test func(*Component) bool) bool {
 
 func (s step) stopping() *Action {
 	switch {
+	case s.seen.Last.succeeded(Forget) && !s.occupied():
+		return s.commit(Command{Op: OpRemoved, KeptIn: s.seen.Last.KeptIn})
+	case s.standing() == Down:
+		return s.commit(Command{Op: OpRemoved, Unreached: true})
 	case s.occupied():
 		return s.do(Action{Verb: Stop})
-	case s.seen.Last.succeeded(Forget):
-		return s.commit(Command{Op: OpRemoved})
 	}
 	return s.do(Action{Verb: Forget, KeepData: !s.c.Drained})
 }
@@ -300,7 +334,7 @@ func (d decider) meshTask() *Action {
 }
 
 func (d decider) snapshotDue() bool {
-	return d.SnapshotInterval >= 0 && d.world.SnapshotGeneration != d.state.Generation &&
+	return d.SnapshotInterval >= 0 && d.state.Snapshotted != d.state.Generation &&
 		len(d.state.All(agent.Broker, Running)) > 1
 }
 
@@ -314,14 +348,21 @@ func Unsettled(policy Policy, s *State, w World) string {
 		seen := w.Components[c.Name]
 		switch {
 		case isClient && !hasBrokers:
+		case c.Homeless:
+			return fmt.Sprintf("%s cannot start: %s", c.Name, c.Reason)
 		case c.Phase == Starting && seen.Broker != nil:
 			return fmt.Sprintf("%s is not ready: %s", c.Name, seen.Broker.Health.Detail)
 		case c.Phase != Running:
 			return fmt.Sprintf("%s is %s", c.Name, c.Phase)
 		case !seen.Answering:
 			return fmt.Sprintf("%s does not answer", c.Name)
-		case isClient && len(w.Hosts(c.Name)) == 0:
+		case isClient && len(w.BrokersOf(c.Name)) == 0:
 			return fmt.Sprintf("%s is connected to no broker", c.Name)
+		}
+	}
+	for _, e := range s.Extras {
+		if w.Hosts[e.Host].Standing == Up {
+			return fmt.Sprintf("the previous %s is still on %s", e.Name, e.Host)
 		}
 	}
 	if d.snapshotDue() {

@@ -95,7 +95,7 @@ func (t *transition) checkDrill(c *Component, d Drill) Outcome {
 			return refuse(Conflict, "no other broker could take the clients of %s: add one first", c.Name)
 		}
 	default:
-		return refuse(Invalid, "this build does not know the drill %q", d.Kind)
+		return refuse(Unknown, "this build does not know the drill %q (upgrade it)", d.Kind)
 	}
 	return Outcome{}
 }
@@ -119,7 +119,7 @@ func (t *transition) checkWipe(c *Component) Outcome {
 
 // excused reports whether a broker is silent because it was told to be.
 func (s step) excused() bool {
-	return s.c.In(Freezing) || s.c.In(Thawing) && s.seen.Age <= s.StartTimeout
+	return s.standing() == Up && (s.c.In(Freezing) || s.c.In(Thawing) && s.seen.Age <= s.StartTimeout)
 }
 
 // drilling carries out the drill of a broker that is alive.

@@ -1,6 +1,9 @@
 package plan
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // NoSurvivors is the failure of a recovery that had nowhere to send the orphans.
 const NoSurvivors = "no_surviving_brokers"
@@ -47,8 +50,15 @@ func (t *transition) decided(c *Component) Outcome {
 		t.depart(c, Stopping, t.cmd.Reason)
 	case OpRemoved:
 		t.removed(c)
+	case OpAssign:
+		return t.assign(c)
+	case OpHomeless:
+		c.Homeless, c.Reason, c.Revision = true, t.cmd.Reason, t.next()
+		t.tell(Change{What: MadeHomeless}, c)
+	case OpHome:
+		c.Home = *cmp.Or(t.cmd.Home, new(string))
 	default:
-		return refuse(Invalid, "this build does not know the command %q", t.cmd.Op)
+		return refuse(Unknown, "this build does not know the command %q (upgrade it)", t.cmd.Op)
 	}
 	return t.out
 }
@@ -67,7 +77,7 @@ func (t *transition) crashed(c *Component) {
 func (t *transition) declareDead(c *Component) {
 	t.crashed(c)
 	t.Deaths++
-	r := &Recovery{ID: t.Deaths, BrokerID: c.Name.ID, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
+	r := &Recovery{ID: t.Deaths, BrokerID: c.Name.ID, Host: c.Host, Cause: t.cmd.Reason, StartedAt: t.cmd.At}
 	switch {
 	case c.In(Killing, Hanging):
 		r.Drill, c.Crashes = c.Drill, 1 // it is no sign of a crash loop
@@ -86,7 +96,9 @@ func (t *transition) placed(c *Component) {
 		t.reach(c, Started)
 	}
 	c.Placed, c.Port, c.StatusPort = true, t.cmd.Port, t.cmd.StatusPort
-	c.Revision = t.next()
+	if c.Revision = t.next(); c.Homeless {
+		c.Homeless, c.Reason = false, ""
+	}
 	if !c.Announced {
 		c.Announced = true
 		t.tell(Change{What: Added}, c)
@@ -96,8 +108,10 @@ func (t *transition) placed(c *Component) {
 // identify notes the incarnation that a broker has answered as.
 func (t *transition) identify(c *Component) {
 	if t.cmd.Incarnation != "" && c.Incarnation != t.cmd.Incarnation {
-		// It lost its data directory, so its predecessor will never be back.
-		t.retire(c.Incarnation)
+		// It has another data directory, and its predecessor will not be back, unless to be drained.
+		if !slices.ContainsFunc(t.Extras, func(e Extra) bool { return e.Planned && e.Incarnation == c.Incarnation }) {
+			t.retire(c.Incarnation)
+		}
 		c.Incarnation = t.cmd.Incarnation
 	}
 }

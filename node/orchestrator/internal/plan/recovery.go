@@ -25,14 +25,19 @@ func (s step) anyWitness(test func(admin.Member) bool) bool {
 	})
 }
 
-// causeOfDeath is empty while a broker is alive. Failed polls alone prove
-// nothing, since the fault may lie between it and the orchestrator.
+// causeOfDeath is empty while a component may be alive. Failed polls alone prove
+// nothing, since the fault may lie between it and the orchestrator. Nor does a
+// silent agent, since components outlive theirs.
 func (s step) causeOfDeath() string {
 	switch {
+	case s.standing() != Up && !s.hostLost():
+		return ""
 	case !s.alive():
 		return s.ending()
 	case s.seen.Failures < s.FailureThreshold, s.excused(), s.anyWitness(func(m admin.Member) bool { return m.Alive }):
 		return ""
+	case s.hostLost():
+		return fmt.Sprintf("%s, and %d polls in a row failed", s.hostTrouble(), s.seen.Failures)
 	case len(s.witnesses()) == 0:
 		return fmt.Sprintf("%d polls in a row failed, and no peer is left to ask", s.seen.Failures)
 	}
@@ -43,7 +48,7 @@ func (s step) causeOfDeath() string {
 // roster. To start it again would only make it leave again.
 func (s step) expelled() bool {
 	informed := slices.ContainsFunc(s.witnesses(), func(w *admin.Status) bool { return w.Health.Ready })
-	return s.c.Incarnation != "" && s.launched() && !s.seen.Process.Failed && informed &&
+	return s.c.Incarnation != "" && s.launched() && !s.occupied() && !s.seen.Process.Failed && informed &&
 		!s.anyWitness(func(admin.Member) bool { return true })
 }
 
@@ -55,12 +60,12 @@ func (s step) leaveExpelled() *Action {
 func (s step) dead() *Action {
 	drill := cmp.Or(s.c.Recovery.Drill, &Drill{})
 	switch wipe := drill.Wipe && !s.c.Recovery.reached(Wiped); {
-	case s.occupied():
+	case s.inTheWay():
 		// It is frozen, and still holds the port and the data directory.
 		return s.do(Action{Verb: Kill})
 	case wipe && s.seen.Last.succeeded(Forget):
 		return s.commit(Command{Op: OpReached, Milestone: Wiped})
-	case wipe && s.seen.Last.Verb != Search && s.seen.Last.Failures < CrashLoop: // else the broker matters more than the drill
+	case wipe && !s.hostLost() && s.seen.Last.Verb != Search && s.seen.Last.Failures < CrashLoop: // else the broker matters more than the drill
 		return s.do(Action{Verb: Forget})
 	case drill.PathB:
 		return s.commit(Command{Op: OpChoosePath, Path: Redistribution, Reason: "whoever killed it asked for its snapshots to be ignored"})

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,7 +18,7 @@ import (
 
 const tick = 50 * time.Millisecond
 
-// rig steps the real decisions and state against a model of a host.
+// rig steps the real decisions and state against a model of some hosts.
 type rig struct {
 	*testing.T
 	policy Policy
@@ -26,21 +28,35 @@ type rig struct {
 	story []string
 	now   time.Duration
 
-	// The host, which outlives the orchestrator.
-	processes map[agent.Name]*fake
-	disks     map[agent.Name]string // incarnations
+	// The hosts, which outlive the orchestrator. It runs on the first.
+	*machine
+	machines  []*machine
 	roster    map[string]bool
 	snapshots map[string]time.Duration // by address: when it was taken
 	starts    map[agent.Name][]time.Duration
 	kept      []agent.Name
+	// handedOver has the incarnations that have drained.
+	handedOver map[string]bool
 	// faults makes tasks fail, and crashers makes processes exit at once.
 	faults   map[Verb]error
 	crashers map[agent.Name]bool
 	stuck    bool // no drain ever ends
 
 	// What the orchestrator loses when it dies.
-	memory             map[agent.Name]*memo
-	snapshotGeneration uint64
+	memory map[Key]*memo
+}
+
+type machine struct {
+	said      agent.Host
+	processes map[agent.Name]*fake
+	disks     map[agent.Name]string // incarnations
+	freeBytes int64
+	fault     string
+	// cut is out of everyone's reach, and mute has only lost its agent.
+	cut, mute bool
+	changedAt time.Duration
+	// reported is what the orchestrator last heard.
+	reported map[agent.Name]agent.Process
 }
 
 type fake struct {
@@ -63,20 +79,49 @@ type memo struct {
 func broker(id int) agent.Name     { return agent.Name{Kind: agent.Broker, ID: id} }
 func subscriber(id int) agent.Name { return agent.Name{Kind: agent.Subscriber, ID: id} }
 
-func address(port int) string { return fmt.Sprintf("host:%d", port) }
+func (r *rig) addHost(name string) *machine {
+	m := &machine{
+		said: agent.Host{Name: name, Agent: "agent of " + name, Address: name}, freeBytes: 1 << 30, changedAt: r.now,
+		processes: map[agent.Name]*fake{}, disks: map[agent.Name]string{},
+	}
+	r.machines = append(r.machines, m)
+	return m
+}
+
+func (r *rig) host(name string) *machine {
+	return r.machines[slices.IndexFunc(r.machines, func(m *machine) bool { return m.said.Name == name })]
+}
+
+// inReach visits the running processes of the hosts that are not cut off.
+func (r *rig) inReach() iter.Seq2[*machine, *fake] {
+	return func(yield func(*machine, *fake) bool) {
+		for _, m := range r.machines {
+			for _, name := range slices.SortedFunc(maps.Keys(m.processes), agent.Name.Compare) {
+				if p := m.processes[name]; !m.cut && p.Running && !yield(m, p) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // newRig returns the demo's mesh, settled, with its story wiped.
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, otherHosts ...string) *rig {
 	r := &rig{
 		T: t, state: &State{},
 		policy: Policy{
-			BrokerPort: 8000, BootstrapPort: 7000, OrchestratorURL: "http://host:9000",
+			OrchestratorURLs: []string{"http://host:9000"}, SpreadAfter: 30 * time.Second,
 			SnapshotMaxAge: 45 * time.Second, FailureThreshold: 3, StartTimeout: time.Minute, DrainTimeout: 30 * time.Second,
 		},
-		processes: map[agent.Name]*fake{}, disks: map[agent.Name]string{}, roster: map[string]bool{},
+		roster: map[string]bool{}, handedOver: map[string]bool{},
 		snapshots: map[string]time.Duration{}, starts: map[agent.Name][]time.Duration{},
-		faults: map[Verb]error{}, crashers: map[agent.Name]bool{}, memory: map[agent.Name]*memo{},
+		faults: map[Verb]error{}, crashers: map[agent.Name]bool{}, memory: map[Key]*memo{},
 	}
+	r.machine = r.addHost("host")
+	for _, name := range otherHosts {
+		r.addHost(name)
+	}
+	r.run(time.Second)
 	r.must(Command{Op: OpAdd, Add: &Component{Name: agent.Name{Kind: agent.Bootstrap}}})
 	r.must(Command{Op: OpSeed})
 	r.settle()
@@ -97,6 +142,10 @@ func (r *rig) apply(cmd Command) Outcome {
 			line += " " + string(c.Component.Recovery.Path)
 		case RecoveryFailed:
 			line += " " + c.Component.Recovery.Failure
+		case Moved:
+			line += fmt.Sprintf(" %s>%s", c.OldHost, c.Component.Host)
+		case HostAdded, HostDrainChanged, HostRemoved:
+			line = fmt.Sprintf("%s %s", c.Host.Name, c.What)
 		case Reassigned:
 			line += fmt.Sprintf(" %d>%d", c.OldBrokerID, c.Component.BrokerID)
 		}
@@ -128,7 +177,10 @@ func (r *rig) restart() {
 	if !reflect.DeepEqual(rebuilt, r.state) {
 		r.Fatalf("the log replays to\n%+v\nand the state was\n%+v", rebuilt, r.state)
 	}
-	r.state, r.memory, r.snapshotGeneration = rebuilt, map[agent.Name]*memo{}, 0
+	r.state, r.memory = rebuilt, map[Key]*memo{}
+	for _, m := range r.machines {
+		m.reported = nil
+	}
 	for name, p := range r.processes {
 		if p.failures = 0; !p.Running {
 			delete(r.processes, name)
@@ -136,15 +188,15 @@ func (r *rig) restart() {
 	}
 }
 
-func (r *rig) kill(name agent.Name) {
-	if p := r.processes[name]; p != nil {
+func (m *machine) kill(name agent.Name) {
+	if p := m.processes[name]; p != nil {
 		p.Running, p.Failed, p.Exit = false, true, "signal: killed"
 	}
 }
 
-func (r *rig) status(p *fake) *admin.Status {
+func (r *rig) status(m *machine, p *fake) *admin.Status {
 	s := &admin.Status{
-		Broker: address(p.Port), BrokerID: p.Name.ID, Incarnation: r.disks[p.Name], Health: admin.Health{Status: "ok", Ready: true},
+		Broker: p.Address(), BrokerID: p.Name.ID, Incarnation: m.disks[p.Name], Health: admin.Health{Status: "ok", Ready: true},
 	}
 	if p.drained {
 		s.Health = admin.Health{Status: "drained"}
@@ -152,50 +204,94 @@ func (r *rig) status(p *fake) *admin.Status {
 	if p.recovered {
 		s.Recovery = &admin.Recovery{Finished: true}
 	}
-	for incarnation := range r.roster {
-		m := admin.Member{Incarnation: incarnation}
-		for name, other := range r.processes {
-			m.Alive = m.Alive || r.disks[name] == incarnation && other.Running && !other.suspected
+	alive := map[string]bool{}
+	for m, other := range r.inReach() {
+		if alive[m.disks[other.Name]] = !other.suspected; other.at == s.Broker {
+			s.Clients = append(s.Clients, admin.Peer{Name: other.Name.String()})
 		}
-		s.Members = append(s.Members, m)
 	}
-	for name, client := range r.processes {
-		if client.Running && client.at == s.Broker {
-			s.Clients = append(s.Clients, admin.Peer{Name: name.String()})
-		}
+	for incarnation := range r.roster {
+		s.Members = append(s.Members, admin.Member{Incarnation: incarnation, Alive: alive[incarnation]})
 	}
 	return s
 }
 
-func (r *rig) remember(name agent.Name, revision uint64) (*memo, Progress) {
-	m := r.memory[name]
+func (r *rig) remember(key Key, revision uint64) (*memo, Progress) {
+	m := r.memory[key]
 	if m == nil || m.revision != revision {
 		m = &memo{revision: revision, since: r.now}
-		r.memory[name] = m
+		r.memory[key] = m
 	}
 	m.last.Age = r.now - m.ended
 	return m, Progress{Last: m.last}
 }
 
-func (r *rig) world() World {
-	w := World{Components: map[agent.Name]Seen{}, SnapshotGeneration: r.snapshotGeneration}
-	_, w.Mesh = r.remember(agent.Name{}, 0)
-	for _, c := range r.state.Components {
-		m, progress := r.remember(c.Name, c.Revision)
-		seen := Seen{Progress: progress, Age: r.now - m.since}
-		if p := r.processes[c.Name]; p != nil {
-			seen.Process, seen.Address = new(p.Process), address(p.Port)
-			seen.Answering, seen.Failures, seen.Silence = p.Running && !p.silent, p.failures, time.Duration(p.failures)*tick
-			if seen.Answering && c.Name.Kind == agent.Broker {
-				seen.Broker = r.status(p)
-				w.Witnesses = append(w.Witnesses, seen.Broker)
-				p.answered = true
+const hostTimeout = 10 * tick
+
+func (r *rig) seeHosts(w *World) {
+	for _, m := range r.machines {
+		seen := SeenHost{FreeBytes: m.freeBytes}
+		switch known := r.state.Host(m.said.Name); {
+		case !m.cut && !m.mute:
+			w.Agents, m.reported = append(w.Agents, m.said), map[agent.Name]agent.Process{}
+			for name, p := range m.processes {
+				m.reported[name] = p.Process
 			}
-			if p.answered && p.Running {
-				seen.Incarnation = r.disks[c.Name]
+			if seen.Heard, seen.Fault = true, m.fault; m.fault == "" {
+				seen.Standing, seen.UpFor = Up, r.now-m.changedAt
 			}
+		case known != nil && r.now-m.changedAt < hostTimeout:
+			seen.Standing = Pending
 		}
-		w.Components[c.Name] = seen
+		if r.state.Host(m.said.Name) != nil {
+			w.Hosts[m.said.Name] = seen
+		}
+	}
+}
+
+func (r *rig) see(key Key, revision uint64, host string, presumed *agent.Process) Seen {
+	memo, progress := r.remember(key, revision)
+	seen := Seen{Progress: progress, Age: r.now - memo.since}
+	if host == "" {
+		return seen
+	}
+	m := r.host(host)
+	if told, ok := m.reported[key.Name]; ok {
+		seen.Process = &told
+	} else if m.reported == nil {
+		seen.Process = presumed
+	}
+	if seen.Process == nil {
+		return seen
+	}
+	seen.Address = seen.Process.Address()
+	p := m.processes[key.Name]
+	if m.cut || p == nil || !p.Running {
+		seen.Failures = int((r.now - m.changedAt) / tick)
+		return seen
+	}
+	seen.Answering, seen.Failures, seen.Silence = !p.silent, p.failures, time.Duration(p.failures)*tick
+	if seen.Answering && key.Name.Kind == agent.Broker {
+		seen.Broker, p.answered = r.status(m, p), true
+	}
+	if p.answered {
+		seen.Incarnation = m.disks[key.Name]
+	}
+	return seen
+}
+
+func (r *rig) world() World {
+	w := World{Components: map[agent.Name]Seen{}, Extras: map[Key]Seen{}, Hosts: map[string]SeenHost{}, Self: r.said.Name}
+	_, w.Mesh = r.remember(Key{}, 0)
+	r.seeHosts(&w)
+	for _, c := range r.state.Components {
+		seen := r.see(Key{Name: c.Name}, c.Revision, c.Host, r.state.Presumed(&c))
+		if w.Components[c.Name] = seen; seen.Broker != nil {
+			w.Witnesses = append(w.Witnesses, seen.Broker)
+		}
+	}
+	for _, e := range r.state.Extras {
+		w.Extras[Key{e.Name, e.Host}] = r.see(Key{e.Name, e.Host}, e.Revision, e.Host, nil)
 	}
 	return w
 }
@@ -211,7 +307,7 @@ func (r *rig) step() bool {
 			r.must(*a.Command)
 			continue
 		}
-		m := r.memory[a.Name]
+		m := r.memory[a.Key()]
 		result := Result{Verb: a.Verb}
 		err := r.faults[a.Verb]
 		if err == nil {
@@ -228,12 +324,16 @@ func (r *rig) step() bool {
 // moveOn lets polls fail, and clients fail over as they do by themselves.
 func (r *rig) moveOn() {
 	var live []string
-	for _, b := range r.state.All(agent.Broker) {
-		if p := r.processes[b.Name]; p != nil && p.Running && !p.suspected && !p.drained {
-			live = append(live, address(p.Port))
+	for m, p := range r.inReach() {
+		switch {
+		case p.Name.Kind != agent.Broker || p.suspected:
+		case !r.roster[m.disks[p.Name]] && !r.stuck: // it drains, and leaves
+			p.Running, r.handedOver[m.disks[p.Name]] = false, true
+		case !p.drained:
+			live = append(live, p.Address())
 		}
 	}
-	for _, p := range r.processes {
+	for _, p := range r.inReach() {
 		if p.silent {
 			p.failures++
 		}
@@ -244,14 +344,24 @@ func (r *rig) moveOn() {
 }
 
 func (r *rig) perform(a Action) ([]admin.Snapshot, error) {
+	m := r.machine
+	if a.Host != "" {
+		m = r.host(a.Host)
+	}
+	switch {
+	case a.Verb.ForAgent() && (m.cut || m.mute):
+		r.Errorf("%s of %s was ordered on a host that is out of reach", a.Verb, a.Name)
+	case a.Verb != Search && (m.cut || slices.Contains([]Verb{Recover, Drain, Undrain, Move}, a.Verb) && m.processes[a.Name] == nil):
+		return nil, errors.New("no answer")
+	}
 	switch a.Verb {
 	case Start:
-		return nil, r.start(a.Spec)
+		return nil, r.start(m, a.Spec)
 	case Stop, Kill:
-		r.kill(a.Name)
+		m.kill(a.Name)
 	case Forget:
-		delete(r.processes, a.Name)
-		delete(r.disks, a.Name)
+		delete(m.processes, a.Name)
+		delete(m.disks, a.Name)
 		if a.KeepData && a.Name.Kind == agent.Broker {
 			r.kept = append(r.kept, a.Name)
 		}
@@ -260,16 +370,16 @@ func (r *rig) perform(a Action) ([]admin.Snapshot, error) {
 			return []admin.Snapshot{{SnapshotID: "round", AgeSeconds: new((r.now - at).Seconds())}}, nil
 		}
 	case Recover:
-		r.processes[a.Name].recovered = true
+		m.processes[a.Name].recovered = true
 	case Freeze, Thaw:
-		p := r.processes[a.Name]
+		p := m.processes[a.Name]
 		p.silent, p.suspected, p.failures = a.Verb == Freeze, a.Verb == Freeze, 0
 	case Undrain:
-		r.processes[a.Name].drained = false
+		m.processes[a.Name].drained = false
 	case Drain:
-		r.processes[a.Name].drained = !r.stuck
+		m.processes[a.Name].drained, r.handedOver[m.disks[a.Name]] = !r.stuck, !r.stuck
 	case Move:
-		r.processes[a.Name].at = a.Subject
+		m.processes[a.Name].at = a.Subject
 	case Unlist:
 		delete(r.roster, a.Subject)
 		r.must(Command{Op: OpUnlisted, Incarnation: a.Subject})
@@ -277,34 +387,39 @@ func (r *rig) perform(a Action) ([]admin.Snapshot, error) {
 		for _, addr := range a.Brokers {
 			r.snapshots[addr] = r.now
 		}
-		r.snapshotGeneration = r.state.Generation
+		r.must(Command{Op: OpSnapshotted, Generation: r.state.Generation})
 	}
 	return nil, nil
 }
 
-func (r *rig) start(spec agent.Spec) error {
-	if old := r.processes[spec.Name]; old != nil && old.Running {
+func (r *rig) start(m *machine, spec agent.Spec) error {
+	if old := m.processes[spec.Name]; old != nil && old.Running {
 		r.Errorf("%s was started while it was running", spec.Name)
 		return errors.New("it is already running")
 	}
-	p := &fake{Process: agent.Process{Spec: spec, Running: true}}
-	r.processes[spec.Name] = p
+	if spec.Port == 0 {
+		spec.Port = map[agent.Kind]int{agent.Bootstrap: 7000, agent.Broker: 7999 + spec.Name.ID}[spec.Name.Kind]
+	}
+	p := &fake{Process: agent.Process{Spec: spec, Host: m.said.Address, Running: true}}
+	m.processes[spec.Name] = p
 	r.starts[spec.Name] = append(r.starts[spec.Name], r.now)
 	switch spec.Name.Kind {
 	case agent.Broker:
 		if len(spec.Peers) == 0 {
 			r.Errorf("%s was told to join nobody", spec.Name)
 		}
-		if r.disks[spec.Name] == "" {
-			r.disks[spec.Name] = fmt.Sprint("incarnation-", spec.Launch)
-			r.roster[r.disks[spec.Name]] = true
+		if m.disks[spec.Name] == "" {
+			m.disks[spec.Name] = fmt.Sprint("incarnation-", spec.Launch)
+			r.roster[m.disks[spec.Name]] = true
 		}
-		p.Running = r.roster[r.disks[spec.Name]] // one that is off the roster exits 0
+		if !r.roster[m.disks[spec.Name]] { // it drains, and exits 0
+			p.Running, r.handedOver[m.disks[spec.Name]] = false, true
+		}
 	case agent.Publisher, agent.Subscriber:
 		p.at = spec.Peers[0]
 	}
 	if r.crashers[spec.Name] {
-		r.kill(spec.Name)
+		m.kill(spec.Name)
 	}
 	return nil
 }
@@ -329,7 +444,7 @@ func (r *rig) settle() {
 func (r *rig) allHome() bool {
 	return !slices.ContainsFunc(r.state.All(agent.Subscriber), func(c *Component) bool {
 		home := r.state.Broker(c.BrokerID)
-		return home != nil && r.processes[c.Name].at != home.Address
+		return home != nil && r.host(c.Host).processes[c.Name].at != home.Address
 	})
 }
 

@@ -6,9 +6,6 @@ import (
 	"github.com/aether/aether/node/agent"
 )
 
-// statusPortOffset is the mesh's usual distance from a main port to its HTTP port.
-const statusPortOffset = 10000
-
 // spec describes the component's next process. It is not ok while something
 // that the process needs is still on its way.
 func (s step) spec() (spec agent.Spec, ok bool) {
@@ -17,15 +14,12 @@ func (s step) spec() (spec agent.Spec, ok bool) {
 	switch c.Name.Kind {
 	case agent.Bootstrap:
 		spec.Peers = slices.Concat(s.Join, s.addresses(agent.Broker))
-		return wishFor(spec, s.BootstrapPort), true
+		return spec, true
 	case agent.Broker:
 		// A broker that is told of nobody would ack with a single copy.
-		spec.Peers = slices.Concat(s.addresses(agent.Bootstrap), s.Join, s.addresses(agent.Broker))
+		spec.Peers = s.members()
 		spec.SnapshotInterval = s.SnapshotInterval
-		if s.BrokerPort != 0 {
-			spec = wishFor(spec, s.BrokerPort+c.Name.ID-1)
-		}
-		return spec, len(spec.Peers) > 0 && len(s.state.All(agent.Bootstrap, Starting)) == 0
+		return spec, len(spec.Peers) > 0 && !slices.ContainsFunc(s.state.All(agent.Bootstrap, Starting), func(b *Component) bool { return !b.Homeless })
 	case agent.Publisher:
 		// Each begins with a different broker, to spread the load.
 		ids := c.BrokerIDs
@@ -35,29 +29,22 @@ func (s step) spec() (spec agent.Spec, ok bool) {
 		spec.PublishInterval = c.Interval
 		spec.Peers, ok = s.servers(ids)
 	case agent.Subscriber:
-		spec.Low, spec.High, spec.OrchestratorURL = c.Low, c.High, s.OrchestratorURL
+		spec.Low, spec.High, spec.OrchestratorURL = c.Low, c.High, s.OrchestratorURLs[0]
 		spec.Peers, ok = s.servers([]int{c.BrokerID})
 	}
 	return spec, ok
 }
 
-// wishFor gives a component that has never had ports its usual ones.
-func wishFor(spec agent.Spec, port int) agent.Spec {
-	const maxPort = 65535
-	if spec.Port == 0 && port > 0 && port <= maxPort {
-		spec.Port = port
-		if port+statusPortOffset <= maxPort {
-			spec.StatusPort = port + statusPortOffset
-		}
-	}
-	return spec
+// members are what a broker is told to join.
+func (d decider) members() []string {
+	return slices.Concat(d.addresses(agent.Bootstrap), d.Join, d.addresses(agent.Broker))
 }
 
 // addresses leaves out what is not running: its port may be a stranger's by now.
-func (s step) addresses(kind agent.Kind) []string {
+func (d decider) addresses(kind agent.Kind) []string {
 	var addrs []string
-	for _, c := range s.state.staying(kind) {
-		if seen := s.world.Components[c.Name]; seen.Process != nil && seen.Process.Running {
+	for _, c := range d.state.staying(kind) {
+		if seen := d.world.Components[c.Name]; seen.Process != nil && seen.Process.Running {
 			addrs = append(addrs, seen.Address)
 		}
 	}
@@ -72,7 +59,7 @@ func (s step) servers(preferred []int) (addrs []string, ok bool) {
 		case b == nil || slices.Contains(addrs, b.Address):
 		case b.Phase == Running:
 			addrs = append(addrs, b.Address)
-		case i == 0 && b.Phase == Starting && b.Crashes == 0:
+		case i == 0 && b.Phase == Starting && b.Crashes == 0 && !b.Homeless:
 			return nil, false
 		}
 	}

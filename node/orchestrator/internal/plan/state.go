@@ -62,6 +62,13 @@ type Component struct {
 	Low      int `json:"low,omitempty"`
 	High     int `json:"high,omitempty"`
 
+	// Host is where it runs, and empty until one is chosen. Home is the name or
+	// key=value of the hosts that a caller wants it on, if any.
+	Host string `json:"host,omitempty"`
+	Home string `json:"home,omitempty"`
+	// Homeless is true while it waits for a host, and Reason then says why.
+	Homeless bool `json:"homeless,omitempty"`
+
 	Phase Phase `json:"phase"`
 	// Revision changes with the phase and the process. A decision names the
 	// revision that it was made for, and is void for any other.
@@ -111,6 +118,13 @@ type State struct {
 	Retired []string `json:"retired,omitempty"`
 	// History holds finished recoveries, oldest first.
 	History []Recovery `json:"history,omitempty"`
+	// Snapshotted is the generation of which a round was last taken.
+	Snapshotted uint64 `json:"snapshotted,omitempty"`
+
+	// Hosts are in the order in which they joined.
+	Hosts  []Host  `json:"hosts,omitempty"`
+	Extras []Extra `json:"extras,omitempty"`
+	Kept   []Kept  `json:"kept,omitempty"`
 }
 
 // Clone returns a state that no command to s will change.
@@ -119,6 +133,7 @@ func (s *State) Clone() *State {
 	clone.Components = slices.Clone(s.Components)
 	clone.Retired = slices.Clone(s.Retired)
 	clone.History = slices.Clone(s.History)
+	clone.Hosts, clone.Extras, clone.Kept = slices.Clone(s.Hosts), slices.Clone(s.Extras), slices.Clone(s.Kept)
 	for i := range clone.Components {
 		c := &clone.Components[i]
 		c.BrokerIDs = slices.Clone(c.BrokerIDs)
@@ -135,9 +150,7 @@ func (s *State) next() uint64 {
 }
 
 func (s *State) search(name agent.Name) (int, bool) {
-	return slices.BinarySearchFunc(s.Components, name, func(c Component, n agent.Name) int {
-		return cmp.Or(cmp.Compare(c.Name.Kind, n.Kind), cmp.Compare(c.Name.ID, n.ID))
-	})
+	return slices.BinarySearchFunc(s.Components, name, func(c Component, n agent.Name) int { return c.Name.Compare(n) })
 }
 
 // Find returns a component, or nil.

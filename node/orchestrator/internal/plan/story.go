@@ -10,6 +10,9 @@ import (
 type Recovery struct {
 	ID       uint64 `json:"id"`
 	BrokerID int    `json:"broker_id"`
+	// Host is where it died, and NewHost where its successor runs, if elsewhere.
+	Host    string `json:"host,omitempty"`
+	NewHost string `json:"new_host,omitempty"`
 	// Drill is the one that brought the death about, if any did.
 	Drill *Drill `json:"drill,omitempty"`
 	// Cause says how the death was noticed, and Why how the path was chosen.
@@ -109,6 +112,13 @@ func (t *transition) reach(c *Component, m Milestone) {
 		c.Recovery.reach(m, t.cmd.At)
 	} else if r := t.finished(c.Refills); r != nil && (m == CaughtUp || r.Steps[len(r.Steps)-1].Milestone != m) { // a crash loop adds nothing
 		r.reach(m, t.cmd.At)
+	}
+}
+
+// noteHost tells a broker's recovery, or the Path B that it refills, where it goes.
+func (t *transition) noteHost(c *Component) {
+	if r := cmp.Or(c.Recovery, t.finished(c.Refills)); r != nil {
+		r.NewHost = c.Host
 	}
 }
 

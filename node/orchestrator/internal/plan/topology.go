@@ -171,6 +171,9 @@ func (t *transition) depart(c *Component, phase Phase, reason string) {
 
 func (t *transition) removed(c *Component) {
 	gone := *c
+	if t.keep(c.Name, c.Host); t.cmd.Unreached {
+		t.leaveBehind(c)
+	}
 	at, _ := t.search(c.Name)
 	t.Components = slices.Delete(t.Components, at, at+1)
 	t.Generation++
@@ -184,7 +187,7 @@ func (t *transition) removed(c *Component) {
 			orphan.BrokerID = 0
 		}
 	}
-	t.tell(Change{What: Removed}, &gone)
+	t.tell(Change{What: Removed, KeptIn: t.cmd.KeptIn}, &gone)
 }
 
 func (t *transition) retire(incarnation string) {

@@ -93,6 +93,7 @@ func TestRemovalDeletesOnlyWhatWasDrained(t *testing.T) {
 func TestABrokerRemovedWhileStartingLeavesTheRoster(t *testing.T) {
 	r := newRig(t)
 	r.must(Command{Op: OpAdd, Add: &Component{Name: broker(4)}})
+	r.step() // which gives it a host
 	if r.step(); len(r.roster) != 4 || r.state.Broker(4).Phase != Starting {
 		t.Fatalf("broker-4 is %s, and the roster is %v", r.state.Broker(4).Phase, r.roster)
 	}
@@ -115,10 +116,10 @@ func TestResumeIsNoRecovery(t *testing.T) {
 
 func TestAdoptedSubscribersFollowTheOrchestratorsAddress(t *testing.T) {
 	r := newRig(t)
-	r.policy.OrchestratorURL = "http://host:9001"
+	r.policy.OrchestratorURLs[0] = "http://host:9001"
 	r.restart()
 	r.settle()
-	if url := r.processes[subscriber(1)].OrchestratorURL; url != r.policy.OrchestratorURL {
+	if url := r.processes[subscriber(1)].OrchestratorURL; url != r.policy.OrchestratorURLs[0] {
 		t.Errorf("subscriber-1 asks %s", url)
 	}
 	if n := len(r.starts[broker(1)]); n != 1 {

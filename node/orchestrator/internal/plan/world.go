@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/aether/aether/node/admin"
@@ -9,18 +11,19 @@ import (
 
 // Policy holds the settings that decisions depend on.
 type Policy struct {
-	// BrokerPort and BootstrapPort are where the first of each would like to
-	// listen, or 0 for anywhere.
-	BrokerPort, BootstrapPort int
 	// Join lists members that the orchestrator does not run.
-	Join            []string
-	OrchestratorURL string
+	Join []string
+	// OrchestratorURLs has this orchestrator's first.
+	OrchestratorURLs []string
 	// SnapshotInterval is negative when rounds are run only on demand.
 	SnapshotInterval time.Duration
 	SnapshotMaxAge   time.Duration
 	FailureThreshold int
 	StartTimeout     time.Duration
 	DrainTimeout     time.Duration
+	// SpreadAfter is how long a host must be up to have brokers moved to it, and
+	// negative for never.
+	SpreadAfter time.Duration
 }
 
 // World is what has been observed. None of it survives a restart, and no
@@ -32,8 +35,44 @@ type World struct {
 	Witnesses []*admin.Status
 	// Mesh follows the tasks that belong to no one component.
 	Mesh Progress
-	// SnapshotGeneration is the topology of which a round was last taken.
-	SnapshotGeneration uint64
+	// Extras has an entry for each extra of the state.
+	Extras map[Key]Seen
+	// Hosts has one for each of its hosts. Any other counts as Down.
+	Hosts map[string]SeenHost
+	// Agents are what the linked ones say of their hosts, and Self names the
+	// orchestrator's own.
+	Agents []agent.Host
+	Self   string
+}
+
+// Key names a component, or with a host what it has left there.
+type Key struct {
+	Name    agent.Name
+	ExtraOn string
+}
+
+// Standing says whether a host takes orders.
+type Standing int
+
+// The standings.
+const (
+	// Down has been silent for too long, or has a fault. Its components may still run.
+	Down Standing = iota
+	// Pending is silent, and may be about to answer.
+	Pending
+	Up
+)
+
+// SeenHost is what has been observed of one host.
+type SeenHost struct {
+	Standing Standing
+	// Heard is true while its agent is in touch, with or without a Fault.
+	Heard bool
+	Fault string
+	// UpFor is how long it has been Up.
+	UpFor time.Duration
+	// FreeBytes is negative when unknown.
+	FreeBytes int64
 }
 
 // Seen is what has been observed of one component.
@@ -41,7 +80,8 @@ type Seen struct {
 	Progress
 	// Age is how long the component has had its revision.
 	Age time.Duration
-	// Process is its latest, of whichever launch, or nil.
+	// Process is its latest, of whichever launch, or nil. On a host that is not
+	// Up, it is the last that is known.
 	Process *agent.Process
 	// Address is that process's main port, as host:port.
 	Address string
@@ -77,6 +117,8 @@ type Result struct {
 	Age time.Duration
 	// Snapshots are what Search found.
 	Snapshots []admin.Snapshot
+	// KeptIn is where Forget has set data aside.
+	KeptIn string
 }
 
 // Verb is a kind of task.
@@ -84,19 +126,19 @@ type Verb string
 
 // The verbs. Each is safe to repeat, since a restart forgets which were done.
 const (
-	Start Verb = "start"
-	Stop  Verb = "stop"
-	Kill  Verb = "kill"
+	Start = Verb(agent.Start)
+	Stop  = Verb(agent.Stop)
+	Kill  = Verb(agent.Kill)
 	// Forget clears away a stopped component's data, or sets it aside.
-	Forget Verb = "forget"
+	Forget = Verb(agent.Forget)
 	// Search polls every broker anew, and asks each for its snapshot of Subject.
 	Search Verb = "search"
 	// Recover has Brokers[0] take over from Subject.
 	Recover Verb = "recover"
 	Drain   Verb = "drain"
 	Undrain Verb = "undrain"
-	Freeze  Verb = "freeze"
-	Thaw    Verb = "thaw"
+	Freeze       = Verb(agent.Freeze)
+	Thaw         = Verb(agent.Thaw)
 	// Move has Brokers[0] advise the component to move to Subject.
 	Move Verb = "move"
 	// Unlist has any of the Brokers take the incarnation Subject off the roster.
@@ -112,6 +154,9 @@ type Action struct {
 	Verb Verb
 	// Name is zero for a task of the whole mesh.
 	Name agent.Name
+	// Host is where it is, and Extra says that the task is for what it has left there.
+	Host  string
+	Extra bool
 	// Spec is what to Start.
 	Spec agent.Spec
 	// Brokers are the addresses to call.
@@ -119,6 +164,27 @@ type Action struct {
 	Subject string
 	// KeepData tells Forget to delete nothing.
 	KeepData bool
+}
+
+// Key says whose task it is.
+func (a Action) Key() Key {
+	if a.Extra {
+		return Key{Name: a.Name, ExtraOn: a.Host}
+	}
+	return Key{Name: a.Name}
+}
+
+// ForAgent reports whether the task is an order to the host's agent.
+func (v Verb) ForAgent() bool {
+	return slices.Contains([]Verb{Start, Stop, Kill, Forget, Freeze, Thaw}, v)
+}
+
+// age is Age, and for ever if no task has ended.
+func (r Result) age() time.Duration {
+	if r.Verb == "" {
+		return math.MaxInt64
+	}
+	return r.Age
 }
 
 func (r Result) succeeded(verb Verb) bool { return r.Verb == verb && r.Error == "" }

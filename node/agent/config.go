@@ -1,0 +1,150 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/internal/driver/host"
+	"github.com/aether/aether/node/internal/membership"
+	"github.com/aether/aether/node/internal/network"
+)
+
+// Config describes one agent. Each field says what its zero value means.
+type Config struct {
+	// DataDir holds its identity and the components' data and logs, and is
+	// locked while in use.
+	DataDir string
+	// HostID names the host, and must be unique in the mesh. Empty means the
+	// machine's host name.
+	HostID string
+	// Labels let components be placed on hosts of a kind.
+	Labels map[string]string
+	// MaxComponents is how many it has room for. Zero means no limit.
+	MaxComponents int
+
+	// Driver says how components run: "host", as plain processes, or "docker".
+	// Empty means "host".
+	Driver string
+	// Executable is the aether binary. Empty means the running program.
+	Executable string
+	// Image is the docker driver's. Empty means one built from Executable.
+	Image string
+	// ConfigFile is passed to every component, unless it is empty.
+	ConfigFile string
+	// StopTimeout is how long a component gets to exit before it is killed.
+	// Zero means 5 s.
+	StopTimeout time.Duration
+
+	// Host is the address that it and its components listen on. Empty means
+	// 127.0.0.1.
+	Host string
+	// Advertise is the host that others dial. Empty means Host, or the
+	// machine's best address when Host is 0.0.0.0 or ::.
+	Advertise string
+	// Insecure permits listening beyond loopback, where any member of the mesh
+	// can pass for an orchestrator.
+	Insecure bool
+	// BrokerPort is where broker 1 would like to listen, with broker 2 on the
+	// next port and so on. A broker whose port is taken gets a free one. Zero
+	// means free ports for all.
+	BrokerPort int
+	// BootstrapPort is the same wish for the bootstrap node.
+	BootstrapPort int
+
+	// Port is where Run takes part in the mesh. Zero picks a free one.
+	Port int
+	// Join lists members of the mesh, as host:port. Run needs one.
+	Join []string
+	// MeshID keeps meshes that share a network apart. Empty means "default".
+	MeshID string
+	// Preset tunes failure detection: "lan" or "wan". Empty means "lan".
+	Preset string
+
+	// Logger is silent when nil.
+	Logger *slog.Logger
+}
+
+const (
+	maxPort   = 65535
+	maxLabels = 32
+)
+
+// word keeps names fit for a URL, a table and a key=value selector.
+var word = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.:-]{0,254}$`)
+
+// Validate touches nothing.
+func (c Config) Validate() error {
+	const spelling = "use up to 255 letters, digits and . _ : -"
+	switch {
+	case c.Driver != "" && !slices.Contains(drivers, c.Driver):
+		return fmt.Errorf("there is no driver %q: use %s", c.Driver, strings.Join(drivers, " or "))
+	case c.DataDir == "":
+		return errors.New("no data directory is set (pass --data-dir)")
+	case c.HostID != "" && !word.MatchString(c.HostID):
+		return fmt.Errorf("%q cannot name a host: %s", c.HostID, spelling)
+	case c.MaxComponents < 0:
+		return fmt.Errorf("a host cannot have room for %d components: use 0 for no limit", c.MaxComponents)
+	case len(c.Labels) > maxLabels:
+		return fmt.Errorf("there are %d labels, and a host can have %d", len(c.Labels), maxLabels)
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
+		if !word.MatchString(key) || !word.MatchString(c.Labels[key]) {
+			return fmt.Errorf("%q is no label: write key=value, and for each %s", key+"="+c.Labels[key], spelling)
+		}
+	}
+	for _, port := range []int{c.Port, c.BrokerPort, c.BootstrapPort} {
+		if port < 0 || port > maxPort {
+			return fmt.Errorf("%d is not a port: use 1 to %d, or 0 for a free one", port, maxPort)
+		}
+	}
+	if err := (membership.Config{MeshID: c.MeshID, Preset: c.Preset, Join: c.Join}).Validate(); err != nil {
+		return err
+	}
+	return network.CheckExposure(c.Host, c.Insecure)
+}
+
+// DataDirOf is where an agent with this configuration finds a component's data.
+func (c Config) DataDirOf(name Name) string { return host.DataDir(c.DataDir, name.String()) }
+
+func (c Config) resolve() (Config, error) {
+	err := c.Validate()
+	if err != nil {
+		return c, err
+	}
+	if c.Executable == "" {
+		if c.Executable, err = os.Executable(); err != nil {
+			return c, fmt.Errorf("find the aether binary: %w", err)
+		}
+	}
+	if c.HostID == "" {
+		name, _ := os.Hostname() // a host with no name is still a host
+		c.HostID = cmp.Or(name, "localhost")
+	}
+	c.Driver = cmp.Or(c.Driver, drivers[0])
+	c.Host = cmp.Or(strings.Trim(c.Host, "[]"), "127.0.0.1")
+	c.MeshID = cmp.Or(c.MeshID, membership.DefaultMeshID)
+	c.StopTimeout = cmp.Or(c.StopTimeout, 5*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.DataDir, err = filepath.Abs(c.DataDir)
+	return c, err
+}
+
+// address is the host at which others reach this one.
+func (c Config) address() (string, error) {
+	addrs, err := network.Advertised(c.Host, c.Advertise, 0)
+	if err != nil {
+		return "", err
+	}
+	name, _, err := net.SplitHostPort(addrs[0])
+	return name, err
+}
