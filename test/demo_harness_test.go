@@ -3,6 +3,7 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,8 @@ type managed struct {
 	*process
 	dataDir string
 	url     string
+	// http reaches it, and is nil for one on this machine's loopback.
+	http *http.Client
 }
 
 var apiURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+`)
@@ -123,7 +126,7 @@ func (m *managed) request(line string, headers ...string) (status int, body stri
 		req.Header.Set(pair[0], pair[1])
 	}
 	req.Host = req.Header.Get("Host") // which changes only the header, and not what is dialled
-	resp, err := httpClient.Do(req)
+	resp, err := cmp.Or(m.http, httpClient).Do(req)
 	if err != nil {
 		m.t.Fatal(err)
 	}

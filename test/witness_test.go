@@ -121,7 +121,7 @@ func (w *writer) keepWriting() (stop func()) {
 	}
 }
 
-// reader is one subscription to everything, from the start.
+// reader is one subscription to all that writers send, from the start.
 type reader struct {
 	client   *client.Client
 	messages atomic.Uint64
@@ -135,7 +135,7 @@ func (w *witness) reader(at place, rules history.Rules) *reader {
 	r := &reader{client: w.connect(at)}
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
-	sub, err := r.client.Subscribe(ctx, ">", client.SubscribeOptions{From: client.FromStart()})
+	sub, err := r.client.Subscribe(ctx, "witnessed", client.SubscribeOptions{From: client.FromStart()})
 	if err != nil {
 		w.t.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -73,7 +72,7 @@ func openIdentity(path string, logger *slog.Logger) (*identity, error) {
 // load takes a damaged file for none: the host's name then stands for it.
 func (i *identity) load() error {
 	data, err := disk.ReadFile(i.dir, identityFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		return err
 	}
 	var stored storedIdentity
@@ -84,7 +83,7 @@ func (i *identity) load() error {
 	case intact && stored.ID != "":
 		i.id, i.allegiance = stored.ID, stored.allegiance
 		return nil
-	case err == nil:
+	case len(data) > 0:
 		i.logger.Warn("the agent's identity is damaged, so it takes a new one", "file", i.path)
 	}
 	i.id = strings.ToLower(rand.Text())

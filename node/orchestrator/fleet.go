@@ -27,10 +27,11 @@ const (
 // fleet is this orchestrator's links to agents. Every orchestrator has its own.
 type fleet struct {
 	own     agent.Host
-	started time.Time
 	timeout time.Duration
 
 	mu sync.Mutex
+	// listeningSince is its start, or when it was last cut off.
+	listeningSince time.Time
 	// links keeps the last of each host even when it has broken, for its last report.
 	links   map[string]*agent.Remote
 	upSince map[string]time.Time
@@ -44,7 +45,7 @@ type refusedAgent struct {
 
 func newFleet(own agent.Host, timeout time.Duration) *fleet {
 	return &fleet{
-		own: own, started: time.Now(), timeout: timeout,
+		own: own, listeningSince: time.Now(), timeout: timeout,
 		links: map[string]*agent.Remote{}, upSince: map[string]time.Time{}, refused: map[string]refusedAgent{},
 	}
 }
@@ -131,12 +132,14 @@ func (f *fleet) read(state *plan.State) (hosts map[string]hostReading, agents []
 
 func (f *fleet) readHost(name string) hostReading {
 	r := hostReading{SeenHost: plan.SeenHost{FreeBytes: -1}}
-	// Agents take a moment to find an orchestrator that has just started.
-	silence := time.Since(f.started) - f.timeout
+	// Agents take a while to find an orchestrator that has just come within their reach.
+	silence := time.Since(f.listeningSince) - f.timeout
 	if link := f.links[name]; link != nil {
 		r.report, r.heardAt = link.Report()
-		silence = time.Since(r.heardAt)
-		r.FreeBytes, r.Heard = r.report.FreeBytes, link.Linked() && silence < inTouchFor
+		r.FreeBytes, r.Heard = r.report.FreeBytes, link.Linked() && time.Since(r.heardAt) < inTouchFor
+		if silence = min(silence, time.Since(r.heardAt)); r.heardAt.After(f.listeningSince) {
+			silence = time.Since(r.heardAt)
+		}
 	}
 	switch {
 	case r.Heard && r.report.Fault == "":
@@ -167,6 +170,13 @@ func (r hostReading) reported(name agent.Name) *agent.Process {
 		return nil
 	}
 	return r.report.Process(name)
+}
+
+// reprieve gives every silent host the time that it would have at a start.
+func (f *fleet) reprieve() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listeningSince = time.Now()
 }
 
 func (f *fleet) refusals() []RefusedHost {

@@ -142,6 +142,16 @@ func (m *monitor) pollBrokersSoon() {
 	}
 }
 
+// forgive has a target's failed polls so far count as one, and drops the one under way.
+func (m *monitor) forgive(t target) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := m.readings[t]; r.failures > 0 {
+		r.failures, r.asked = 1, time.Now()
+		m.readings[t] = r
+	}
+}
+
 func (m *monitor) close() {
 	m.watch(nil)
 	m.polling.Wait()

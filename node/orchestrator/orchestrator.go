@@ -47,8 +47,9 @@ type Orchestrator struct {
 	server  *http.Server
 	// recentRounds have been announced. Only the monitor's callback uses it.
 	recentRounds []string
-	// told belongs to the reconcile loop.
-	told told
+	// These belong to the reconcile loop.
+	told  told
+	reach reach
 
 	// wake asks the reconcile loop for a pass, and passed tells of each one.
 	wake   chan struct{}

@@ -48,6 +48,9 @@ func (o *Orchestrator) pass() error {
 	term := o.store.leading() // before the state, which then has all that earlier leaders did
 	o.tracker.follow(o.store.state(), term)
 	p := o.look()
+	for o.forgive(p) {
+		p = o.look()
+	}
 	o.monitor.watch(o.targets(p))
 	o.metrics.observe(p)
 	o.announceStanding(p)
@@ -76,6 +79,36 @@ func (o *Orchestrator) pass() error {
 		o.poke()
 	}
 	return nil
+}
+
+// reach is what the loop could reach in its last pass.
+type reach struct {
+	heard  map[string]bool
+	cutOff bool
+}
+
+// forgive drops the evidence that was gathered across a broken network, and
+// reports whether it did. A network heals link by link, and a broker would
+// otherwise be found dead in the moment between its agent's return and its own.
+func (o *Orchestrator) forgive(p picture) (forgiven bool) {
+	before, now := o.reach, reach{heard: map[string]bool{}, cutOff: plan.CutOff(p.state, p.world)}
+	rejoined := before.cutOff && !now.cutOff
+	if rejoined {
+		o.fleet.reprieve()
+	}
+	for name, r := range p.hosts {
+		if now.heard[name] = r.Heard; !rejoined && (!r.Heard || before.heard[name]) {
+			continue
+		}
+		for _, c := range p.state.On(name) {
+			if process := p.world.Components[c.Name].Process; process != nil {
+				o.monitor.forgive(p.targetOf(name, process))
+			}
+		}
+		forgiven = true
+	}
+	o.reach = now
+	return forgiven
 }
 
 func (o *Orchestrator) policy() plan.Policy {
