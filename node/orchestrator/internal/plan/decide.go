@@ -360,6 +360,11 @@ func Unsettled(policy Policy, s *State, w World) string {
 			return fmt.Sprintf("%s is connected to no broker", c.Name)
 		}
 	}
+	for _, h := range s.Hosts {
+		if w.Hosts[h.Name].Standing == Pending {
+			return fmt.Sprintf("the agent on %s does not answer", h.Name)
+		}
+	}
 	for _, e := range s.Extras {
 		if w.Hosts[e.Host].Standing == Up {
 			return fmt.Sprintf("the previous %s is still on %s", e.Name, e.Host)
