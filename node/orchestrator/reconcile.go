@@ -57,7 +57,8 @@ func (o *Orchestrator) pass() error {
 	if o.closeAudits(p, term); term == 0 {
 		return nil
 	}
-	actions, begun := []plan.Action(nil), o.begun.Load()
+	var actions []plan.Action
+	begun := o.begun.Load()
 	if begun {
 		actions = plan.Decide(o.policy(), p.state, p.world)
 	} else {

@@ -25,7 +25,7 @@ func Decide(policy Policy, s *State, w World) []Action {
 		a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next()
 		// Each choice of a host bears on the next, which therefore waits for another pass.
 		places := a != nil && a.Command != nil && (a.Command.Op == OpAssign || a.Command.Op == OpHomeless)
-		if a != nil && !(places && placing) {
+		if a != nil && (!places || !placing) {
 			actions, placing = append(actions, *a), placing || places
 		}
 	}

@@ -239,7 +239,8 @@ func MoveTo(s *State, w World, name agent.Name, selector string) (Command, *Refu
 // Stuck says what keeps a drained host from being empty, and is empty once it is.
 func Stuck(s *State, w World, host string) string {
 	d := decider{state: s, world: w}
-	for _, c := range s.On(host) {
+	if left := s.On(host); len(left) > 0 {
+		c := left[0]
 		_, why := d.choose(c, "")
 		if why == "" && c.Drill != nil {
 			why = "it is in a drill"
