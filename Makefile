@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-console bench-scale soak fuzz generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -78,6 +78,9 @@ bench: build ## Measure Aether beside a NATS cluster, and print the ratios
 	cd bench && $(GO) run . --aether ../bin/aether $(ARGS)
 
 benchmark: bench ## The same as bench
+
+bench-recovery: ## Time the replacement of a process, a container, a leader and a host (Linux; needs root and Docker)
+	$(GO) test ./test -run '^$$' -bench 'Recovery$$' -benchtime 9x -timeout 20m
 
 bench-console: ## Measure what 20 open tabs of the console cost in throughput
 	$(GO) test ./test -run '^$$' -bench TwentyTabs -benchtime 30x -timeout 20m
