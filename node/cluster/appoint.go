@@ -102,16 +102,12 @@ func (n *Node) Appoint(ctx context.Context, member string) error {
 // from a majority, and to leave the new one with a majority.
 func (n *Node) spreadAppointment(ctx context.Context, appointee Member) error {
 	greet := func() error {
-		members := n.members()
-		greetings := n.greetAll(ctx, members, nil)
-		answered := func(m Member) bool {
-			return m.ID == n.self.id || slices.ContainsFunc(greetings, func(g greeting) bool { return g.err == nil && g.from.id == m.ID })
-		}
-		if !appointee.Voter || !answered(appointee) {
+		s := Status{Members: n.rollCall(ctx, n.members())}
+		if now, _ := s.member(appointee.ID); !now.Voter || !now.InTouch {
 			return errUnfit(appointee.peer())
 		}
-		if !majority(members, answered) {
-			return n.Status().noLeader()
+		if !majority(s.Members, inTouch) {
+			return s.noLeader()
 		}
 		return nil
 	}

@@ -39,6 +39,15 @@ func (n *Node) greetAll(ctx context.Context, members []Member, addresses []strin
 	return slices.DeleteFunc(all, func(g greeting) bool { return g.welcome != nil && g.from.id == n.self.id })
 }
 
+// rollCall marks those members as in touch that answer now.
+func (n *Node) rollCall(ctx context.Context, members []Member) []Member {
+	greetings := n.greetAll(ctx, members, nil)
+	for i, m := range members {
+		members[i].InTouch = m.ID == n.self.id || slices.ContainsFunc(greetings, func(g greeting) bool { return g.err == nil && g.from.id == m.ID })
+	}
+	return members
+}
+
 // settle does the part of forming that Start waits for.
 func (n *Node) settle(ctx context.Context) error {
 	me := n.dir.identity()
@@ -73,11 +82,14 @@ func foreign(greetings []greeting) error {
 func (n *Node) form(greetings []greeting) error {
 	var found *welcome
 	var silent []string
+	var joining *welcome
 	for _, g := range greetings {
 		switch {
 		case g.err != nil:
 			silent = append(silent, g.err.Error())
 		case g.status.ClusterID == "":
+		case len(g.status.Members) == 0:
+			joining = g.welcome
 		case found != nil && found.status.ClusterID != g.status.ClusterID:
 			return fmt.Errorf("the peers %v and %v belong to different clusters (list the members of one)", found.from, g.from)
 		default:
@@ -91,6 +103,8 @@ func (n *Node) form(greetings []greeting) error {
 		return fmt.Errorf("this member waits to be added (run `aether cluster add %s` at a member)", n.self.address)
 	case len(silent) > 0:
 		return fmt.Errorf("no peer in reach has a cluster, and a new one is founded only when all of them answer: %s (start them)", strings.Join(silent, "; "))
+	case joining != nil:
+		return fmt.Errorf("%v is joining a cluster of which no member is among the peers (add one, or restart that peer if the cluster is gone)", joining.from)
 	}
 	founder, err := n.chooseFounder(greetings)
 	if n.founder.Store(&founder.id); err != nil {

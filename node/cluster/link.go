@@ -18,19 +18,15 @@ const (
 	// as at least minCallBytes.
 	maxCallBytes = 32 << 20
 	minCallBytes = maxCallBytes / (2 * maxOpenRequests)
-	// writeChunkBytes must be taken within a link's patience.
-	writeChunkBytes = 64 << 10
 )
 
 // link carries concurrent calls over one stream. Both ends send keep-alives,
 // since a peer that is killed or cut off may be mere silence.
 type link struct {
-	conn net.Conn
-	// patience is how long the other end may be silent, or take nothing.
-	patience time.Duration
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	out      chan []byte
+	conn   patientConn
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	out    chan []byte
 	// heard is called whenever bytes arrive. It may be set before run.
 	heard func()
 
@@ -41,7 +37,7 @@ type link struct {
 
 // newLink returns a link that ends with ctx. Its owner must call run.
 func newLink(ctx context.Context, conn net.Conn, patience time.Duration) *link {
-	l := &link{conn: conn, patience: patience, out: make(chan []byte, queuedFrames), waiting: map[uint64]chan frame{}, heard: func() {}}
+	l := &link{conn: patientConn{conn, patience}, out: make(chan []byte, queuedFrames), waiting: map[uint64]chan frame{}, heard: func() {}}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	return l
 }
@@ -82,9 +78,7 @@ func (l *link) run(keepAlive time.Duration, receive func(frame)) {
 	}
 }
 
-// Read fails when the other end is silent.
 func (l *link) Read(p []byte) (int, error) {
-	_ = l.conn.SetReadDeadline(time.Now().Add(l.patience)) // if this fails, so does the read
 	n, err := l.conn.Read(p)
 	if n > 0 {
 		l.heard()
@@ -92,19 +86,8 @@ func (l *link) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write fails when the other end takes nothing.
-func (l *link) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		_ = l.conn.SetWriteDeadline(time.Now().Add(l.patience)) // if this fails, so does the write
-		var n int
-		n, err = l.conn.Write(p[written:min(len(p), written+writeChunkBytes)])
-		written += n
-	}
-	return written, err
-}
-
 func (l *link) write(keepAlive time.Duration) error {
-	out := bufio.NewWriter(l)
+	out := bufio.NewWriter(&l.conn)
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
 	for {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -72,6 +73,14 @@ func (n *Node) lead(term uint64, announce func()) {
 	<-r.ctx.Done()
 	n.reign.Store(nil)
 	n.changed.fire()
+}
+
+// over returns ErrNotLeader once the reign has ended, which explains any other failure.
+func (r *reign) over() error {
+	if r.ctx.Err() != nil || !r.n.leads(r.term) {
+		return ErrNotLeader
+	}
+	return nil
 }
 
 // commit returns once this member has applied the command.
@@ -165,12 +174,7 @@ func (r *reign) committed(ctx context.Context) (uint64, error) {
 		n.raft.VerifyLeader()
 	}
 	err := n.transport.answers.until(ctx, confirmed)
-	if r.ctx.Err() != nil || !n.leads(r.term) {
-		return 0, ErrNotLeader
-	} else if err != nil {
-		return 0, err
-	}
-	return index, nil
+	return index, cmp.Or(r.over(), err)
 }
 
 // fireTimers moves the cluster time when a timer is due and nothing else does.

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -137,5 +139,6 @@ func (s *Step) CloseSession(session SessionID) bool {
 // wrong deserves a reply: the log keeps it, so it would halt every member at
 // every start.
 func (s *Step) Halt(err error) {
+	err = cmp.Or(err, errors.New("it gave no reason"))
 	s.m.fail(fmt.Errorf("the service cannot apply entry %d: %w", s.m.state.index, err))
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -147,8 +148,8 @@ func (r *reign) remove(id string) error {
 		return refuse(codeRefused, "%s is the only voter (add another member first)", gone.Name)
 	case id == s.Appointed:
 		return refuse(codeRefused, "%s is the appointed leader (appoint another first)", gone.Name)
-	case !majority(rest, inTouch):
-		return refuse(codeRefused, "without %s too few voters would be in reach to go on (first start or remove those that are not)", gone.Name)
+	case !majority(r.n.rollCall(r.ctx, rest), inTouch):
+		return cmp.Or(r.over(), refuse(codeRefused, "without %s too few voters would be in reach to go on (first start or remove those that are not)", gone.Name))
 	case id == s.ID:
 		return r.handOver()
 	}
@@ -164,12 +165,12 @@ func (r *reign) handOver() error {
 	var heir string
 	var latest uint64
 	for _, m := range r.n.members() {
-		if last := r.n.transport.lastAnswered(m.ID); m.Voter && m.InTouch && m.ID != r.n.self.id && last.number >= latest {
+		if last := r.n.transport.lastAnswered(m.ID); m.Voter && m.ID != r.n.self.id && last.number >= latest {
 			heir, latest = m.ID, last.number
 		}
 	}
 	if heir == "" {
-		return refuse(codeRefused, "no other voter is in reach to take over")
+		return refuse(codeRefused, "there is no other voter to take over")
 	}
 	return r.transfer(heir)
 }
@@ -181,8 +182,12 @@ func (r *reign) transfer(id string) error {
 	switch {
 	case id == r.n.self.id:
 		return nil
-	case !voter || !r.n.contacts.inTouch(id):
+	case !voter:
 		return errUnfit(to)
+	}
+	// Raft takes no entry during a transfer, so none is begun to a member that is gone.
+	if _, err := r.n.greet(r.ctx, to, purposeGreet); err != nil {
+		return cmp.Or(r.over(), errUnfit(to))
 	}
 	if err := await(r.n.raft.LeadershipTransferToServer(raft.ServerID(id), to.raftAddress())); err != nil {
 		return err

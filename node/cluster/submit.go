@@ -166,7 +166,7 @@ func (n *Node) linkToLeader(ctx context.Context) (*link, error) {
 	if l := u.to(leader.id); l != nil {
 		return l, nil
 	}
-	conn, _, err := n.dialMember(ctx, leader, purposeLeader)
+	conn, w, err := n.dialMember(ctx, leader, purposeLeader)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBroken, err)
 	}
@@ -177,7 +177,7 @@ func (n *Node) linkToLeader(ctx context.Context) (*link, error) {
 		_ = conn.Close()
 		return nil, n.Err()
 	}
-	l := newLink(n.running, conn, n.cfg.silence())
+	l := newLink(n.running, conn, max(n.cfg.silence(), silenceOf(w.leadershipTimeout)))
 	l.heard = func() { n.contacts.heard(leader.id, "") }
 	u.link, u.leader = l, leader.id
 	u.tasks.Go(func() { l.run(keepAliveOf(n.cfg.LeadershipTimeout, n.cfg.SessionTimeout), func(frame) {}) })

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -43,6 +42,9 @@ func newTransport(n *Node, logger hclog.Logger) *transport {
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: pooledStreams,
 		Timeout: appendPatience * n.cfg.silence(), MsgpackUseNewTimeFormat: true,
+		// Raft's pipeline can block for ever once an append is refused, and with
+		// it Shutdown. Entries that hold many commands make up for it.
+		MaxRPCsInFlight: 1,
 	})
 	return t
 }
@@ -125,76 +127,32 @@ var errNotAppointed = errors.New("another member is the appointed leader")
 // RequestPreVote is where an appointment takes hold: every election but a
 // transfer starts with it.
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, args *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	<-t.started
 	ctx, cancel := context.WithTimeout(t.n.running, t.n.cfg.silence())
 	defer cancel()
 	if t.n.changed.until(ctx, t.n.mayCampaign) != nil {
 		return errNotAppointed
 	}
-	err := t.NetworkTransport.RequestPreVote(id, target, args, resp)
+	request := func() error { return t.NetworkTransport.RequestPreVote(id, target, args, resp) }
+	err := t.pastStaleStreams(request)
 	// The first to miss the leader is refused by those who have yet to, and it
-	// may be the only one whose log can win. A pooled stream may also be stale.
-	if (err != nil || !resp.Granted) && pause(ctx, t.n.cfg.silence()/2, nil) {
-		err = t.NetworkTransport.RequestPreVote(id, target, args, resp)
+	// may be the only one whose log can win.
+	if err == nil && !resp.Granted && pause(ctx, t.n.cfg.silence()/2, nil) {
+		err = request()
 	}
 	return err
 }
 
-// raftStreams is the raft.StreamLayer. Its streams end when the node stops,
-// which Raft would leave to their timeouts.
-type raftStreams struct {
-	n        *Node
-	incoming chan net.Conn
-	closing  sync.Once
-	closed   chan struct{}
+func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, args *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return t.pastStaleStreams(func() error { return t.NetworkTransport.RequestVote(id, target, args, resp) })
 }
 
-func (s *raftStreams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	conn, _, err := s.n.dialMember(s.n.running, peerAt(address), purposeRaft)
-	if err != nil {
-		return nil, err
+// pastStaleStreams repeats a request that fails. Followers seldom talk, so their
+// pools may hold streams from before a restart, and each would cost an election.
+func (t *transport) pastStaleStreams(request func() error) error {
+	err := request()
+	for i := 0; i < pooledStreams && err != nil && t.n.leader().id == ""; i++ {
+		err = request()
 	}
-	return s.tie(conn), nil
-}
-
-// serve hands a stream to Raft, and returns when that is done with it.
-func (s *raftStreams) serve(conn net.Conn) {
-	tied := s.tie(conn)
-	select {
-	case s.incoming <- tied:
-	case <-tied.ctx.Done():
-	}
-	<-tied.ctx.Done()
-}
-
-func (s *raftStreams) Accept() (net.Conn, error) {
-	select {
-	case conn := <-s.incoming:
-		return conn, nil
-	case <-s.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (s *raftStreams) Close() error {
-	s.closing.Do(func() { close(s.closed) })
-	return nil
-}
-
-func (*raftStreams) Addr() net.Addr { return &net.TCPAddr{} }
-
-func (s *raftStreams) tie(conn net.Conn) tiedConn {
-	ctx, cancel := context.WithCancel(s.n.running)
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return tiedConn{conn, ctx, cancel}
-}
-
-type tiedConn struct {
-	net.Conn
-	ctx    context.Context
-	cancel context.CancelFunc
-}
-
-func (c tiedConn) Close() error {
-	c.cancel()
-	return nil
+	return err
 }

@@ -73,6 +73,7 @@ func (u *upkeep) search(ctx context.Context, s Status) error {
 			return err
 		}
 	}
+	greetings = append(greetings, u.greetAll(ctx, movedMembers(s, greetings), nil)...)
 	u.considerStandingIn(greetings)
 	if u.foreign = foreign(greetings); u.foreign != nil {
 		return u.foreign
@@ -86,12 +87,31 @@ func (u *upkeep) search(ctx context.Context, s Status) error {
 	return nil
 }
 
+// movedMembers are those that others reach at an address that was not tried:
+// they have moved or joined while this member was away.
+func movedMembers(own Status, greetings []greeting) (moved []Member) {
+	for _, g := range greetings {
+		if g.err != nil || g.status.ClusterID != own.ClusterID {
+			continue
+		}
+		for _, m := range g.status.Members {
+			tried := slices.ContainsFunc(greetings, func(g greeting) bool {
+				return g.asked.address == m.Address && (g.asked.id == "" || g.asked.id == m.ID)
+			})
+			if m.InTouch && !tried && !slices.ContainsFunc(moved, func(other Member) bool { return other.ID == m.ID }) {
+				moved = append(moved, m)
+			}
+		}
+	}
+	return moved
+}
+
 func (u *upkeep) follow(ctx context.Context) error {
 	// Failing to reach the leader is no news: either it passes, or Raft drops it.
 	call := func(op operation) (frame, error) {
 		answer, err := u.askOnce(ctx, frame{op: op})
 		if retriable(err) || ctx.Err() != nil {
-			err = nil
+			return frame{}, nil
 		}
 		return answer, err
 	}
