@@ -61,6 +61,7 @@ func newRootCommand() *cobra.Command {
 		newMeshCommand(),
 		newStatusCommand(),
 		newMemberCommand(),
+		newClusterCommand(),
 		newDurableCommand(),
 		newSnapshotCommand(),
 		newJournalCommand(),
