@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/aether/aether/node/cluster/internal/faults"
 	"github.com/aether/aether/node/internal/network"
 )
 
@@ -26,28 +27,29 @@ func soleMember(t *testing.T) (*rig, *member) {
 }
 
 func TestSingleNodeRebuildsItsStateFromSnapshotAndLog(t *testing.T) {
-	t.Parallel()
-	r, m := soleMember(t)
-	// A start that waited for an election's timeout would outlast the test.
-	m.cfg.LeadershipTimeout = time.Hour
-	if s := m.start().Status(); !s.Ready || s.Leader != s.ID || s.ClusterID == "" || len(s.Members) != 1 || m.Address() != "" {
-		t.Fatalf("after Start: %+v at %q", s, m.Address())
-	}
-	m.submit("one")
-	r.must(m.raft.Snapshot().Error())
-	m.submit("two")
-	before := m.Status()
-	r.must(m.Close())
-	_, err := m.Submit(r.ctx, nil)
-	r.fails(err, ErrClosed)
+	simulate(t, func(t *testing.T) {
+		r, m := soleMember(t)
+		// A start that waited for an election's timeout would outlast the test.
+		m.cfg.LeadershipTimeout = time.Hour
+		if s := m.start().Status(); !s.Ready || s.Leader != s.ID || s.ClusterID == "" || len(s.Members) != 1 || m.Address() != "" {
+			t.Fatalf("after Start: %+v at %q", s, m.Address())
+		}
+		m.submit("one")
+		r.must(m.raft.Snapshot().Error())
+		m.submit("two")
+		before := m.Status()
+		r.must(m.Close())
+		_, err := m.Submit(r.ctx, nil)
+		r.fails(err, ErrClosed)
 
-	lines, _, restores := m.start().diary.read()
-	if after := m.Status(); len(lines) != 2 || restores != 1 || after.ID != before.ID || after.ClusterID != before.ClusterID {
-		t.Fatalf("after Start: %v from %d snapshots, and %+v in place of %+v", lines, restores, after, before)
-	}
-	if reply := m.submit("three"); reply != "3" {
-		t.Fatalf("the first request of a new run got %q", reply)
-	}
+		lines, _, restores := m.start().diary.read()
+		if after := m.Status(); len(lines) != 2 || restores != 1 || after.ID != before.ID || after.ClusterID != before.ClusterID {
+			t.Fatalf("after Start: %v from %d snapshots, and %+v in place of %+v", lines, restores, after, before)
+		}
+		if reply := m.submit("three"); reply != "3" {
+			t.Fatalf("the first request of a new run got %q", reply)
+		}
+	})
 }
 
 func TestStartRefusesWhatCannotWork(t *testing.T) {
@@ -70,7 +72,7 @@ func TestStartRefusesWhatCannotWork(t *testing.T) {
 			r.must(os.WriteFile(filepath.Join(c.DataDir, logFile), bytes.Repeat([]byte("x"), 1<<16), 0o600))
 		},
 	} {
-		cfg := Config{DataDir: t.TempDir(), Network: r.net.base}
+		cfg := Config{DataDir: t.TempDir(), Network: r.net.Host("operator")}
 		change(&cfg)
 		_, err := Start(r.ctx, cfg, new(diary))
 		r.fails(err, want)
@@ -125,210 +127,211 @@ func TestWhatCannotBeReadStopsTheStart(t *testing.T) {
 }
 
 func TestMemberThatCannotReadStopsAndTheRestGoOn(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, 3)
-	old := r.members[0]
-	old.kill()
-	old.diary = &diary{cannotRead: "new"}
-	r.must(old.tryStart())
-	for _, request := range []string{"one", "new", "three"} {
-		r.members[1].submit(request)
-	}
-	r.await("it has stopped", func() bool { return old.Err() != nil })
-	r.fails(old.Sync(r.ctx), errUnreadable)
-	s, err := Admin{Members: r.addresses(), Network: r.net.base}.Status(r.ctx)
-	if got := old.diary.texts(); err != nil || len(got) != 1 || !strings.Contains(s.Trouble, errUnreadable.Error()) {
-		t.Fatalf("it applied %q and says %q, %v", got, s.Trouble, err)
-	}
-	old.kill()
-	old.start().has("one", "new", "three")
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		old := r.members[0]
+		old.kill()
+		old.diary = &diary{cannotRead: "new"}
+		r.must(old.tryStart())
+		for _, request := range []string{"one", "new", "three"} {
+			r.members[1].submit(request)
+		}
+		r.await("it has stopped", func() bool { return old.Err() != nil })
+		r.fails(old.Sync(r.ctx), errUnreadable)
+		s, err := Admin{Members: r.addresses(), Network: r.net.Host("operator")}.Status(r.ctx)
+		if got := old.diary.texts(); err != nil || len(got) != 1 || !strings.Contains(s.Trouble, errUnreadable.Error()) {
+			t.Fatalf("it applied %q and says %q, %v", got, s.Trouble, err)
+		}
+		old.kill()
+		old.start().has("one", "new", "three")
+	})
 }
 
 func TestElectionReplacesALostLeader(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, 3)
-	for i, m := range r.members {
-		if reply := m.submit(m.cfg.Name); reply != fmt.Sprint(i+1) || len(m.diary.texts()) != i+1 {
-			t.Fatalf("%s got %q, and has applied %q", m.cfg.Name, reply, m.diary.texts())
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		for i, m := range r.members {
+			if reply := m.submit(m.cfg.Name); reply != fmt.Sprint(i+1) || len(m.diary.texts()) != i+1 {
+				t.Fatalf("%s got %q, and has applied %q", m.cfg.Name, reply, m.diary.texts())
+			}
 		}
-	}
-	old := r.leader(r.members...)
-	term := old.Status().Term
-	old.kill()
-	rest := r.without(old)
-	rest[0].submit("d")
-	next := r.leader(rest...)
-	r.await("the service is told", func() bool {
-		_, roles, _ := next.diary.read()
-		return roles[len(roles)-1] == Leader
+		old := r.leader(r.members...)
+		term := old.Status().Term
+		old.kill()
+		rest := r.without(old)
+		rest[0].submit("d")
+		next := r.leader(rest...)
+		r.await("the service is told", func() bool {
+			_, roles, _ := next.diary.read()
+			return roles[len(roles)-1] == Leader
+		})
+		if _, roles, _ := old.diary.read(); next.Status().Term <= term || roles[len(roles)-1] != Follower {
+			t.Fatalf("after term %d comes %+v, and the old leader was told %v", term, next.Status(), roles)
+		}
+		// Raft's pauses between tries would by now have grown to 10 s.
+		time.Sleep(patience / 4)
+		began := time.Now()
+		old.start().has("a", "b", "c", "d")
+		if took := time.Since(began); took > testLeadership {
+			t.Errorf("the old leader took %v to catch up", took)
+		}
 	})
-	if _, roles, _ := old.diary.read(); next.Status().Term <= term || roles[len(roles)-1] != Follower {
-		t.Fatalf("after term %d comes %+v, and the old leader was told %v", term, next.Status(), roles)
-	}
-	old.start().has("a", "b", "c", "d")
 }
 
 func TestLeaderThatClosesHandsOver(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 3)
-	for _, m := range r.members {
-		m.cfg.LeadershipTimeout = 6 * time.Second
-	}
-	old := r.start().leader(r.members...)
-	r.must(old.Close())
-	if !slices.ContainsFunc(r.without(old), func(m *member) bool {
-		return m.raft.CurrentTerm() > old.raft.CurrentTerm()-1 && m.leader().id != old.self.id
-	}) {
-		t.Fatal("the others still follow the leader that has closed")
-	}
-	r.leader(r.without(old)...)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		old, began := r.leader(r.members...), time.Now()
+		r.must(old.Close())
+		r.without(old)[0].submit("one")
+		if took := time.Since(began); took >= old.cfg.silence()/2 {
+			t.Fatalf("the others took %v to go on", took)
+		}
+	})
 }
 
 func TestSubmitIsAppliedOnceAcrossLeaders(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, 3)
-	ctx, enough := context.WithCancel(r.ctx)
-	var writers sync.WaitGroup
-	for i := range 12 {
-		m := r.members[i%3]
-		writers.Go(func() {
-			for j := 0; ctx.Err() == nil; j++ {
-				request := fmt.Sprintf("%d.%d", i, j)
-				reply, err := m.Submit(r.ctx, []byte(request))
-				if line := slices.Index(m.diary.texts(), request) + 1; err != nil || string(reply) != fmt.Sprint(line) {
-					t.Errorf("%s is line %d, and got %q, %v", request, line, reply, err)
-					return
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		ctx, enough := context.WithCancel(r.ctx)
+		var writers sync.WaitGroup
+		for i := range 12 {
+			m := r.members[i%3]
+			writers.Go(func() {
+				for j := 0; ctx.Err() == nil; j++ {
+					request := fmt.Sprintf("%d.%d", i, j)
+					reply, err := m.Submit(r.ctx, []byte(request))
+					if line := slices.Index(m.diary.texts(), request) + 1; err != nil || string(reply) != fmt.Sprint(line) {
+						t.Errorf("%s is line %d, and got %q, %v", request, line, reply, err)
+						return
+					}
+					pause(ctx, 5*time.Millisecond, nil)
 				}
-				pause(ctx, 5*time.Millisecond, nil)
-			}
-		})
-	}
-	for range 3 {
-		// A leader that is deaf has its last entries committed without knowing it.
-		old := r.leader(r.members...)
-		applied := len(old.diary.texts())
-		r.await("requests flow", func() bool { return len(old.diary.texts()) > applied+20 })
-		r.net.mute(anyHost, old.cfg.Name)
-		r.leader(r.without(old)...)
-		r.net.heal()
-	}
-	enough()
-	writers.Wait()
-	r.must(r.members[0].Sync(r.ctx))
-	all := r.members[0].diary.texts()
-	r.members[1].has(all...)
-	r.members[2].has(all...)
-	if unique := slices.Compact(slices.Sorted(slices.Values(all))); len(unique) != len(all) {
-		t.Fatalf("%d requests were applied twice", len(all)-len(unique))
-	}
+			})
+		}
+		for range 3 {
+			// A leader that is deaf has its last entries committed without knowing it.
+			old := r.leader(r.members...)
+			applied := len(old.diary.texts())
+			r.await("requests flow", func() bool { return len(old.diary.texts()) > applied+20 })
+			r.net.Mute(faults.AnyHost, old.cfg.Name)
+			r.leader(r.without(old)...)
+			r.net.Heal()
+		}
+		enough()
+		writers.Wait()
+		r.must(r.members[0].Sync(r.ctx))
+		all := r.members[0].diary.texts()
+		r.members[1].has(all...)
+		r.members[2].has(all...)
+		if unique := slices.Compact(slices.Sorted(slices.Values(all))); len(unique) != len(all) {
+			t.Fatalf("%d requests were applied twice", len(all)-len(unique))
+		}
+	})
 }
 
 func TestDeposedLeaderDecidesAndReadsNothing(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, 3)
-	old := r.leader(r.members...)
-	term := old.Status().Term
-	_, err := r.without(old)[0].SubmitAsLeader(r.ctx, term, []byte("follower"))
-	r.fails(err, ErrNotLeader)
-	_, err = old.SubmitAsLeader(r.ctx, term-1, []byte("earlier term"))
-	r.fails(err, ErrNotLeader)
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		old := r.leader(r.members...)
+		term := old.Status().Term
+		_, err := r.without(old)[0].SubmitAsLeader(r.ctx, term, []byte("follower"))
+		r.fails(err, ErrNotLeader)
+		_, err = old.SubmitAsLeader(r.ctx, term-1, []byte("earlier term"))
+		r.fails(err, ErrNotLeader)
 
-	r.net.isolate(old.cfg.Name)
-	r.fails(old.Sync(r.briefly()), context.DeadlineExceeded)
-	_, err = old.SubmitAsLeader(r.ctx, term, []byte("cut off"))
-	r.fails(err, ErrNotLeader)
-	old.awaitTrouble("a majority is needed")
-	_, err = old.Submit(r.briefly(), []byte("no leader"))
-	r.fails(err, ErrNoLeader, context.DeadlineExceeded, r.without(old)[0].self.String(), r.without(old)[1].self.String())
+		r.net.Isolate(old.cfg.Name)
+		r.fails(old.Sync(r.briefly()), context.DeadlineExceeded)
+		_, err = old.SubmitAsLeader(r.ctx, term, []byte("cut off"))
+		r.fails(err, ErrNotLeader)
+		old.awaitTrouble("a majority is needed")
+		_, err = old.Submit(r.briefly(), []byte("no leader"))
+		r.fails(err, ErrNoLeader, context.DeadlineExceeded, r.without(old)[0].self.String(), r.without(old)[1].self.String())
 
-	r.await("the new leader has decided", func() bool {
-		next := r.leader(r.without(old)...)
-		_, err = next.SubmitAsLeader(r.ctx, next.Status().Term, []byte("echo"))
-		return err == nil
+		r.await("the new leader has decided", func() bool {
+			next := r.leader(r.without(old)...)
+			_, err = next.SubmitAsLeader(r.ctx, next.Status().Term, []byte("echo"))
+			return err == nil
+		})
+		r.net.Heal()
+		old.has()
 	})
-	r.net.heal()
-	old.has()
 }
 
 func TestLaggingMemberCatchesUpFromASnapshot(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 3)
-	for _, m := range r.members {
-		m.cfg.trailingEntries = 1
-	}
-	away, rest := r.start().members[0], r.members[1:]
-	away.kill()
-	want := []string{"timer far 24h", "two", "three", "four"}
-	for _, request := range want {
-		rest[0].submit(request)
-	}
-	for _, m := range rest {
-		m.has(want...)
-		r.must(m.raft.Snapshot().Error())
-	}
-	away.start().has(want...)
-	var timers int
-	away.machine.look(func(s *state) { timers = len(s.timers.queue) })
-	if _, _, restores := away.diary.read(); restores == 0 || timers != 1 {
-		t.Fatalf("it restored %d snapshots and has %d timers", restores, timers)
-	}
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 3)
+		for _, m := range r.members {
+			m.cfg.trailingEntries = 1
+		}
+		away, rest := r.start().members[0], r.members[1:]
+		away.kill()
+		want := []string{"timer far 24h", "two", "three", "four"}
+		for _, request := range want {
+			rest[0].submit(request)
+		}
+		for _, m := range rest {
+			m.has(want...)
+			r.must(m.raft.Snapshot().Error())
+		}
+		away.start().has(want...)
+		var timers int
+		away.machine.look(func(s *state) { timers = len(s.timers.queue) })
+		if _, _, restores := away.diary.read(); restores == 0 || timers != 1 {
+			t.Fatalf("it restored %d snapshots and has %d timers", restores, timers)
+		}
+	})
 }
 
 func TestTimersOutliveTheirLeaderAndTimeIsTheSameEverywhere(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, 3)
-	old := r.leader(r.members...)
-	// The leaders that follow have clocks that are an hour behind this one's.
-	if reign := old.reign.Load(); reign != nil {
-		reign.clock.notBefore(time.Now().Add(time.Hour).UnixNano())
-	}
-	for _, request := range []string{"timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms"} {
-		old.submit(request)
-	}
-	old.kill()
-	r.without(old)[0].awaitLine("rang bell")
-	old.start()
-	var first []diaryLine
-	for i, m := range r.members {
-		m.has("timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms", "rang bell")
-		lines, _, _ := m.diary.read()
-		if i == 0 {
-			first = lines
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		old := r.leader(r.members...)
+		// The leaders that follow have clocks that are an hour behind this one's.
+		if reign := old.reign.Load(); reign != nil {
+			reign.clock.notBefore(time.Now().Add(time.Hour).UnixNano())
 		}
-		inOrder := slices.IsSortedFunc(lines, func(a, b diaryLine) int { return a.At.Compare(b.At) })
-		if !inOrder || !slices.Equal(lines, first) || lines[4].At.Sub(lines[3].At) < 500*time.Millisecond {
-			t.Fatalf("%s has %v, and a has %v", m.cfg.Name, lines, first)
+		for _, request := range []string{"timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms"} {
+			old.submit(request)
 		}
-	}
+		old.kill()
+		r.without(old)[0].awaitLine("rang bell")
+		old.start()
+		var first []diaryLine
+		for i, m := range r.members {
+			m.has("timer never 24h", "cancel never", "timer bell 24h", "timer bell 500ms", "rang bell")
+			lines, _, _ := m.diary.read()
+			if i == 0 {
+				first = lines
+			}
+			inOrder := slices.IsSortedFunc(lines, func(a, b diaryLine) int { return a.At.Compare(b.At) })
+			if !inOrder || !slices.Equal(lines, first) || lines[4].At.Sub(lines[3].At) < 500*time.Millisecond {
+				t.Fatalf("%s has %v, and a has %v", m.cfg.Name, lines, first)
+			}
+		}
+	})
 }
 
 func TestIdleClusterWritesNothing(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 3)
-	for _, m := range r.members {
-		m.cfg.SessionTimeout = 2 * time.Second
-	}
-	r.start().connect(ClientConfig{NewLeaderTimeout: patience})
-	look := func() (writes, terms int) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 3)
 		for _, m := range r.members {
-			r.must(m.Sync(r.ctx))
-			writes += m.dir.store.Stats().TxStats.Write
-			terms += int(m.Status().Term)
+			m.cfg.LeadershipTimeout, m.cfg.SessionTimeout = 0, 0
 		}
-		return writes, terms
-	}
-	for {
-		writes, terms := look()
-		// Nothing can be waited for here: the point is that time passes.
-		pause(r.ctx, 3*time.Second, nil)
-		// An election on a busy machine is no idling.
-		if writesAfter, termsAfter := look(); terms == termsAfter {
-			if writesAfter != writes {
-				t.Fatalf("%d writes, which left %q", writesAfter-writes, r.members[0].diary.texts())
+		r.start().connect(ClientConfig{})
+		writes := func() (sum int) {
+			for _, m := range r.members {
+				m.has("open 1")
+				sum += m.dir.store.Stats().TxStats.Write
 			}
-			return
+			return sum
 		}
-	}
+		before := writes()
+		time.Sleep(3 * snapshotCheck)
+		if after := writes(); after != before {
+			t.Fatalf("%d writes", after-before)
+		}
+	})
 }
 
 func TestMembersShareAPortOverTCP(t *testing.T) {

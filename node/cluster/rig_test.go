@@ -10,10 +10,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/aether/aether/node/cluster/internal/faults"
 	"github.com/aether/aether/node/internal/network"
 )
 
@@ -24,6 +26,13 @@ const (
 	// patience only bounds a test that is failing.
 	patience = 60 * time.Second
 )
+
+// simulate runs a test on a clock that stands still while anything computes or
+// syncs, so that a busy machine causes no election.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
 
 // diary is a service that writes down what it is told, and obeys a few words.
 type diary struct {
@@ -123,7 +132,7 @@ func (d *diary) texts() []string {
 type rig struct {
 	t       testing.TB
 	ctx     context.Context
-	net     *faults
+	net     *faults.Network
 	members []*member
 	// service is nil for a diary.
 	service func() Service
@@ -140,7 +149,7 @@ type member struct {
 func newRig(t testing.TB, size int) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	r := &rig{t: t, ctx: ctx, net: newFaults(network.NewMemory())}
+	r := &rig{t: t, ctx: ctx, net: faults.New(network.NewMemory())}
 	for range size {
 		r.add()
 	}
@@ -156,7 +165,7 @@ func (r *rig) add() *member {
 	name := string(rune('a' + len(r.members)))
 	m := &member{rig: r, cfg: Config{
 		DataDir: r.t.TempDir(), Name: name, Listen: fmt.Sprintf("127.0.0.1:%d", 7001+len(r.members)),
-		Peers: r.addresses(), Network: r.net.host(name), LeadershipTimeout: testLeadership, SessionTimeout: patience,
+		Peers: r.addresses(), Network: r.net.Host(name), LeadershipTimeout: testLeadership, SessionTimeout: patience,
 		Logger: slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("on", name),
 	}}
 	r.members = append(r.members, m)
@@ -321,7 +330,7 @@ func (r *rig) connect(cfg ClientConfig) *Client {
 	if cfg.Members == nil {
 		cfg.Members = r.addresses()
 	}
-	cfg.Network = r.net.host("client")
+	cfg.Network = r.net.Host("client")
 	c, err := Connect(r.ctx, cfg)
 	r.must(err)
 	r.t.Cleanup(func() {

@@ -1,4 +1,7 @@
-package cluster
+// Package faults cuts a network apart, for tests.
+//
+// It imports network.
+package faults
 
 import (
 	"context"
@@ -8,9 +11,9 @@ import (
 	"github.com/aether/aether/node/internal/network"
 )
 
-// faults is a network of named hosts, between which bytes can be made to vanish.
+// Network has named hosts, between which bytes can be made to vanish.
 // A cut is silence, as after a pulled cable: nothing is refused or reset.
-type faults struct {
+type Network struct {
 	base network.Network
 
 	mu sync.Mutex
@@ -20,40 +23,41 @@ type faults struct {
 	muted map[[2]string]bool
 }
 
-func newFaults(base network.Network) *faults {
-	return &faults{base: base, owners: map[string]string{}, muted: map[[2]string]bool{}}
+func New(base network.Network) *Network {
+	return &Network{base: base, owners: map[string]string{}, muted: map[[2]string]bool{}}
 }
 
-const anyHost = "*"
+// AnyHost stands for all of them.
+const AnyHost = "*"
 
-func (f *faults) mute(from, to string) {
+func (f *Network) Mute(from, to string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.muted[[2]string{from, to}] = true
 }
 
-func (f *faults) isolate(host string) {
-	f.mute(host, anyHost)
-	f.mute(anyHost, host)
+func (f *Network) Isolate(host string) {
+	f.Mute(host, AnyHost)
+	f.Mute(AnyHost, host)
 }
 
-func (f *faults) heal() {
+func (f *Network) Heal() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	clear(f.muted)
 }
 
-func (f *faults) isMuted(from, to string) bool {
+func (f *Network) isMuted(from, to string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.muted[[2]string{from, to}] || f.muted[[2]string{from, anyHost}] || f.muted[[2]string{anyHost, to}]
+	return f.muted[[2]string{from, to}] || f.muted[[2]string{from, AnyHost}] || f.muted[[2]string{AnyHost, to}]
 }
 
-func (f *faults) host(name string) network.Network { return faultyHost{f.base, f, name} }
+func (f *Network) Host(name string) network.Network { return faultyHost{f.base, f, name} }
 
 type faultyHost struct {
 	network.Network
-	faults *faults
+	faults *Network
 	name   string
 }
 
@@ -85,7 +89,7 @@ func (h faultyHost) Dial(ctx context.Context, address string) (net.Conn, error) 
 // faultyConn stays deaf or dumb once it has lost bytes, since a stream has no holes.
 type faultyConn struct {
 	net.Conn
-	faults     *faults
+	faults     *Network
 	near, far  string
 	deaf, dumb bool
 }

@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aether/aether/node/cluster/internal/faults"
+	"github.com/aether/aether/node/internal/network"
+)
+
+func (r *rig) request(c *Client, request string) string {
+	r.t.Helper()
+	reply, err := c.Request(r.ctx, []byte(request))
+	r.must(err)
+	return string(reply)
+}
+
+func (r *rig) receives(c *Client, want ...string) {
+	r.t.Helper()
+	for _, each := range want {
+		if got, err := c.Receive(r.ctx); err != nil || string(got) != each {
+			r.t.Fatalf("received %q, %v; want %q", got, err, each)
+		}
+	}
+}
+
+func TestClientKeepsItsSessionAndMessagesAcrossLeaders(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		old := r.leader(r.members...)
+		var states []ClientState
+		c := r.connect(ClientConfig{Members: []string{old.Address()}, NewLeaderTimeout: patience, OnStateChange: func(s ClientState) { states = append(states, s) }})
+		r.request(c, "send 1 2")
+		r.receives(c, "2.0")
+
+		r.net.Mute(faults.AnyHost, "client")
+		old.submit("send 1 1")
+		r.await("it misses the leader", func() bool { return c.State() == AwaitingNewLeader })
+		_, err := c.Request(r.briefly(), nil)
+		r.fails(err, ErrNoLeader, context.DeadlineExceeded)
+		old.kill()
+		r.net.Heal()
+		r.request(c, "send 1 1")
+		r.receives(c, "2.1", "3.0", "4.0")
+		next := r.without(old)[0]
+		r.await("what was read is forgotten", func() (forgotten bool) {
+			next.machine.look(func(s *state) { forgotten = len(s.sessions[1].unread) == 0 })
+			return forgotten
+		})
+
+		r.must(c.Close())
+		next.has("open 1", "send 1 2", "send 1 1", "send 1 1", "end 1: closed by the client")
+		_, err = c.Request(r.ctx, nil)
+		r.fails(err, ErrClosed)
+		if !slices.Equal(states[:3], []ClientState{Connected, AwaitingNewLeader, Connected}) || states[len(states)-1] != Closed || c.State() != Closed || c.Session() != 1 {
+			t.Fatalf("session %d went through %q", c.Session(), states)
+		}
+	})
+}
+
+func TestClientClosesItselfWhenTheBreakOutlastsItsTimeout(t *testing.T) {
+	t.Parallel()
+	for configured, want := range map[time.Duration]time.Duration{0: 6 * time.Second, time.Minute / 2: time.Minute / 2} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, 1)
+			r.members[0].cfg.LeadershipTimeout = 0
+			c := r.start().connect(ClientConfig{NewLeaderTimeout: configured})
+			r.members[0].kill()
+			began := time.Now()
+			_, err := c.Request(r.ctx, nil)
+			r.fails(err, ErrNoLeader, "closed itself", "connection refused")
+			if took := time.Since(began); took != want || c.State() != Closed {
+				t.Errorf("it is %s after %v, want closed after %v", c.State(), took, want)
+			}
+		})
+	}
+}
+
+func TestClientWaitsTwiceTenSecondsWhereNoTimeoutIsStated(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r, began := newRig(t, 0), time.Now()
+		_, err := Connect(r.ctx, ClientConfig{Members: []string{"127.0.0.1:7001"}, Network: network.NewMemory()})
+		r.fails(err, ErrNoLeader, "127.0.0.1:7001")
+		if took := time.Since(began); took != 20*time.Second {
+			t.Errorf("it gave up after %v", took)
+		}
+	})
+}
+
+func TestKeepAlivesHoldASessionAndSilenceEndsIt(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 1)
+		m := r.members[0]
+		m.cfg.SessionTimeout = 2 * time.Second
+		c := r.start().connect(ClientConfig{NewLeaderTimeout: patience})
+		time.Sleep(5 * m.cfg.SessionTimeout)
+		r.net.Isolate("client")
+		time.Sleep(m.cfg.SessionTimeout * 9 / 10)
+		m.has("open 1")
+		m.awaitLine("end 1: expired")
+		r.net.Heal()
+		_, err := c.Request(r.ctx, nil)
+		r.fails(err, ErrSessionClosed)
+		r.fails(c.Err(), ErrSessionClosed)
+	})
+}
+
+func TestServiceClosesASessionAfterItsLastWords(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 1)
+		c := r.connect(ClientConfig{})
+		if reply := r.request(c, "quit"); reply != "2" {
+			t.Fatalf("the reply is %q", reply)
+		}
+		r.receives(c, "bye")
+		_, err := c.Receive(r.ctx)
+		r.fails(err, ErrSessionClosed, "closed by the service")
+		r.members[0].has("open 1", "quit", "end 1: closed by the service")
+	})
+}
+
+func TestSessionLimits(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 1)
+		m := r.members[0]
+		m.cfg.MaxSessions = 1
+		c := r.start().connect(ClientConfig{})
+		_, err := Connect(r.ctx, ClientConfig{Members: r.addresses(), Network: m.cfg.Network})
+		r.fails(err, "limit of 1 sessions")
+
+		largest := append([]byte("echo "), make([]byte, maxMessageBytes-5)...)
+		if reply, err := c.Request(r.ctx, largest); err != nil || !bytes.Equal(reply, largest) {
+			t.Fatalf("the largest request got %d bytes, %v", len(reply), err)
+		}
+		_, err = c.Request(r.ctx, append(largest, 0))
+		r.fails(err, "the limit is")
+		_, err = m.Submit(r.ctx, append(largest, 0))
+		r.fails(err, "the limit is")
+		_, err = c.Request(r.ctx, append([]byte("double "), make([]byte, maxMessageBytes/2)...))
+		r.fails(err, "was applied, but its reply")
+
+		m.submit(fmt.Sprint("send 1 ", maxUnread+1))
+		m.awaitLine("end 1: " + TooSlow.String())
+		r.await("the client is told", func() bool { return c.State() == Closed })
+		r.connect(ClientConfig{})
+	})
+}
+
+func TestConcurrentRequestsLeaveFewRepliesBehind(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, 1)
+	c := r.connect(ClientConfig{NewLeaderTimeout: patience})
+	var callers sync.WaitGroup
+	for i := range 3 * maxOpenRequests {
+		callers.Go(func() {
+			request := fmt.Append(nil, "echo ", i)
+			if reply, err := c.Request(r.ctx, request); err != nil || !bytes.Equal(reply, request) {
+				t.Errorf("%q got %q, %v", request, reply, err)
+			}
+		})
+	}
+	callers.Wait()
+	r.request(c, "echo")
+	r.members[0].machine.look(func(s *state) {
+		if kept := len(s.sessions[1].window.replies); kept != 1 {
+			t.Errorf("%d replies are kept", kept)
+		}
+	})
+}
