@@ -90,11 +90,11 @@ func download(ctx context.Context, in invocation, dst io.Writer) (admin.Backup, 
 // backupSource makes sure that the topology and the messages are of one mesh.
 func backupSource(ctx context.Context, in invocation) (source *admin.Client, topology json.RawMessage, err error) {
 	servers, timeout := in.cfg.Servers(), in.cfg.Client.ConnectTimeout
-	if in.cfg.OrchestratorURL == "" {
+	if len(in.cfg.OrchestratorURLs) == 0 {
 		source, _, err = firstAnswer(ctx, servers, timeout)
 		return source, nil, err
 	}
-	o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURL, timeout)
+	o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURLs, timeout)
 	if err != nil {
 		return nil, nil, err
 	}

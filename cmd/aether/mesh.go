@@ -18,7 +18,7 @@ func newMeshCommand() *cobra.Command {
 	return newParentCommand("mesh", "Watch, change and break the mesh of a demo or an orchestrator",
 		newMeshListCommand(), newMeshAddCommand(), newMeshRemoveCommand(), newMeshSeedCommand(), newMeshSnapshotCommand(),
 		newMeshKillCommand(), newMeshFreezeCommand(), newMeshHangCommand(), newMeshThawCommand(),
-		newMeshDrainCommand(), newMeshUndrainCommand(),
+		newMeshDrainCommand(), newMeshUndrainCommand(), newMeshHostsCommand(), newMeshHostCommand(), newMeshMoveCommand(),
 		newMeshRecoveriesCommand(), newMeshSubjectsCommand(), newMeshEventsCommand(), newMeshLogsCommand(),
 	)
 }
@@ -27,14 +27,14 @@ func newMeshCommand() *cobra.Command {
 // check, unless nil, reads the command line first, so that a mistake is named
 // before anything is dialled.
 func meshTool(cmd *cobra.Command, check func(args []string) error, act func(context.Context, invocation, *remote) error) *cobra.Command {
-	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "`url` of the orchestrator (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
+	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...`, of which the first that answers is used (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
 	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
 		if check != nil {
 			if err := check(in.args); err != nil {
 				return err
 			}
 		}
-		o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURL, in.cfg.Client.ConnectTimeout)
+		o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURLs, in.cfg.Client.ConnectTimeout)
 		if err != nil {
 			return err
 		}
@@ -57,6 +57,16 @@ func parseBroker(text string) (int, error) {
 		return 0, usagef("%q names no broker: write its id or its name, such as 2 or broker-2", text)
 	}
 	return id, nil
+}
+
+// checkName refuses what would vanish from a route's path.
+func checkName(example string) func(args []string) error {
+	return func(args []string) error {
+		if strings.Trim(args[0], "./") == "" {
+			return usagef("%q is no name: write one such as %s", args[0], example)
+		}
+		return nil
+	}
 }
 
 func brokerName(id int) string { return agent.Name{Kind: agent.Broker, ID: id}.String() }

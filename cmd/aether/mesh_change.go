@@ -18,7 +18,7 @@ func newMeshAddCommand() *cobra.Command {
 	broker := &cobra.Command{
 		Short: "Start another broker, and wait until it has caught up",
 		Example: `  aether mesh add broker
-  aether mesh add broker --id 7`,
+  aether mesh add broker --id 7 --on disk=ssd`,
 	}
 	return newParentCommand("add", "Start a broker, a publisher or a subscriber",
 		addCommand(broker, agent.Broker, map[string]any{}), newMeshAddPublisherCommand(), newMeshAddSubscriberCommand())
@@ -78,9 +78,10 @@ func newMeshAddSubscriberCommand() *cobra.Command {
 func addCommand(cmd *cobra.Command, kind agent.Kind, body map[string]any) *cobra.Command {
 	cmd.Use, cmd.Args = string(kind), arguments()
 	id := cmd.Flags().Uint16("id", 0, "`number` to give it (default the lowest free one)")
+	on := cmd.Flags().String("on", "", "`host` to run it on, by name or as key=value (default the one with the fewest of its kind)")
 	asJSON := jsonFlag(cmd)
 	return meshTool(cmd, nil, func(ctx context.Context, in invocation, o *remote) error {
-		body[string(kind)+"_id"] = *id
+		body[string(kind)+"_id"], body["on"] = *id, *on
 		added, err := order[componentAnswer](ctx, o, http.MethodPost, "/api/"+string(kind)+"s", body)
 		if err != nil {
 			return err

@@ -116,6 +116,9 @@ func printRecovery(w io.Writer, r orchestrator.Recovery) error {
 		title += ", after a " + *r.Trigger
 	}
 	t.row("recovery", title)
+	if r.HostID != "" {
+		t.row("host", describeRecoveryHosts(r))
+	}
 	t.row("noticed", r.Cause)
 	t.row("path", describePath(r))
 	t.row("result", describeResult(r))
@@ -132,6 +135,13 @@ func printRecovery(w io.Writer, r orchestrator.Recovery) error {
 		steps.row("  "+s.Name, formatSpan(s.Timestamp-r.Steps[0].Timestamp), took)
 	}
 	return steps.Flush()
+}
+
+func describeRecoveryHosts(r orchestrator.Recovery) string {
+	if r.NewHostID == nil {
+		return r.HostID
+	}
+	return fmt.Sprintf("%s, and replaced on %s", r.HostID, *r.NewHostID)
 }
 
 func describePath(r orchestrator.Recovery) string {

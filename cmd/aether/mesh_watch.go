@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +38,7 @@ those from and to all its clients, whoever runs them.`,
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), overview)
 		}
+		defer sayTrouble(cmd, overview.Hosts)
 		return printOverview(cmd.OutOrStdout(), overview)
 	})
 }
@@ -50,7 +50,7 @@ type traffic struct {
 }
 
 func printOverview(w io.Writer, v orchestrator.Overview) error {
-	t := newTable(w, "NAME", "CONDITION", "ADDRESS", "PID", "PUB/S", "DELIVER/S", "DETAIL")
+	t := newTable(w, "NAME", "CONDITION", "ADDRESS", "PID", "PUB/S", "DELIVER/S", "HOST", "DETAIL")
 	row := func(c orchestrator.Component, address string, flow traffic, measured bool) {
 		pid, published, delivered, detail := "-", "-", "-", c.Detail
 		if c.PID != nil {
@@ -62,7 +62,7 @@ func printOverview(w io.Writer, v orchestrator.Overview) error {
 		if !c.Managed {
 			detail = strings.TrimSuffix("started by hand; "+detail, "; ")
 		}
-		t.row(c.Hostname, c.Condition, cmp.Or(address, "-"), pid, published, delivered, cmp.Or(detail, "-"))
+		t.row(c.Hostname, c.Condition, cmp.Or(address, "-"), pid, published, delivered, cmp.Or(c.HostID, "-"), cmp.Or(detail, "-"))
 	}
 	clients := map[string]traffic{}
 	for _, b := range v.Brokers {
@@ -184,35 +184,4 @@ func describeEventData(data any) string {
 		}
 	}
 	return strings.Join(pairs, " ")
-}
-
-func newMeshLogsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "logs NAME",
-		Short: "Print the last 64 KiB of a component's output, across its restarts",
-		Example: `  aether mesh logs broker-1
-  aether mesh logs subscriber-2 | tail`,
-		Args: arguments("NAME"),
-	}
-	asJSON := jsonFlag(cmd)
-	return meshTool(cmd, func(args []string) error {
-		if strings.Trim(args[0], "./") == "" {
-			return usagef("%q is no name: write one such as broker-1", args[0])
-		}
-		return nil
-	}, func(ctx context.Context, in invocation, o *remote) error {
-		logs, err := get[struct{ Lines []string }](ctx, o, "/api/components/"+url.PathEscape(in.args[0])+"/logs")
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSONList(cmd.OutOrStdout(), logs.Lines)
-		}
-		for _, line := range logs.Lines {
-			if _, err := fmt.Fprintln(cmd.OutOrStdout(), escapeControls(line)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

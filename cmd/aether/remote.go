@@ -10,7 +10,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aether/aether/node/orchestrator"
@@ -22,10 +24,13 @@ const (
 	maxAnswerBytes         = 64 << 20
 )
 
-// remote is a client of an orchestrator's API.
+// remote is a client of the orchestrators' API.
 type remote struct {
-	url  string
-	http *http.Client
+	// url is the one of urls that is in use.
+	url     string
+	urls    []string
+	timeout time.Duration
+	http    *http.Client
 }
 
 // refusalError is an answer that is no success. It reads as the API's detail.
@@ -41,34 +46,96 @@ type componentAnswer struct {
 	Component orchestrator.Component `json:"component"`
 }
 
-// reachOrchestrator gives up soon on one that is silent. An action may then
+// reachOrchestrator gives up soon on those that are silent. An action may then
 // take as long as the orchestrator's own timeouts let it.
-func reachOrchestrator(ctx context.Context, baseURL string, timeout time.Duration) (*remote, error) {
-	o := &remote{url: strings.TrimRight(cmp.Or(baseURL, defaultOrchestratorURL), "/"), http: &http.Client{
+func reachOrchestrator(ctx context.Context, urls []string, timeout time.Duration) (*remote, error) {
+	if len(urls) == 0 {
+		urls = []string{defaultOrchestratorURL}
+	}
+	o := &remote{urls: urls, timeout: timeout, http: &http.Client{
 		Transport: &http.Transport{},
 		// To follow one would turn a POST into a GET, which succeeds and does nothing.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	attempt, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
-	defer cancel()
-	status, err := call[orchestrator.Status](attempt, o, http.MethodGet, "/status", nil)
-	refused, _ := errors.AsType[refusalError](err)
-	switch {
-	case ctx.Err() != nil:
-		return nil, errInterrupted
-	case refused.status == http.StatusForbidden:
-		return nil, err
-	case err == nil && status.Orchestrator == "":
-		err = errors.New("something else listens there")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("no orchestrator answers at %s (%w)\n%s", o.url, err, noOrchestratorRemedy)
-	}
-	return o, nil
+	return o, o.choose(ctx)
 }
 
-// get asks a question, which changes nothing.
+// choose asks all the orchestrators at once, and settles on the first to answer
+// that knows of a leader, or failing that on any that answers.
+func (o *remote) choose(ctx context.Context) error {
+	type answer struct {
+		url string
+		led bool
+		err error
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	attempt, cancel := context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("no answer in %v", o.timeout))
+	defer cancel()
+	answers := make(chan answer, len(o.urls))
+	for _, base := range o.urls {
+		asking.Go(func() {
+			one := &remote{url: strings.TrimRight(base, "/"), http: o.http}
+			led, err := one.greet(attempt, len(o.urls) > 1)
+			answers <- answer{one.url, led, err}
+		})
+	}
+	var leaderless string
+	var forbidden error
+	var causes []string
+	for range o.urls {
+		a := <-answers
+		switch refused, _ := errors.AsType[refusalError](a.err); {
+		case a.led:
+			o.url = a.url
+			return nil
+		case a.err == nil:
+			leaderless = cmp.Or(leaderless, a.url)
+		case refused.status == http.StatusForbidden:
+			forbidden = a.err
+		default:
+			causes = append(causes, fmt.Sprintf("%s (%v)", a.url, a.err))
+		}
+	}
+	switch slices.Sort(causes); {
+	case ctx.Err() != nil:
+		return errInterrupted
+	case leaderless != "":
+		o.url = leaderless
+		return nil
+	case forbidden != nil:
+		return forbidden
+	}
+	return fmt.Errorf("no orchestrator answers at %s\n%s", strings.Join(causes, " or "), noOrchestratorRemedy)
+}
+
+// greet makes sure that an orchestrator listens. Whether it has a leader matters
+// only where there is a choice.
+func (o *remote) greet(ctx context.Context, choosy bool) (led bool, err error) {
+	status, err := call[orchestrator.Status](ctx, o, http.MethodGet, "/status", nil)
+	switch {
+	case err != nil:
+		return false, err
+	case status.Orchestrator == "":
+		return false, errors.New("something else listens there")
+	case !choosy || status.Leader:
+		return true, nil
+	}
+	hosts, err := call[orchestrator.Hosts](ctx, o, http.MethodGet, "/api/hosts", nil)
+	return slices.ContainsFunc(hosts.Orchestrators, func(c orchestrator.Colleague) bool { return c.Leader }), err
+}
+
+// get asks a question, which changes nothing. It can therefore be put to another
+// orchestrator if this one is lost.
 func get[T any](ctx context.Context, o *remote, path string) (T, error) {
+	answer, err := getOnce[T](ctx, o, path)
+	if _, refused := errors.AsType[refusalError](err); err != nil && !refused && len(o.urls) > 1 && o.choose(ctx) == nil {
+		return getOnce[T](ctx, o, path)
+	}
+	return answer, err
+}
+
+func getOnce[T any](ctx context.Context, o *remote, path string) (T, error) {
 	bounded, cancel := context.WithTimeoutCause(ctx, requestTimeout, fmt.Errorf("no answer in %v", requestTimeout))
 	defer cancel()
 	answer, err := call[T](bounded, o, http.MethodGet, path, nil)

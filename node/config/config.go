@@ -54,9 +54,9 @@ type Config struct {
 	Server []string `koanf:"server" is:"address"`
 	Client Client   `koanf:"client"`
 
-	Publishers      Publishers  `koanf:"publishers"`
-	Subscribers     Subscribers `koanf:"subscribers"`
-	OrchestratorURL string      `koanf:"orchestrator_url" is:"url"`
+	Publishers       Publishers  `koanf:"publishers"`
+	Subscribers      Subscribers `koanf:"subscribers"`
+	OrchestratorURLs []string    `koanf:"orchestrator_url" is:"url"`
 
 	Orchestrator Orchestrator `koanf:"orchestrator"`
 	Agent        Agent        `koanf:"agent"`

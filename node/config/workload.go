@@ -39,14 +39,16 @@ func (c *Config) PublisherConfig(id int) (workload.PublisherConfig, error) {
 func (c *Config) SubscriberConfig(id int) (workload.SubscriberConfig, error) {
 	port, err := workloadPort("subscribers", c.Subscribers.BasePort, id)
 	cfg := workload.SubscriberConfig{
-		ID:              id,
-		Servers:         c.Servers(),
-		High:            math.MaxUint8,
-		OrchestratorURL: c.OrchestratorURL,
-		Host:            c.Subscribers.LocalHost,
-		Port:            port,
-		Insecure:        c.Insecure,
-		AllowedHosts:    withHost(c.AllowedHosts, c.Advertise),
+		ID:           id,
+		Servers:      c.Servers(),
+		High:         math.MaxUint8,
+		Host:         c.Subscribers.LocalHost,
+		Port:         port,
+		Insecure:     c.Insecure,
+		AllowedHosts: withHost(c.AllowedHosts, c.Advertise),
+	}
+	if len(c.OrchestratorURLs) > 0 {
+		cfg.OrchestratorURL = c.OrchestratorURLs[0]
 	}
 	if err != nil || c.Subscribers.CountPerBroker == nil || len(c.Brokers) == 0 {
 		return cfg, err
