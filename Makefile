@@ -1,9 +1,5 @@
 .DEFAULT_GOAL := help
-<<<<<<< HEAD
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-console bench-scale soak fuzz generate screenshot gallery
-=======
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
->>>>>>> 5f46fc2 (Measure a cluster beside bare Raft, and its time to a new leader)
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -83,13 +79,11 @@ bench: build ## Measure Aether beside a NATS cluster, and print the ratios
 
 benchmark: bench ## The same as bench
 
-<<<<<<< HEAD
 bench-recovery: ## Time the replacement of a process, a container, a leader and a host (Linux; needs root and Docker)
 	$(GO) test ./test -run '^$$' -bench 'Recovery$$' -benchtime 9x -timeout 20m
-=======
+
 bench-cluster: ## Measure a replicated service beside bare Raft, and the time to a new leader
 	$(GO) run ./node/cluster/internal/bench $(ARGS)
->>>>>>> 5f46fc2 (Measure a cluster beside bare Raft, and its time to a new leader)
 
 bench-console: ## Measure what 20 open tabs of the console cost in throughput
 	$(GO) test ./test -run '^$$' -bench TwentyTabs -benchtime 30x -timeout 20m
