@@ -26,6 +26,10 @@ var baseEnv = []string{
 // command describes one run of aether.
 type command struct {
 	args []string
+	// program is the binary under test when empty.
+	program string
+	// prepare, unless nil, has the last word on the process.
+	prepare func(*exec.Cmd)
 	// env is added to the test's environment, less its AETHER_* variables.
 	env []string
 	// dir is the working directory. Empty means a new one.
@@ -63,7 +67,10 @@ func run(t testing.TB, args ...string) string {
 // stopped and reaped, and if the test failed the end of its output is shown.
 func (c command) start(t testing.TB) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(binary(t), c.args...), logDir: t.TempDir(), exited: make(chan struct{})}
+	if c.program == "" {
+		c.program = binary(t)
+	}
+	p := &process{t: t, cmd: exec.Command(c.program, c.args...), logDir: t.TempDir(), exited: make(chan struct{})}
 	p.cmd.Dir = c.dir
 	if c.dir == "" {
 		p.cmd.Dir = t.TempDir()
@@ -76,6 +83,9 @@ func (c command) start(t testing.TB) *process {
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.stdin, cmp.Or(c.stdout, stdout), stderr
 	p.cmd.SysProcAttr = endWithParent()
 	p.cmd.WaitDelay = time.Second
+	if c.prepare != nil {
+		c.prepare(p.cmd)
+	}
 	if err := p.cmd.Start(); err != nil {
 		t.Fatalf("start %s: %v", p, err)
 	}

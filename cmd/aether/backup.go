@@ -110,7 +110,8 @@ func backupSource(ctx context.Context, in invocation) (source *admin.Client, top
 	if err != nil {
 		return nil, nil, err
 	}
-	if !slices.ContainsFunc(status.Members, func(m admin.Member) bool { return slices.Contains(theirs, m.Address) }) {
+	isTheirs := func(addr string) bool { return slices.Contains(theirs, addr) }
+	if !slices.ContainsFunc(status.Members, func(m admin.Member) bool { return slices.ContainsFunc(m.Addresses, isTheirs) }) {
 		return nil, nil, fmt.Errorf("the broker at %s is not in the mesh of the orchestrator at %s (correct --server or --orchestrator-url)", status.Broker, o.url)
 	}
 	topology, err = get[json.RawMessage](ctx, o, "/api/state/wanted")

@@ -38,9 +38,13 @@ whatever dies and serves the console. A default port that is taken gives way to
 a free one.
 
 Ctrl-C stops everything. A second run on the same data directory resumes with
-the same messages, and adopts whatever a killed demo left running.`,
+the same messages, and adopts whatever a killed demo left running.
+
+With --driver docker each component is a container, and the default data
+directory is .aether/demo-docker.`,
 		Example: `  aether demo
   aether demo --snapshot-interval off      # a dead broker takes Path B
+  aether demo --driver docker
   aether demo --port 0 --broker-port 0 --data-dir /tmp/second`,
 		Args: arguments(),
 		RunE: daemon(runDemo),
@@ -53,7 +57,11 @@ the same messages, and adopts whatever a killed demo left running.`,
 func runDemo(ctx context.Context, in invocation) error {
 	ctx, release := outlastSignals(ctx)
 	defer release()
-	cfg := in.cfg.OrchestratorConfig(demoDataDir)
+	dataDir := demoDataDir
+	if in.cfg.Agent.Driver == "docker" { // whose volumes plain processes could not take over
+		dataDir += "-docker"
+	}
+	cfg := in.cfg.OrchestratorConfig(dataDir)
 	cfg.Logger, cfg.Console, cfg.MovePort = in.log, console.New, in.cfg.Orchestrator.Port == nil
 	cfg.Peers, cfg.RequireDriver = nil, true
 	// Even if it is interrupted it must get far enough to stop what it adopts.
@@ -128,6 +136,9 @@ func printWelcome(w io.Writer, cfg orchestrator.Config, status orchestrator.Stat
 	rows := newTable(&text)
 	for i, b := range brokers {
 		note := "pid " + strconv.Itoa(*b.PID)
+		if b.ContainerID != nil {
+			note = b.ContainerName
+		}
 		if i == 0 && b.ID == 1 && cfg.BrokerPort != 0 && b.InternalPort != cfg.BrokerPort {
 			note += fmt.Sprintf("  (port %d was taken)", cfg.BrokerPort)
 		}
@@ -161,11 +172,14 @@ func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first or
 	if cfg.SnapshotInterval < 0 {
 		path = "with no snapshot it takes Path B"
 	}
-	program := os.Args[0]
+	program, kill := os.Args[0], "kill -9 "+strconv.Itoa(*first.PID)
+	if first.ContainerID != nil {
+		kill = "docker kill " + first.ContainerName
+	}
 	rows := newTable(w)
 	rows.row("  "+program+" sub 'orders.>'", "# listen")
 	rows.row("  "+program+" pub orders.new hello", "# publish")
-	rows.row(fmt.Sprintf("  kill -9 %d", *first.PID), fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
+	rows.row("  "+kill, fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
 	rows.row("  "+program+" mesh kill --wait", "# kill a broker at random, and follow its recovery")
 	rows.row("  "+program+" status", "# see the mesh")
 	_ = rows.Flush() // w is in memory

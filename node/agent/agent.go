@@ -98,10 +98,11 @@ func (a *Agent) probe(ctx context.Context) (fault string) {
 	ctx, cancel := context.WithTimeout(ctx, driverPatience)
 	defer cancel()
 	d, err := a.opened()
+	if err != nil {
+		d, err = a.adopt(ctx)
+	}
 	if err == nil {
 		err = d.Check(ctx)
-	} else {
-		err = a.adopt(ctx)
 	}
 	if err != nil {
 		return err.Error()
@@ -137,19 +138,19 @@ func (a *Agent) opened() (driver.Driver, error) {
 	return a.driver, nil
 }
 
-func (a *Agent) adopt(ctx context.Context) error {
+func (a *Agent) adopt(ctx context.Context) (driver.Driver, error) {
 	d, err := openDriver(ctx, a.cfg)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	instances, err := d.List(ctx)
 	if err != nil {
-		return errors.Join(fmt.Errorf("adopt running components: %w", err), d.Close())
+		return nil, errors.Join(err, d.Close())
 	}
 	labels := make([]label, len(instances))
 	for i, instance := range instances {
 		if err := json.Unmarshal([]byte(instance.Label), &labels[i]); err != nil {
-			return errors.Join(fmt.Errorf("adopt %s (pid %d): %w (end that process)", instance.Name, instance.PID, err), d.Close())
+			return nil, errors.Join(fmt.Errorf("adopt %s (pid %d): %w (end that process)", instance.Name, instance.PID, err), d.Close())
 		}
 	}
 	a.mu.Lock()
@@ -159,7 +160,7 @@ func (a *Agent) adopt(ctx context.Context) error {
 		a.watch(labels[i], instance)
 		a.cfg.Logger.Debug("adopted "+instance.Name, "pid", instance.PID)
 	}
-	return nil
+	return d, nil
 }
 
 // announce wakes the links. The caller holds a.mu.

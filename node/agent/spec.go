@@ -75,9 +75,6 @@ func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 		flag("broker-id", id)
 		flag("data-dir", layout.DataDir)
 		flag("host-id", a.cfg.HostID)
-		if layout.Private {
-			flag("advertise-loopback", "true")
-		}
 		if spec.SnapshotInterval < 0 {
 			flag("snapshot-interval", "off")
 		} else if spec.SnapshotInterval > 0 {

@@ -13,7 +13,7 @@ func (c *Config) BootstrapConfig() bootstrap.Config {
 		Host:       c.Bootstrap.Host,
 		Port:       c.Bootstrap.Port,
 		StatusPort: c.Bootstrap.StatusPort,
-		Advertise:  c.Advertise,
+		Advertise:  c.advertise(),
 		Insecure:   c.Insecure,
 		Join:       join,
 		MeshID:     c.MeshID,

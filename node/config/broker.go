@@ -29,12 +29,9 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 	if c.Broker.Port != nil {
 		self.Port = *c.Broker.Port
 	}
-	host, advertise := cmp.Or(c.Broker.Host, self.Host), c.Advertise
-	if advertise == "" && isWildcard(host) && !isWildcard(self.Host) {
+	host, advertise := cmp.Or(c.Broker.Host, self.Host), c.advertise()
+	if advertise == "" && !c.AdvertiseLoopback && isWildcard(host) && !isWildcard(self.Host) {
 		advertise = self.Host
-	}
-	if c.AdvertiseLoopback && !strings.HasPrefix(c.origin("advertise"), "--") {
-		advertise = "" // a container has none of the addresses that its host's settings name
 	}
 	allowed := c.AllowedHosts
 	if self.Host != host && self.Host != advertise {
@@ -76,6 +73,15 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 
 		Limits: broker.Limits(c.Limits),
 	}
+}
+
+// advertise heeds only the flag in a container, which has none of the addresses
+// that its host's settings name.
+func (c *Config) advertise() string {
+	if c.AdvertiseLoopback && !strings.HasPrefix(c.origin("advertise"), "--") {
+		return ""
+	}
+	return c.Advertise
 }
 
 // withHost adds a name that a role answers to, and that its Config has no other field for.

@@ -4,7 +4,7 @@
 // agent's directory's path and of a random file in it. So a copy of the
 // directory, or a new one in its place, adopts nothing.
 //
-// It imports driver, home, host and disk.
+// It imports driver, home, host, disk and network.
 package docker
 
 import (

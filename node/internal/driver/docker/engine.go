@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/netip"
 	"net/url"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/client"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
 const (
@@ -43,12 +44,7 @@ func isLocal(engine string) bool {
 	if err != nil {
 		return false
 	}
-	return u.Scheme == "unix" || u.Scheme == "npipe" || u.Scheme == "tcp" && isLoopback(u.Hostname())
-}
-
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	return u.Scheme == "unix" || u.Scheme == "npipe" || u.Scheme == "tcp" && network.IsLoopback(u.Hostname())
 }
 
 // remedies go by the engine's words, since its status codes tell none of these apart.

@@ -73,6 +73,7 @@ func (l *launch) run(ctx context.Context) (none driver.Instance, err error) {
 	if err := l.prepare(ctx); err != nil {
 		return none, err
 	}
+	l.supply.warn()
 	config, host := l.describe()
 	l.created = true // even by a request whose answer is lost
 	made, err := l.engine.ContainerCreate(ctx, config, host, nil, nil, l.qualified(l.spec.Name))

@@ -7,6 +7,9 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
 const (
@@ -20,10 +23,12 @@ const (
 type supply struct {
 	environ []string
 	files   map[string]string // host paths, by their names in supplyDir
+	// warn tells, the first time, of a setting that instances do without.
+	warn func()
 }
 
 func newSupply(cfg Config) supply {
-	s := supply{files: map[string]string{}}
+	s := supply{files: map[string]string{}, warn: func() {}}
 	if cfg.ConfigFile != "" {
 		s.files[configName] = cfg.ConfigFile
 	}
@@ -35,7 +40,9 @@ func newSupply(cfg Config) supply {
 			s.environ = append(s.environ, name+"="+supplyDir+"/"+strings.ToLower(name))
 		case cfg.Private && isLoopbackURL(value):
 			if strings.Contains(name, "OTEL") {
-				cfg.Logger.Warn(fmt.Sprintf("containers export no logs, since they cannot reach the host's loopback (give %s another address of the collector)", name))
+				s.warn = sync.OnceFunc(func() {
+					cfg.Logger.Warn(fmt.Sprintf("containers export no logs, since they cannot reach the host's loopback (give %s another address of the collector)", name))
+				})
 			}
 		default:
 			s.environ = append(s.environ, entry)
@@ -51,7 +58,7 @@ func namesFile(variable string) bool {
 
 func isLoopbackURL(value string) bool {
 	u, err := url.Parse(value)
-	return err == nil && isLoopback(u.Hostname())
+	return err == nil && network.IsLoopback(u.Hostname())
 }
 
 // write reads the files anew, as each plain process would.
