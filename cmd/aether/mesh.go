@@ -27,7 +27,7 @@ func newMeshCommand() *cobra.Command {
 // check, unless nil, reads the command line first, so that a mistake is named
 // before anything is dialled.
 func meshTool(cmd *cobra.Command, check func(args []string) error, act func(context.Context, invocation, *remote) error) *cobra.Command {
-	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...`, of which the first that answers is used (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
+	orchestratorURLFlag(cmd)
 	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
 		if check != nil {
 			if err := check(in.args); err != nil {
@@ -42,6 +42,10 @@ func meshTool(cmd *cobra.Command, check func(args []string) error, act func(cont
 		return act(ctx, in, o)
 	})
 	return cmd
+}
+
+func orchestratorURLFlag(cmd *cobra.Command) {
+	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...`, of which the first that answers is used (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
 }
 
 // parseID refuses 0, which the API would take for "any".

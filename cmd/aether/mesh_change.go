@@ -151,28 +151,6 @@ func parseRemovable(text string) (agent.Name, error) {
 	return agent.Name{Kind: agent.Kind(kind), ID: id}, nil
 }
 
-func newMeshSeedCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "seed",
-		Short:   "Top the mesh up to 3 brokers, 2 publishers and 3 subscribers",
-		Example: "  aether mesh seed",
-		Args:    arguments(),
-	}
-	asJSON := jsonFlag(cmd)
-	return meshTool(cmd, nil, func(ctx context.Context, _ invocation, o *remote) error {
-		seeded, err := order[struct{ Components []orchestrator.Component }](ctx, o, http.MethodPost, "/api/seed", nil)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSONList(cmd.OutOrStdout(), seeded.Components)
-		}
-		err = printAdded(cmd, seeded.Components...)
-		say(cmd, "added %s", counted(len(seeded.Components), "component", "components"))
-		return err
-	})
-}
-
 func newMeshSnapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
