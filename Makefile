@@ -1,5 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: image demo-docker up down ps logs status observability clean
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -19,6 +20,19 @@ LINT_VERSION := v2.15.0
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aether
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
+# Compose v2 if there is one, or else 1.29.
+COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
+STACK = $(COMPOSE) -f docker/compose.yaml
+MESH_IMAGE ?= aether:local
+CONSOLE_PORTS ?= 90
+BROKER_PORTS ?= 80
+CONSOLE = http://127.0.0.1:$(CONSOLE_PORTS)0
+# OBSERVE=1 adds Prometheus, Loki and Grafana to make up.
+OBSERVE ?=
+DOCKER_DEMO := .aether/demo-docker
+# Only on Linux can the binary be its own image.
+FOREIGN = $(filter-out Linux,$(shell uname -s))
+
 help: ## List these targets
 	@echo 'Usage: make TARGET'
 	@echo
@@ -37,6 +51,46 @@ local-demo: build ## Run a mesh in memory for 2 s
 
 distributed-demo: build ## Run a mesh in one process, over TCP, for 10 s
 	bin/aether distributed 3 2 2 --base-port 0 --publish-interval 0.01 --duration 10 $(ARGS)
+
+image: ## Build the Docker image aether:local, from any system and with no registry
+	mkdir -p bin/image/data
+	arch=$$(docker version --format '{{.Server.Arch}}') && GOOS=linux GOARCH=$$arch $(GO) build -o bin/image/aether ./cmd/aether
+	docker build --quiet --tag $(MESH_IMAGE) --file docker/Dockerfile bin/image
+
+demo-docker: build $(if $(FOREIGN),image) ## Run the demo with each component in a container
+	exec bin/aether demo --driver docker $(if $(FOREIGN),--image $(MESH_IMAGE)) $(ARGS)
+
+up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana
+	$(if $(OBSERVE),MESH_OTEL_ENDPOINT=http://otel-collector:4318 $(STACK) --profile observability,$(STACK)) up -d
+	@test "$$(docker wait $$($(STACK) ps -a -q seed))" = 0 || { $(STACK) logs seed; exit 1; }
+	@echo 'The console is at $(CONSOLE)0, and a broker at 127.0.0.1:$(BROKER_PORTS)00.'
+
+observability: ## Start only Prometheus, Loki and Grafana, for a demo
+	$(STACK) --profile observability up -d grafana otel-collector
+
+down: ## Stop what Compose runs, and keep its data
+	$(STACK) --profile observability down
+
+ps: ## List Compose's containers
+	$(STACK) --profile observability ps
+
+logs: ## Follow their logs; ARGS=host-2 picks one
+	$(STACK) --profile observability logs -f --tail=100 $(ARGS)
+
+status: build ## Show Compose's hosts and components, through any host that is up
+	@export AETHER_ORCHESTRATOR_URL=$(CONSOLE)0,$(CONSOLE)1,$(CONSOLE)2; bin/aether mesh hosts && echo && bin/aether mesh list
+
+# Other agents on this engine have another aether.dir, and an image that one uses stays.
+clean: ## Delete bin, and the containers, data and images of up and demo-docker
+	if docker info >/dev/null 2>&1; then \
+		$(STACK) --profile observability down --volumes; \
+		ours="label=aether.dir=$$(pwd -P)/$(DOCKER_DEMO)"; \
+		for id in $$(docker ps -aq --filter "$$ours"); do docker rm -fv $$id; done; \
+		for kind in volume network; do for id in $$(docker $$kind ls -q --filter "$$ours"); do docker $$kind rm $$id; done; done; \
+		for id in $$(docker images -q --filter label=aether.image); do docker rmi $$id 2>/dev/null || true; done; \
+		rm -rf $(DOCKER_DEMO); \
+	fi
+	rm -rf bin
 
 test: ## Run the tests; RACE=1 adds the race detector
 	$(GO_TEST) $(TESTFLAGS) ./...

@@ -1,32 +1,117 @@
-# Metrics, logs and dashboards for a mesh on this host:
+# Three hosts of one mesh, and metrics, logs and dashboards as a profile.
+# `make up` builds the image and starts them. docs/docker.md has the rest.
 #
-#   docker compose -f docker/compose.yaml --profile observability up -d
-#   OTEL_ENDPOINT=http://127.0.0.1:4318 aether demo
-#
-# The demo listens on loopback, which only the host's network reaches. So no
-# port is published, and each service's own settings keep it on 127.0.0.1.
+# CONSOLE_PORTS and BROKER_PORTS are all but the last two digits of the published
+# ports, and MESH_SUBNET is the first three numbers of the hosts' addresses.
+
+x-aether: &aether
+  image: ${MESH_IMAGE:-aether:local}
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges]
+
+# A host is an orchestrator whose built-in agent runs components as processes
+# beside it, so no container needs the Docker socket.
+x-host: &host
+  <<: *aether
+  restart: unless-stopped
+  environment:
+    # A broker's port has the same number on this machine's loopback.
+    AETHER_ADVERTISE_LOOPBACK: "true"
+    AETHER_ORCHESTRATOR_SPREAD_AFTER: 5s
+    OTEL_ENDPOINT: ${MESH_OTEL_ENDPOINT:-}
+
+x-peers: &peers --peers=${MESH_SUBNET:-10.213.77}.11:9000,${MESH_SUBNET:-10.213.77}.12:9000,${MESH_SUBNET:-10.213.77}.13:9000
 
 x-observability: &observability
   profiles: [observability]
-  network_mode: host
   restart: unless-stopped
 
 services:
+  host-1:
+    <<: *host
+    command:
+      - orchestrator
+      - --host-id=host-1
+      - --host=${MESH_SUBNET:-10.213.77}.11
+      - --broker-port=${BROKER_PORTS:-80}00
+      - *peers
+      - --data-dir=/data
+      - --insecure
+    networks:
+      mesh:
+        ipv4_address: ${MESH_SUBNET:-10.213.77}.11
+    ports:
+      - 127.0.0.1:${CONSOLE_PORTS:-90}00:9000
+      - 127.0.0.1:${BROKER_PORTS:-80}00-${BROKER_PORTS:-80}04:${BROKER_PORTS:-80}00-${BROKER_PORTS:-80}04
+    volumes:
+      - host-1:/data
+
+  host-2:
+    <<: *host
+    command:
+      - orchestrator
+      - --host-id=host-2
+      - --host=${MESH_SUBNET:-10.213.77}.12
+      - --broker-port=${BROKER_PORTS:-80}10
+      - *peers
+      - --data-dir=/data
+      - --insecure
+    networks:
+      mesh:
+        ipv4_address: ${MESH_SUBNET:-10.213.77}.12
+    ports:
+      - 127.0.0.1:${CONSOLE_PORTS:-90}01:9000
+      - 127.0.0.1:${BROKER_PORTS:-80}10-${BROKER_PORTS:-80}14:${BROKER_PORTS:-80}10-${BROKER_PORTS:-80}14
+    volumes:
+      - host-2:/data
+
+  host-3:
+    <<: *host
+    command:
+      - orchestrator
+      - --host-id=host-3
+      - --host=${MESH_SUBNET:-10.213.77}.13
+      - --broker-port=${BROKER_PORTS:-80}20
+      - *peers
+      - --data-dir=/data
+      - --insecure
+    networks:
+      mesh:
+        ipv4_address: ${MESH_SUBNET:-10.213.77}.13
+    ports:
+      - 127.0.0.1:${CONSOLE_PORTS:-90}02:9000
+      - 127.0.0.1:${BROKER_PORTS:-80}20-${BROKER_PORTS:-80}24:${BROKER_PORTS:-80}20-${BROKER_PORTS:-80}24
+    volumes:
+      - host-3:/data
+
+  seed:
+    <<: *aether
+    command: [mesh, seed, --if-empty, "--on=host-1,host-2,host-3", "--orchestrator-url=http://${MESH_SUBNET:-10.213.77}.11:9000"]
+    networks: [mesh]
+    depends_on: [host-1, host-2, host-3]
+
+  # A demo listens on loopback, which only the host's network reaches. So
+  # Prometheus and Grafana are on it, and their own settings keep them on 127.0.0.1.
   prometheus:
     <<: *observability
     image: prom/prometheus:v3.5.0
+    network_mode: host
     command:
       - --config.file=/etc/aether/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --web.listen-address=127.0.0.1:9090
     volumes:
       - ./prometheus:/etc/aether:ro
-      - aether-prometheus:/prometheus
+      - prometheus:/prometheus
 
   otel-collector:
     <<: *observability
     image: otel/opentelemetry-collector-contrib:0.135.0
     command: [--config=/etc/aether/config.yaml]
+    networks: [mesh]
+    ports: ["127.0.0.1:4318:4318"]
     volumes:
       - ./otel-collector:/etc/aether:ro
     depends_on: [loki]
@@ -35,13 +120,16 @@ services:
     <<: *observability
     image: grafana/loki:3.5.5
     command: [-config.file=/etc/aether/config.yaml]
+    networks: [mesh]
+    ports: ["127.0.0.1:3100:3100"]
     volumes:
       - ./loki:/etc/aether:ro
-      - aether-loki:/loki
+      - loki:/loki
 
   grafana:
     <<: *observability
     image: grafana/grafana:12.2.0
+    network_mode: host
     environment:
       GF_SERVER_HTTP_ADDR: 127.0.0.1
       GF_SERVER_HTTP_PORT: "3000"
@@ -58,10 +146,22 @@ services:
       - ./grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
       - ./grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./grafana/dashboards:/etc/aether/dashboards:ro
-      - aether-grafana:/var/lib/grafana
+      - grafana:/var/lib/grafana
     depends_on: [prometheus, loki]
 
+networks:
+  mesh:
+    ipam:
+      config:
+        # The hosts' fixed addresses lie outside the range that Docker deals from.
+        - subnet: ${MESH_SUBNET:-10.213.77}.0/24
+          ip_range: ${MESH_SUBNET:-10.213.77}.128/25
+          gateway: ${MESH_SUBNET:-10.213.77}.1
+
 volumes:
-  aether-prometheus:
-  aether-loki:
-  aether-grafana:
+  host-1:
+  host-2:
+  host-3:
+  prometheus:
+  loki:
+  grafana:

@@ -143,34 +143,33 @@ func TestAlertRules(t *testing.T) {
 	promtool(t, "", "test", "rules", "alerts_test.yml")
 }
 
-// On the host's network, only its own settings keep a service off the LAN.
 func TestTheStackIsPinnedAndStaysOnLoopback(t *testing.T) {
 	compose := stackYAML[struct {
 		Services map[string]struct {
 			Image                    string
+			NetworkMode              string `yaml:"network_mode"`
 			Profiles, Volumes, Ports []string
 		}
 	}](t, "compose.yaml")
-	for name, binds := range map[string]struct {
-		file     string
-		settings []string
-	}{
-		"prometheus":     {"compose.yaml", []string{"--web.listen-address="}},
-		"grafana":        {"compose.yaml", []string{"GF_SERVER_HTTP_ADDR: "}},
-		"loki":           {"loki/config.yaml", []string{"http_listen_address: ", "grpc_listen_address: ", "instance_addr: "}},
-		"otel-collector": {"otel-collector/config.yaml", []string{"endpoint: "}},
-	} {
-		service := compose.Services[name]
-		if !regexp.MustCompile(`:v?\d+\.\d+\.\d+$`).MatchString(service.Image) || !slices.Contains(service.Profiles, "observability") || len(service.Ports) > 0 {
-			t.Errorf("%s is %+v, want a pinned image in the observability profile, with no published port", name, service)
+	// On the host's network, only its own settings keep a service off the LAN.
+	binds := map[string]string{"prometheus": "--web.listen-address=127.0.0.1", "grafana": "GF_SERVER_HTTP_ADDR: 127.0.0.1"}
+	for name, service := range compose.Services {
+		pinned, ours := regexp.MustCompile(`:v?\d+\.\d+\.\d+$`).MatchString(service.Image), strings.Contains(service.Image, "aether:local")
+		if observes := slices.Contains(service.Profiles, "observability"); observes != pinned || observes == ours {
+			t.Errorf("%s is %+v, want Aether's image with no profile, or a pinned one in observability", name, service)
 		}
-		for _, setting := range binds.settings {
-			if !strings.Contains(stackFile(t, binds.file), setting+"127.0.0.1") {
-				t.Errorf("%s lacks %s127.0.0.1", binds.file, setting)
+		if service.NetworkMode != "" && (binds[name] == "" || !strings.Contains(stackFile(t, "compose.yaml"), binds[name])) {
+			t.Errorf("%s is on the network %s, and no setting keeps it on loopback", name, service.NetworkMode)
+		}
+		for _, port := range service.Ports {
+			if !strings.HasPrefix(port, "127.0.0.1:") {
+				t.Errorf("%s publishes %s beyond loopback", name, port)
 			}
 		}
 		for _, volume := range service.Volumes {
-			if source, _, _ := strings.Cut(volume, ":"); strings.HasPrefix(source, ".") {
+			if source, _, _ := strings.Cut(volume, ":"); strings.HasPrefix(source, "/") {
+				t.Errorf("%s mounts %s of the host", name, source)
+			} else if strings.HasPrefix(source, ".") {
 				if _, err := os.Stat(filepath.Join("..", "docker", source)); err != nil {
 					t.Errorf("%s mounts what is not there: %v", name, err)
 				}

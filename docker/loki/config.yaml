@@ -3,14 +3,14 @@
 auth_enabled: false
 
 server:
-  http_listen_address: 127.0.0.1
+  http_listen_address: 0.0.0.0
   http_listen_port: 3100
   grpc_listen_address: 127.0.0.1
   grpc_listen_port: 9096
   log_level: warn
 
 common:
-  # Without this Loki dials itself on the LAN address, where it does not listen.
+  # Without this Loki dials itself on the container's address, where gRPC does not listen.
   instance_addr: 127.0.0.1
   path_prefix: /loki
   replication_factor: 1

@@ -7,7 +7,7 @@ receivers:
   otlp:
     protocols:
       http:
-        endpoint: 127.0.0.1:4318
+        endpoint: 0.0.0.0:4318
 
 processors:
   memory_limiter:
@@ -24,7 +24,7 @@ processors:
 
 exporters:
   otlphttp:
-    endpoint: http://127.0.0.1:3100/otlp
+    endpoint: http://loki:3100/otlp
 
 service:
   telemetry:

@@ -1,0 +1,104 @@
+//go:build unix
+
+package test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/aether/aether/internal/history"
+	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+// freeHundred returns all but the last two digits of thirty ports that are free.
+func freeHundred(t *testing.T, first int) int {
+	t.Helper()
+	for _, n := range rand.Perm(15) {
+		free := true
+		for port := (first + n) * 100; free && port%100 < 30; port++ {
+			free = portIsFree(port)
+		}
+		if free {
+			return first + n
+		}
+	}
+	t.Fatal("no run of ports is free")
+	return 0
+}
+
+func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
+	needsDocker(t)
+	if exec.Command("docker", "compose", "version").Run() != nil {
+		needs(t, "docker-compose")
+	}
+	image, project := makeImage(t), uniqueName()
+	consoles, brokers := freeHundred(t, 160), freeHundred(t, 175)
+	env := []string{
+		"COMPOSE_PROJECT_NAME=" + project, "MESH_IMAGE=" + image, fmt.Sprintf("MESH_SUBNET=10.214.%d", rand.IntN(256)),
+		fmt.Sprint("CONSOLE_PORTS=", consoles), fmt.Sprint("BROKER_PORTS=", brokers),
+	}
+	target := func(name string) string { return succeed(t, makeCommand(env, name)) }
+	ours := "label=com.docker.compose.project=" + project
+	host := func(name string) string {
+		return docker(t, "ps", "-aq", "--filter", ours, "--filter", "label=com.docker.compose.service="+name)[0]
+	}
+	t.Cleanup(func() {
+		for _, id := range docker(t, "ps", "-aq", "--filter", ours) {
+			if logs, _ := exec.Command("docker", "logs", id).CombinedOutput(); t.Failed() {
+				t.Logf("%s:\n%s", id, tail(string(logs), 40))
+			}
+		}
+		target("down")
+		for _, volume := range docker(t, "volume", "ls", "-q", "--filter", ours) {
+			docker(t, "volume", "rm", volume)
+		}
+	})
+
+	awaitBrokers := func(console, hosts int) {
+		t.Helper()
+		eventually(t, fmt.Sprintf("three brokers on %d hosts", hosts), func() bool {
+			var state orchestrator.State
+			if getJSON("http://"+loopback(consoles*100+console)+"/api/state", &state) != nil {
+				return false
+			}
+			var running []string
+			for _, b := range state.Brokers {
+				if b.Status == orchestrator.Running {
+					running = append(running, b.HostID)
+				}
+			}
+			slices.Sort(running)
+			return len(state.Brokers) == 3 && len(running) == 3 && len(slices.Compact(running)) == hosts
+		})
+	}
+
+	requireText(t, target("up"), loopback(consoles*100), loopback(brokers*100))
+	for console := range 3 {
+		awaitBrokers(console, 3)
+	}
+	w, first := newWitness(t), asOnDockerDesktop(loopback(brokers*100))
+	reader := w.reader(first, history.Rules{})
+	stop := w.writer(first, client.Durable).keepWriting()
+	reader.awaitMessages(t, 500)
+
+	docker(t, "kill", host("host-1"))
+	awaitBrokers(1, 2)
+	reader.awaitMessages(t, reader.messages.Load()+500)
+	stop()
+	w.requireKept()
+	requireText(t, target("status"), "host-3", "broker-1")
+	requireText(t, target("ps"), "host-2")
+
+	// All data outlasts the containers, and broker 1 goes home.
+	target("down")
+	target("up")
+	awaitBrokers(0, 3)
+	w.audit(only(first.Servers[0], first.Dial))
+	if added := docker(t, "logs", host("seed")); len(added) > 0 {
+		t.Errorf("the second start has added %v", added)
+	}
+}
