@@ -75,6 +75,9 @@ func newClusterMembersCommand() *cobra.Command {
 }
 
 func printClusterMembers(w io.Writer, status cluster.Status) error {
+	if len(status.Members) == 0 {
+		return nil
+	}
 	t := newTable(w, "NAME", "ADDRESS", "ID", "ROLE", "CONTACT")
 	for _, m := range status.Members {
 		role, contact := "follower", "in touch"

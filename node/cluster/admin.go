@@ -84,11 +84,13 @@ func (n *Node) find(ctx context.Context, who string) (Member, error) {
 	return n.Status().find(who)
 }
 
+var errOutOfTime = errors.New("the time ran out")
+
 // administer serves an operator's call.
 func (n *Node) administer(ctx context.Context, call frame) (frame, error) {
 	if call.patience > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, call.patience)
+		ctx, cancel = context.WithTimeoutCause(ctx, call.patience, errOutOfTime)
 		defer cancel()
 	}
 	switch who := string(call.body); call.op {

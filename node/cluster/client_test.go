@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"testing"
@@ -108,6 +109,47 @@ func TestKeepAlivesHoldASessionAndSilenceEndsIt(t *testing.T) {
 		_, err := c.Request(r.ctx, nil)
 		r.fails(err, ErrSessionClosed)
 		r.fails(c.Err(), ErrSessionClosed)
+	})
+}
+
+func TestClientThatIsNotHeardLetsGoBeforeItsSessionExpires(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 1)
+		m := r.members[0]
+		m.cfg.LeadershipTimeout, m.cfg.SessionTimeout = 0, 0
+		c := r.start().connect(ClientConfig{})
+		r.net.Mute("client", faults.AnyHost)
+		_, err := c.Receive(r.ctx)
+		r.fails(err, ErrNoLeader)
+		m.has("open 1")
+	})
+}
+
+func TestBusyLeaderIsNotSentTheSameRequestsAgain(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		cfg := Config{}.withDefaults()
+		caller := newLink(t.Context(), near, cfg.silence())
+		var tasks, calls sync.WaitGroup
+		defer tasks.Wait()
+		defer caller.close()
+		tasks.Go(func() { caller.run(cfg.silence()/4, func(frame) {}) })
+		tasks.Go(func() {
+			newServer(t.Context(), far, cfg).serve(cfg, func(context.Context, frame) (frame, error) {
+				time.Sleep(2 * cfg.LeadershipTimeout)
+				return frame{}, nil
+			})
+		})
+		large := frame{op: opRequest, body: make([]byte, maxMessageBytes)}
+		for range maxCallBytes/maxMessageBytes + 2 {
+			calls.Go(func() {
+				if _, err := caller.call(t.Context(), large); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
 	})
 }
 

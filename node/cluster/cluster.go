@@ -45,7 +45,7 @@ type Node struct {
 	changed signal
 	// reign is set while this member is a ready leader.
 	reign   atomic.Pointer[reign]
-	trouble atomic.Pointer[string]
+	trouble atomic.Pointer[trouble]
 	// founder and inviter matter until the member has a cluster.
 	founder, inviter atomic.Pointer[string]
 	// standIn lets this member campaign for an appointee whose log cannot win.
@@ -71,9 +71,9 @@ func Start(ctx context.Context, cfg Config, service Service) (*Node, error) {
 	n.contacts.lately = 3 * n.cfg.silence() / 2
 	n.uplink.dialing = make(chan struct{}, 1)
 	n.close = sync.OnceValue(n.release)
-	for _, text := range []*atomic.Pointer[string]{&n.trouble, &n.founder, &n.inviter} {
-		text.Store(new(string))
-	}
+	n.trouble.Store(new(trouble))
+	n.founder.Store(new(""))
+	n.inviter.Store(new(""))
 	err := n.open(service)
 	if err == nil {
 		err = n.begin(ctx)
@@ -92,7 +92,9 @@ func (n *Node) open(service Service) (err error) {
 		return errors.New("the service is nil")
 	}
 	logger := newRaftLogger(n.cfg.Logger)
-	if n.dir, err = openDataDir(n.cfg.DataDir, logger); err != nil {
+	if n.dir, err = openDataDir(n.cfg.DataDir, logger); errors.Is(err, ErrLocked) {
+		return fmt.Errorf("%w (stop that, or give each member a directory of its own)", err)
+	} else if err != nil {
 		return err
 	}
 	if err := n.door.listen(n.cfg); err != nil {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -23,7 +24,10 @@ const (
 // link carries concurrent calls over one stream. Both ends send keep-alives,
 // since a peer that is killed or cut off may be mere silence.
 type link struct {
-	conn   patientConn
+	conn patientConn
+	// writer has no deadline on a caller's link: a server that is busy reads no
+	// more calls, and would only get busier if they were sent again.
+	writer io.Writer
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	out    chan []byte
@@ -37,7 +41,7 @@ type link struct {
 
 // newLink returns a link that ends with ctx. Its owner must call run.
 func newLink(ctx context.Context, conn net.Conn, patience time.Duration) *link {
-	l := &link{conn: patientConn{conn, patience}, out: make(chan []byte, queuedFrames), waiting: map[uint64]chan frame{}, heard: func() {}}
+	l := &link{conn: patientConn{conn, patience}, writer: conn, out: make(chan []byte, queuedFrames), waiting: map[uint64]chan frame{}, heard: func() {}}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	return l
 }
@@ -87,7 +91,7 @@ func (l *link) Read(p []byte) (int, error) {
 }
 
 func (l *link) write(keepAlive time.Duration) error {
-	out := bufio.NewWriter(&l.conn)
+	out := bufio.NewWriter(l.writer)
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
 	for {
@@ -162,7 +166,11 @@ type server struct {
 }
 
 func newServer(ctx context.Context, conn net.Conn, cfg Config) server {
-	return server{newLink(ctx, conn, max(cfg.SessionTimeout, cfg.LeadershipTimeout)), semaphore.NewWeighted(maxCallBytes)}
+	// A client that is not heard must stop hearing the leader well before its
+	// session expires, or it would not know to let go of what the session holds.
+	l := newLink(ctx, conn, cfg.LeadershipTimeout)
+	l.writer = &l.conn
+	return server{l, semaphore.NewWeighted(maxCallBytes)}
 }
 
 func (s server) serve(cfg Config, handle handler) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestNobodyFoundsUntilAllPeersAnswer(t *testing.T) {
@@ -72,6 +73,10 @@ func TestWipedMemberTakesItsOldPlaceUnderANewID(t *testing.T) {
 		rest := r.without(old)
 		rest[0].start().awaitTrouble("a majority is needed")
 		old.awaitTrouble("cannot join")
+		time.Sleep(3 * testLeadership)
+		if s := rest[0].Status(); s.Term > before.Term {
+			t.Fatalf("the wiped member has voted: %+v", s)
+		}
 		rest[1].start()
 		r.whole(r.members...)
 		if after := old.Status(); after.ID == before.ID || after.ClusterID != before.ClusterID {

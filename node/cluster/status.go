@@ -67,7 +67,7 @@ func (n *Node) Status() Status {
 	me := n.dir.identity()
 	s := Status{
 		ClusterID: me.cluster, ID: me.id, Role: Follower, Appointed: me.appointment.leader,
-		Applied: n.machine.applied.Load(), Members: n.members(), Trouble: *n.trouble.Load(),
+		Applied: n.machine.applied.Load(), Members: n.members(),
 	}
 	state, term := n.standing()
 	s.Term = term
@@ -83,6 +83,9 @@ func (n *Node) Status() Status {
 		s.Role = Candidate
 	case leader != s.ID:
 		s.Leader = leader
+	}
+	if t := n.trouble.Load(); s.Leader == "" || !t.forLackOfLeader {
+		s.Trouble = t.text
 	}
 	return s
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,6 +20,13 @@ type upkeep struct {
 	wellAt time.Time
 	logged string
 	away   map[string]bool
+}
+
+// trouble is what the last round found amiss.
+type trouble struct {
+	text string
+	// forLackOfLeader makes it void as soon as there is one.
+	forLackOfLeader bool
 }
 
 // keepUp forms or joins the cluster, keeps this member's place in it true, and
@@ -72,6 +80,7 @@ func (u *upkeep) search(ctx context.Context, s Status) error {
 		if err := u.form(greetings); err != nil {
 			return err
 		}
+		u.report(nil)
 	}
 	greetings = append(greetings, u.greetAll(ctx, movedMembers(s, greetings), nil)...)
 	u.considerStandingIn(greetings)
@@ -110,6 +119,9 @@ func (u *upkeep) follow(ctx context.Context) error {
 	// Failing to reach the leader is no news: either it passes, or Raft drops it.
 	call := func(op operation) (frame, error) {
 		answer, err := u.askOnce(ctx, frame{op: op})
+		if errors.Is(err, ErrRemoved) {
+			u.leave()
+		}
 		if retriable(err) || ctx.Err() != nil {
 			return frame{}, nil
 		}
@@ -141,15 +153,15 @@ func (u *upkeep) follow(ctx context.Context) error {
 }
 
 // report logs trouble once it has outlasted an election.
-func (u *upkeep) report(trouble error) {
+func (u *upkeep) report(err error) {
 	var text string
-	if trouble == nil {
+	if err == nil {
 		u.wellAt, u.logged = time.Now(), ""
-	} else if text = trouble.Error(); text != u.logged && time.Since(u.wellAt) > u.cfg.LeadershipTimeout && u.Err() == nil {
+	} else if text = err.Error(); text != u.logged && time.Since(u.wellAt) > u.cfg.LeadershipTimeout && u.Err() == nil {
 		u.logged = text
 		u.cfg.Logger.Warn(text, "event_type", "cluster_trouble")
 	}
-	u.trouble.Store(&text)
+	u.trouble.Store(&trouble{text, errors.Is(err, ErrNoLeader)})
 }
 
 func (u *upkeep) logAbsences(s Status) {

@@ -41,6 +41,7 @@ func throughput(ctx context.Context, dir string, rounds int, duration time.Durat
 	}
 	defer client.Close()
 
+	term := nodes[0].Status().Term
 	names := []string{"bare Raft, `Apply` on the leader", "`Submit` on the leader", "`Submit` on a follower", "`Client.Request`"}
 	ways := []requester{plain.request, nodes[0].Submit, nodes[1].Submit, client.Request}
 	fmt.Printf("\n| Callers | Way in | Requests | Of bare Raft (goal: 80%%) |\n|---|---|---|---|\n")
@@ -63,6 +64,7 @@ func throughput(ctx context.Context, dir string, rounds int, duration time.Durat
 			fmt.Printf("| %d | %s | %s | %.0f%% |\n", callers, name, spread(rates[i], "/s"), median(shares))
 		}
 	}
+	fmt.Printf("\nElections under that load: %d.\n", nodes[0].Status().Term-term)
 	return nil
 }
 
