@@ -20,6 +20,8 @@ type inspection struct {
 	*survey
 	of          *segment
 	rottenIndex bool
+	// surplus means that it has found more than is known to be synced.
+	surplus bool
 }
 
 // segmentAt finds the last segment that starts at or before a position, or -1.
@@ -65,11 +67,20 @@ func (j *Journal) inspect(s *segment) *inspection {
 	return c
 }
 
-// checkIndex blocks.
-func (c *inspection) checkIndex() {
-	if c.Finished {
-		onDisk := readIndex(c.Sweep)
-		c.rottenIndex = c.mendIndex(onDisk) && onDisk.damaged
+// checkIndex blocks. An index says that its records are synced, so only a
+// write-back may add any to it.
+func (c *inspection) checkIndex(writtenBack bool) {
+	if !c.Finished {
+		return
+	}
+	onDisk := readIndex(c.Sweep)
+	c.surplus = !writtenBack && c.Unreadable == nil && c.understates(onDisk.index)
+	c.rottenIndex = !c.surplus && c.mendIndex(onDisk) && onDisk.damaged
+}
+
+func (j *Journal) doubt(s *segment) {
+	if !slices.Contains(j.unproven, s) {
+		j.unproven = append(j.unproven, s)
 	}
 }
 
@@ -96,6 +107,9 @@ func (j *Journal) conclude(c *inspection) {
 	}
 	if len(lost) > 0 && !j.stopped {
 		j.refillFromMemory(c)
+	}
+	if c.surplus {
+		j.doubt(c.of)
 	}
 	if j.regain(c); c.Unreadable != nil {
 		j.lookAgainLater(c.of)
@@ -149,9 +163,8 @@ func (j *Journal) regain(c *inspection) {
 	if len(regained) == 0 {
 		return
 	}
-	if j.log.Reread(c.Base, c.End); !slices.Contains(j.unproven, c.of) {
-		j.unproven = append(j.unproven, c.of)
-	}
+	j.log.Reread(c.Base, c.End)
+	j.doubt(c.of)
 	count, names := describeSpans(regained)
 	j.cfg.Logger.Info("records that could not be read are readable again", "event_type", "journal_regained", "file", c.Name(), "count", count, "messages", names)
 }

@@ -69,6 +69,7 @@ func (o *opening) replay(s *segment, v *survey, onDisk storedIndex) (err error) 
 	case onDisk.index != nil:
 		v.expectIndex(onDisk.index)
 		err = v.Rest(v.visit)
+		unproven = v.understates(onDisk.index)
 	case o.writtenBackBytes+bytes <= writeBackBytes:
 		o.writtenBackBytes += bytes
 		err = v.WriteBack(v.visit)

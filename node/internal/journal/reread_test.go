@@ -100,3 +100,24 @@ func TestASegmentThatCannotBeWrittenBackHoldsUpNothingElse(t *testing.T) {
 		t.Error("the scrub gave it an index, which says that it is synced")
 	}
 }
+
+// After a failed sync the pages stay readable, and are never stored.
+func TestWhatIsRegainedIsNotVouchedForUntilItIsWrittenBack(t *testing.T) {
+	for _, garbled := range []bool{false, true} {
+		r, all := newRig(t, scrubbed(roomy), disk.NewMemory()), series(0, 20, 100)
+		r.dir.Fail(nil, syscall.EIO)
+		r.add(all...)
+		r.sync()
+		r.dir.Fail(nil, nil)
+		if r.garbled = garbled; !garbled {
+			r.readErr = syscall.EIO
+		}
+		r.crash()
+		r.garbled, r.readErr, r.unwritable = false, nil, r.files(".log")[0]
+		r.scrub()
+		r.wantSet("Held", r.Find(id(0)).Held, all...)
+		if r.crash(); r.Find(id(0)) != nil {
+			r.wantSet("Synced after a restart", r.Find(id(0)).Synced)
+		}
+	}
+}

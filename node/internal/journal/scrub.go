@@ -133,7 +133,7 @@ func (j *Journal) scrubStep(c *inspection) {
 	var err error
 	j.cfg.Exec.Go(func() {
 		if err = c.Step(c.visit); err == nil && c.Done() && proven {
-			c.checkIndex()
+			c.checkIndex(false)
 		}
 	}, func() {
 		j.busy, j.restUntil = false, started+time.Duration(c.At-from)*time.Second/scrubBytesPerSecond
@@ -161,7 +161,7 @@ func (j *Journal) writeBack() {
 	var err error
 	j.cfg.Exec.Go(func() {
 		if err = c.WriteBack(c.visit); err == nil {
-			c.checkIndex()
+			c.checkIndex(true)
 		}
 	}, func() {
 		if j.busy = false; err != nil {

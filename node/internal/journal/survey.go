@@ -2,7 +2,6 @@ package journal
 
 import (
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -103,14 +102,37 @@ func (v *survey) overstates(x *index) bool {
 	return false
 }
 
-// understates reports whether an index leaves out something that the finished
-// survey found, and that retention has not dropped.
-func (v *survey) understates(x *index) bool {
-	listed := make(map[frontier.ID]frontier.Set, len(x.entries))
+// listed is what an index lists, or with none what the survey was told to expect.
+func (v *survey) listed(x *index) map[frontier.ID]frontier.Set {
+	listed := map[frontier.ID]frontier.Set{}
+	if x == nil {
+		for _, c := range v.claims {
+			listed[c.id] = sequencesOf(c.runs)
+		}
+		return listed
+	}
 	for _, e := range x.entries {
 		listed[e.id] = sequencesOf(e.runs)
 	}
-	return slices.ContainsFunc(v.claims, func(c *claim) bool { return len(v.byID[c.id].Held.Above(c.floor).Minus(listed[c.id])) > 0 })
+	return listed
+}
+
+// understates reports whether an index leaves out something that the finished
+// survey found, and that retention has not dropped.
+func (v *survey) understates(x *index) bool {
+	listed := v.listed(x)
+	for p := range v.ordered.All() {
+		var floor uint64
+		if c := v.claimed[p.ID]; c != nil {
+			floor = c.floor
+		} else if _, forgotten := listed[p.ID]; forgotten {
+			continue
+		}
+		if len(p.Held.Above(floor).Minus(listed[p.ID])) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // mendIndex stores the index of what a finished survey found, unless the one on

@@ -1,6 +1,7 @@
 package seglog
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 
@@ -67,12 +68,12 @@ func (w *Sweep) Rest(visit func(Entry)) error {
 // end even when it cannot write.
 func (w *Sweep) WriteBack(visit func(Entry)) error {
 	return w.withFile(func(f disk.File) (err error) {
-		if header, _ := disk.ReadUpTo(f, make([]byte, w.At-w.Base), 0); len(header) > 0 {
+		if header, _ := disk.ReadUpTo(f, make([]byte, w.At-w.Base), 0); bytes.Equal(header, segmentFormat.Header()) {
 			_, err = f.WriteAt(header, 0)
 		}
 		for !w.Done() {
-			if c := w.next(f, visit); err == nil && len(c.entries) > 0 {
-				_, err = f.WriteAt(c.data[:w.IntactTo-c.from], int64(c.from-w.Base))
+			if c := w.next(f, visit); err == nil {
+				err = w.rewrite(f, c)
 			}
 		}
 		if err != nil {
@@ -80,6 +81,20 @@ func (w *Sweep) WriteBack(visit func(Entry)) error {
 		}
 		return errors.Join(f.Sync(), w.dir.Sync())
 	})
+}
+
+// rewrite spares what lies between the intact records: it may only have been read wrongly.
+func (w *Sweep) rewrite(f disk.File, c chunk) error {
+	for rest := c.entries; len(rest) > 0; {
+		from, to := rest[0].At, rest[0].At
+		for ; len(rest) > 0 && rest[0].At == to; rest = rest[1:] {
+			to = rest[0].End()
+		}
+		if _, err := f.WriteAt(c.data[from-c.from:to-c.from], int64(from-w.Base)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Sweep) withFile(use func(disk.File) error) error {
