@@ -4,8 +4,11 @@ package test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -90,6 +93,34 @@ func TestAnAgentFindsTheOrchestratorThroughABrokerAndIsDrained(t *testing.T) {
 	if load.finish(); len(m.state().Brokers) != 3 {
 		t.Errorf("the brokers are %+v", m.state().Brokers)
 	}
+}
+
+func TestAnOrchestratorThatLostItsLogIsHandedItsHostsAgain(t *testing.T) {
+	t.Parallel()
+	port, dir := freePort(t), meshDir(t)
+	m, agent := startOrchestrator(t, meshDir(t), port, "--host-id", "first"), startLocalAgent(t, dir, "second", loopback(port))
+	m.awaitHostsUp(2)
+	ask[any](m, "POST /api/seed")
+	m.awaitSettled()
+	before := m.pids()
+	m.kill()
+	if err := os.RemoveAll(filepath.Join(m.dataDir, "raft")); err != nil {
+		t.Fatal(err)
+	}
+	m = startOrchestrator(t, m.dataDir, port, "--host-id", "first")
+	m.awaitHosts("show the refusal", func(all orchestrator.Hosts) bool {
+		return len(all.Refused) == 1 && strings.Contains(all.Refused[0].Reason, "delete agent.json")
+	})
+	agent.stop()
+	if err := os.Remove(filepath.Join(dir, "agent.json")); err != nil {
+		t.Fatal(err)
+	}
+	startLocalAgent(t, dir, "second", loopback(port))
+	m.awaitHostsUp(2)
+	m.await("adopt every process", func() bool {
+		return maps.Equal(m.pids(), before) && !slices.ContainsFunc(m.state().Brokers, func(c orchestrator.Component) bool { return !c.Managed })
+	})
+	m.awaitSettled()
 }
 
 func TestAnAgentThatCannotServeIsToldWhy(t *testing.T) {

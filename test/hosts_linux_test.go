@@ -56,7 +56,7 @@ func TestCuttingOffTheLeadersHostLosesNothing(t *testing.T) {
 	l.awaitOneOfEach(leader)
 	stop()
 	w.audit(leader.eachBroker()...)
-	if n, all := l.starts(victim.ID), leader.recoveries(); n != 2 || len(all) != 1 || len(leader.state().Brokers) != 3 {
+	if n, all := starts(victim.ID, rest...), leader.recoveries(); n != 1 || len(all) != 1 || len(leader.state().Brokers) != 3 {
 		t.Errorf("broker-%d was started %d times, with the recoveries %+v", victim.ID, n, all)
 	}
 }
@@ -73,7 +73,7 @@ func TestANewLeaderFinishesARecoveryWithOneReplacement(t *testing.T) {
 	// Its refill then takes far longer than an election.
 	slow.host.throttle(1 << 20)
 	ask[any](&rest[0].managed, fmt.Sprintf(`POST /api/brokers/%d/kill {"wipe":true}`, victim.ID))
-	leader.await("start the replacement", func() bool { return l.starts(victim.ID) == 2 })
+	leader.await("start the replacement", func() bool { return starts(victim.ID, l.nodes...) == 2 })
 	leader.kill()
 	next, _ := leaderAmong(rest...)
 	if all := next.recoveries(); len(all) != 1 || all[0].Result != "running" {
@@ -85,7 +85,7 @@ func TestANewLeaderFinishesARecoveryWithOneReplacement(t *testing.T) {
 	leader.launch()
 	l.awaitOneOfEach(leader)
 	w.audit(leader.eachBroker()...)
-	if n := l.starts(victim.ID); n != 2 || len(leader.recoveries()) != 1 {
+	if n := starts(victim.ID, l.nodes...); n != 2 || len(leader.recoveries()) != 1 {
 		t.Errorf("broker-%d was started %d times, with the recoveries %+v", victim.ID, n, leader.recoveries())
 	}
 
@@ -95,8 +95,8 @@ func TestANewLeaderFinishesARecoveryWithOneReplacement(t *testing.T) {
 	leader.kill()
 	rest[0].await("recover it again", func() bool { return len(rest[0].recoveries()) == 2 })
 	rest[0].awaitRecoveryOf(victim.ID)
-	if l.awaitOneOfEach(rest[0]); l.starts(victim.ID) != 3 {
-		t.Errorf("broker-%d was started %d times, want 3", victim.ID, l.starts(victim.ID))
+	if l.awaitOneOfEach(rest[0]); starts(victim.ID, l.nodes...) != 3 {
+		t.Errorf("broker-%d was started %d times, want 3", victim.ID, starts(victim.ID, l.nodes...))
 	}
 }
 
@@ -153,4 +153,25 @@ func TestALoneOrchestratorThatIsCutOffReplacesNobody(t *testing.T) {
 	if now := o.pids(); fmt.Sprint(now) != fmt.Sprint(before) {
 		t.Errorf("the processes were %v, and after their adoption are %v", before, now)
 	}
+}
+
+func TestALabComesBackFromAPowerCutWithOneHostLate(t *testing.T) {
+	t.Parallel()
+	l, w := startLab(t, 3, 0), newWitness(t)
+	late, victim := l.nodes[0], l.nodes[0].brokerOn(l.nodes[0].host.name)
+	w.writer(late.roaming(victim), client.Durable).write(500, 100)
+	for _, n := range l.nodes {
+		n.kill()
+	}
+	for _, n := range l.nodes {
+		n.killComponents()
+	}
+	l.nodes[2].launch()
+	l.nodes[1].launch()
+	l.nodes[1].awaitRecoveryOf(victim.ID)
+	l.nodes[1].awaitSettled()
+	late.launch()
+	late.awaitHostsUp(3)
+	l.awaitOneOfEach(late)
+	w.audit(late.eachBroker()...)
 }

@@ -72,6 +72,10 @@ func (n *node) launch() {
 // powerOff kills all that runs on the host.
 func (n *node) powerOff() {
 	n.kill()
+	n.killComponents()
+}
+
+func (n *node) killComponents() {
 	for _, pid := range componentPIDs(n.t, n.dataDir) {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just exited
 	}
@@ -120,9 +124,9 @@ func (n *node) eachBroker() (places []place) {
 	return places
 }
 
-// starts counts the processes that a broker has had, on all hosts.
-func (l *lab) starts(brokerID int) (n int) {
-	for _, node := range l.nodes {
+// starts counts the processes that a broker has had on some hosts.
+func starts(brokerID int, nodes ...*node) (n int) {
+	for _, node := range nodes {
 		log, _ := os.ReadFile(filepath.Join(node.dataDir, "logs", fmt.Sprintf("broker-%d.log", brokerID))) // it may never have run there
 		n += strings.Count(string(log), "broker_started")
 	}

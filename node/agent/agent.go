@@ -158,6 +158,7 @@ func (a *Agent) adopt(ctx context.Context) (driver.Driver, error) {
 	a.driver = d
 	for i, instance := range instances {
 		a.watch(labels[i], instance)
+		a.processes[labels[i].Name].Adopted = true
 		a.cfg.Logger.Debug("adopted "+instance.Name, "pid", instance.PID)
 	}
 	return d, nil

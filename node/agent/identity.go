@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,6 +36,8 @@ type identity struct {
 
 	mu sync.Mutex
 	allegiance
+	// known are the addresses of the orchestrators that it last found.
+	known []string
 }
 
 // allegiance is to one cluster of orchestrators, and to its latest leader.
@@ -47,6 +50,7 @@ type storedIdentity struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
 	allegiance
+	Orchestrators []string `json:"orchestrators,omitempty"`
 }
 
 func openIdentity(path string, logger *slog.Logger) (*identity, error) {
@@ -81,7 +85,7 @@ func (i *identity) load() error {
 	case stored.Format > identityFormat:
 		return fmt.Errorf("it has format %d and this build reads %d (use the newer build that wrote it)", stored.Format, identityFormat)
 	case intact && stored.ID != "":
-		i.id, i.allegiance = stored.ID, stored.allegiance
+		i.id, i.allegiance, i.known = stored.ID, stored.allegiance, stored.Orchestrators
 		return nil
 	case len(data) > 0:
 		i.logger.Warn("the agent's identity is damaged, so it takes a new one", "file", i.path)
@@ -91,7 +95,7 @@ func (i *identity) load() error {
 }
 
 func (i *identity) save() error {
-	data, err := json.Marshal(storedIdentity{Format: identityFormat, ID: i.id, allegiance: i.allegiance})
+	data, err := json.Marshal(storedIdentity{Format: identityFormat, ID: i.id, allegiance: i.allegiance, Orchestrators: i.known})
 	if err != nil {
 		return err
 	}
@@ -147,4 +151,21 @@ func (i *identity) cluster(own bool) string {
 		return ""
 	}
 	return i.Cluster
+}
+
+// remember keeps addresses that lead to the mesh after a reboot, when the one
+// that it was told to join may have gone.
+func (i *identity) remember(orchestrators []string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if len(orchestrators) > 0 && !slices.Equal(orchestrators, i.known) {
+		i.known = orchestrators
+		_ = i.save() // they are only hints
+	}
+}
+
+func (i *identity) remembered() []string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.known
 }

@@ -29,6 +29,8 @@ type Process struct {
 	ContainerName string `json:"container_name,omitempty"`
 
 	Running bool `json:"running"`
+	// Adopted is true if another agent started it. How it ends may then be unknown.
+	Adopted bool `json:"adopted,omitempty"`
 	// Frozen is true once this agent has frozen it.
 	Frozen bool `json:"frozen,omitempty"`
 	// Failed is true when it is known to have ended by a signal or an error.

@@ -18,6 +18,8 @@ type Desk struct {
 	Term func() uint64
 	// Admit is asked once an agent has said who it is. Its error goes to that agent.
 	Admit func(*Remote) error
+	// Refused, unless nil, hears why an agent was turned away.
+	Refused func(Host, error)
 	// Changed is called after each new report.
 	Changed func()
 }
@@ -70,6 +72,7 @@ func (r *Remote) welcome(desk Desk) error {
 		return err
 	}
 	r.Boot, r.report, r.heardAt = hello.Boot, hello.Report, time.Now()
+	answer := frame{Version: linkVersion, Cluster: desk.Cluster}
 	switch err = checkVersion(hello.Version); {
 	case err != nil:
 	case hello.Report == nil:
@@ -77,16 +80,20 @@ func (r *Remote) welcome(desk Desk) error {
 	case hello.Mesh != desk.MeshID:
 		err = fmt.Errorf("the agent belongs to mesh %q and the orchestrator to %q (give them one mesh id)", hello.Mesh, desk.MeshID)
 	case hello.Cluster != "" && hello.Cluster != desk.Cluster:
-		// Its own refusal names the file that ties it to the others.
-		return errors.Join(errors.New("the agent serves other orchestrators"), r.write(frame{Version: linkVersion, Cluster: desk.Cluster}))
+		err = errOthersAgent
 	default:
 		err = desk.Admit(r)
 	}
-	if err != nil {
-		return errors.Join(err, r.write(frame{Version: linkVersion, Error: err.Error()}))
+	if err != nil && hello.Report != nil && desk.Refused != nil {
+		desk.Refused(hello.Report.Host, err)
 	}
-	return r.write(frame{Version: linkVersion, Cluster: desk.Cluster})
+	if err != nil && !errors.Is(err, errOthersAgent) { // whose own refusal has the whole path
+		answer = frame{Version: linkVersion, Error: err.Error()}
+	}
+	return errors.Join(err, r.write(answer))
 }
+
+var errOthersAgent = errors.New("it serves other orchestrators (to hand it over, stop its agent and delete " + identityFile + " in its data directory)")
 
 func (r *Remote) send(desk Desk) error {
 	ticker := time.NewTicker(Heartbeat)

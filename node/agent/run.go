@@ -36,6 +36,9 @@ func (a *Agent) Run(ctx context.Context) error {
 		return errors.Join(err, mux.Close(), endpoint.Packet.Close())
 	}
 	s := &search{Agent: a, seen: map[string]time.Time{}, foundAt: time.Now()}
+	for _, addr := range a.identity.remembered() {
+		s.seen[addr] = s.foundAt
+	}
 	members, err := membership.Start(membership.Config{
 		Self:   membership.Member{Incarnation: rand.Uint64(), Boot: a.boot, Role: membership.RoleAgent, Addresses: addresses},
 		MeshID: cfg.MeshID, Preset: cfg.Preset, Join: cfg.Join, Remembered: s.remembered, Logger: cfg.Logger,
@@ -80,6 +83,8 @@ func (s *search) orchestrators(alive []membership.Member) (addrs []string) {
 			addrs = append(addrs, addr)
 		}
 	}
+	slices.Sort(addrs)
+	s.identity.remember(addrs)
 	if !s.lonely && now.Sub(s.foundAt) >= lonelyAfter {
 		s.lonely = true
 		s.cfg.Logger.Warn("the mesh shows no orchestrator, so nothing is started or replaced here until one appears", "members", len(alive))

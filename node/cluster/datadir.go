@@ -216,11 +216,15 @@ func rescue(path string) (err error) {
 	}
 	// raft.RecoverCluster would need the service, to take a snapshot. One more
 	// entry does not, and its own term keeps it apart from any that the others hold.
-	if err := d.store.SetUint64([]byte(termKey), term+1); err != nil {
+	// The others may have held elections without it, and whoever fences by terms
+	// has heard of those.
+	const beyondAnyElection = 1 << 32
+	term += beyondAnyElection
+	if err := d.store.SetUint64([]byte(termKey), term); err != nil {
 		return err
 	}
 	return d.store.StoreLog(&raft.Log{
-		Index: last + 1, Term: term + 1, Type: raft.LogConfiguration,
+		Index: last + 1, Term: term, Type: raft.LogConfiguration,
 		Data: raft.EncodeConfiguration(alone(peer{id: d.identity().id})),
 	})
 }

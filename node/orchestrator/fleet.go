@@ -50,19 +50,27 @@ func newFleet(own agent.Host, timeout time.Duration) *fleet {
 	}
 }
 
-func (f *fleet) admit(r *agent.Remote) error {
+func (f *fleet) refuse(said agent.Host, why error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.refused, func(_ string, r refusedAgent) bool { return time.Since(r.at) > refusalShownFor })
+	if len(f.refused) < plan.MaxHosts {
+		f.refused[said.Agent+said.Name] = refusedAgent{RefusedHost{Name: said.Name, Address: said.Address, Reason: why.Error()}, time.Now()}
+	}
+}
+
+// admit takes an agent on, unless it clashes with a host of the picture or with another link.
+func (f *fleet) admit(r *agent.Remote, p picture) error {
 	report, _ := r.Report()
 	said := report.Host
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	maps.DeleteFunc(f.refused, func(_ string, r refusedAgent) bool { return time.Since(r.at) > refusalShownFor })
-	delete(f.refused, said.Agent+said.Name)
-	if err := f.objection(r, said); err != nil {
-		if len(f.refused) < plan.MaxHosts {
-			f.refused[said.Agent+said.Name] = refusedAgent{RefusedHost{Name: said.Name, Address: said.Address, Reason: err.Error()}, time.Now()}
+	if said.Agent != f.own.Agent || said.Name != f.own.Name || said.Address != f.own.Address {
+		if err := cmp.Or(f.objection(r, said), plan.Impostor(p.state, p.world, report)); err != nil {
+			return err
 		}
-		return err
 	}
+	delete(f.refused, said.Agent+said.Name)
 	for name, other := range f.links {
 		if theirs, _ := other.Report(); name == said.Name || theirs.Host.Agent == said.Agent {
 			other.Close()
@@ -75,7 +83,6 @@ func (f *fleet) admit(r *agent.Remote) error {
 
 func (f *fleet) objection(r *agent.Remote, said agent.Host) error {
 	switch {
-	case said.Agent == f.own.Agent && said.Name == f.own.Name:
 	case said.Name == f.own.Name:
 		return errNameTaken(f.own)
 	case said.Private || f.own.Private:
@@ -144,7 +151,7 @@ func (f *fleet) readHost(name string) hostReading {
 	switch {
 	case r.Heard && r.report.Fault == "":
 		f.upSince[name] = cmp.Or(f.upSince[name], time.Now())
-		r.Standing, r.UpFor = plan.Up, time.Since(f.upSince[name])
+		r.Standing, r.UpFor, r.Processes = plan.Up, time.Since(f.upSince[name]), r.report.Processes
 		return r
 	case r.Heard:
 		r.Fault = r.report.Fault
@@ -220,8 +227,8 @@ func (o *Orchestrator) attend(conn net.Conn) {
 		return
 	}
 	err := agent.Attend(o.life, conn, agent.Desk{
-		MeshID: o.cfg.MeshID, Cluster: id, Term: o.store.leading, Changed: o.poke,
-		Admit: func(r *agent.Remote) error { defer o.poke(); return o.fleet.admit(r) },
+		MeshID: o.cfg.MeshID, Cluster: id, Term: o.store.leading, Changed: o.poke, Refused: o.fleet.refuse,
+		Admit: func(r *agent.Remote) error { defer o.poke(); return o.fleet.admit(r, o.look()) },
 	})
 	o.log.Debug("a link to an agent has ended", "from", conn.RemoteAddr().String(), "error", err)
 }

@@ -262,8 +262,14 @@ func (o *Orchestrator) Move(ctx context.Context, hostname, host string) (Compone
 		}
 		return ""
 	})
-	if err = cmp.Or(err, cannotStart(p.state, name)); err != nil {
+	if err != nil {
 		return c, err
+	}
+	if err := cannotStart(p.state, name); err != nil {
+		return c, fmt.Errorf("%w (it goes back to %s, or to another host)", err, from)
+	}
+	if moved := p.state.Find(name); moved != nil && cmd.Op != plan.OpHome && moved.Host != cmd.Host {
+		return c, fail(ErrUnavailable, "%s did not get to run on %s, and is on %s", name, cmd.Host, moved.Host)
 	}
 	return o.named(p, hostname)
 }

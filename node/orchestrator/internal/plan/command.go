@@ -31,6 +31,8 @@ const (
 	OpSnapshotted Op = "snapshotted"
 	// OpHost records what an agent says in Report.
 	OpHost Op = "host"
+	// OpAdopt takes in Found, which runs on Host and which the state does not know.
+	OpAdopt Op = "adopt"
 	// These act on the host Host.
 	OpDrainHost   Op = "drain_host"
 	OpUndrainHost Op = "undrain_host"
@@ -60,6 +62,7 @@ const (
 // Commands that record a decision about what Name has left on Host, as of Revision.
 const (
 	OpAbandonExtra Op = "abandon_extra"
+	OpRetryExtra   Op = "retry_extra"
 	OpSpendExtra   Op = "spend_extra"
 	OpClearExtra   Op = "clear_extra"
 )
@@ -96,6 +99,7 @@ type Command struct {
 	Audit      *Audit        `json:"audit,omitempty"`
 	Generation uint64        `json:"generation,omitempty"`
 
+	Found  *agent.Spec `json:"found,omitempty"`
 	Report *agent.Host `json:"report,omitempty"`
 	Host   string      `json:"host,omitempty"`
 	Home   *string     `json:"home,omitempty"`
@@ -206,7 +210,9 @@ func (s *State) Apply(cmd Command) Outcome {
 		return t.register()
 	case OpDrainHost, OpUndrainHost, OpRemoveHost:
 		return t.changeHost()
-	case OpAbandonExtra, OpSpendExtra, OpClearExtra:
+	case OpAdopt:
+		return t.adopt()
+	case OpAbandonExtra, OpRetryExtra, OpSpendExtra, OpClearExtra:
 		return t.decidedOfExtra()
 	}
 	c := s.Find(cmd.Name)

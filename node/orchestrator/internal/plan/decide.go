@@ -23,8 +23,8 @@ func Decide(policy Policy, s *State, w World) []Action {
 	for i := range s.Components {
 		c := &s.Components[i]
 		a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next()
-		// Each choice of a host bears on the next, which therefore waits for another pass.
-		places := a != nil && a.Command != nil && (a.Command.Op == OpAssign || a.Command.Op == OpHomeless)
+		// Each choice of a host, and each launch, bears on the next, which therefore waits for another pass.
+		places := a != nil && a.Command != nil && slices.Contains([]Op{OpAssign, OpHomeless, OpLaunch}, a.Command.Op)
 		if a != nil && (!places || !placing) {
 			actions, placing = append(actions, *a), placing || places
 		}
@@ -200,13 +200,26 @@ func (s step) running() *Action {
 	case s.c.Name.Kind == agent.Subscriber && !slices.Contains(s.OrchestratorURLs, s.seen.Process.OrchestratorURL):
 		// It was adopted, and would ask whoever has the old address now.
 		return s.commit(Command{Op: OpLaunch})
-	case s.c.Name.Kind == agent.Publisher && s.stranded():
+	case s.c.Name.Kind != agent.Bootstrap && s.stranded():
+		return s.commit(Command{Op: OpLaunch})
+	}
+	if s.readdressed() {
 		return s.commit(Command{Op: OpLaunch})
 	}
 	if a := s.relocate(); a != nil || s.c.Name.Kind != agent.Subscriber {
 		return a
 	}
 	return s.keepHome()
+}
+
+// readdressed reports whether it is time to restart a process that listens on
+// its host's former address. Brokers take turns.
+func (s step) readdressed() bool {
+	h := s.state.Host(s.c.Host)
+	if s.standing() != Up || h.Private || !s.alive() || s.seen.Process.Host == h.Address {
+		return false
+	}
+	return !s.isBroker() || !s.anyOther(func(b *Component) bool { return b.Phase == Starting && b.Crashes == 0 && !b.Homeless })
 }
 
 // strandedAfter is longer than any failover.

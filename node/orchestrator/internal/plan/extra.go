@@ -7,7 +7,8 @@ import (
 )
 
 // extraStep decides for one extra. A broker's may hold what no other has, so it
-// is drained before it is stopped, and started for that if need be.
+// is drained before it is stopped, and started for that if need be: even one
+// that seems to have left by itself may have been cut short.
 type extraStep struct {
 	decider
 	e    *Extra
@@ -45,8 +46,15 @@ func (s extraStep) next() *Action {
 		return s.do(Action{Verb: Forget, KeepData: !s.e.Drained})
 	case running:
 		return s.draining(host)
-	case s.seen.Last.failed(Start), p != nil && (p.Launch == s.e.Launch || !p.Failed && !s.e.Planned):
-		return s.spend(false) // one that is off the roster leaves by itself, once it has drained
+	case s.seen.Last.failed(Start), p != nil && p.Launch == s.e.Launch && (p.Failed || p.Adopted):
+		if s.e.Retries+1 >= CrashLoop {
+			return s.spend(false)
+		}
+		return s.commit(Command{Op: OpRetryExtra})
+	case p != nil && p.Launch == s.e.Launch: // one that is off the roster leaves by itself, once it has drained
+		return s.spend(false)
+	case s.e.Retries > 0 && s.seen.Age < Backoff(s.e.Retries+2):
+		return nil
 	}
 	peers := s.members()
 	if len(s.world.Witnesses) == 0 || len(peers) == 0 {

@@ -40,6 +40,8 @@ type Extra struct {
 	// be drained and no longer runs.
 	Revision uint64 `json:"revision"`
 	Launch   uint64 `json:"launch"`
+	// Retries counts the times that such a start has come to nothing.
+	Retries int `json:"retries,omitempty"`
 	// Incarnation is a broker's, if it is known.
 	Incarnation string `json:"incarnation,omitempty"`
 	// Planned means that it was in service when it was moved. It then stays on
@@ -186,8 +188,14 @@ func (t *transition) assign(c *Component) Outcome {
 	t.leaveBehind(c)
 	t.Extras = slices.DeleteFunc(t.Extras, func(e Extra) bool { return e.Name == c.Name && e.Host == to })
 	c.Host, c.Port, c.StatusPort = to, 0, 0
-	if t.cmd.Home != nil {
-		c.Home = *t.cmd.Home
+	if c.Crashes >= CrashLoop {
+		c.Shunned, c.Crashes = append(slices.Clip(c.Shunned), from), 0
+		if h := t.Host(from); h != nil && h.Name == c.Home {
+			c.Home = ""
+		}
+	}
+	if t.cmd.Home != nil { // a caller knows best
+		c.Home, c.Shunned = *t.cmd.Home, nil
 	}
 	if t.relaunch(c); from != "" {
 		t.noteHost(c)
@@ -199,6 +207,28 @@ func (t *transition) assign(c *Component) Outcome {
 		t.enter(c, Starting, t.cmd.Reason)
 	}
 	return t.out
+}
+
+// adopt makes a component of a process, as after the loss of the orchestrators'
+// own data. If the name is another's, the process is extra.
+func (t *transition) adopt() Outcome {
+	spec, host := t.cmd.Found, t.cmd.Host
+	if spec == nil || t.Host(host) == nil || t.accountsFor(spec.Name, host) {
+		return refuse(Stale, "the process on %s is accounted for", host)
+	}
+	t.Serial = max(t.Serial, spec.Launch)
+	if t.Find(spec.Name) != nil {
+		t.Extras = append(t.Extras, Extra{Name: spec.Name, Host: host, Revision: t.next(), Launch: t.next(), Spent: spec.Name.Kind != agent.Broker})
+		return t.out
+	}
+	t.insert(Component{Name: spec.Name, Host: host, Interval: spec.PublishInterval, Low: spec.Low, High: spec.High})
+	t.Find(spec.Name).Launch = spec.Launch
+	return t.out
+}
+
+func (s *State) accountsFor(name agent.Name, host string) bool {
+	c := s.Find(name)
+	return c != nil && c.Host == host || s.Extra(name, host) != nil
 }
 
 func (t *transition) leaveBehind(c *Component) {
@@ -231,6 +261,8 @@ func (t *transition) decidedOfExtra() Outcome {
 	case OpAbandonExtra:
 		e.Planned = false
 		t.retire(e.Incarnation)
+	case OpRetryExtra:
+		e.Launch, e.Retries = t.next(), e.Retries+1
 	case OpSpendExtra:
 		if e.Planned {
 			t.retire(e.Incarnation)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,9 @@ func (r *rig) cutOff(hosts ...string) {
 func (r *rig) heal(hosts ...string) {
 	for _, name := range hosts {
 		m := r.host(name)
+		for _, p := range m.processes {
+			p.Adopted = p.Adopted || m.mute
+		}
 		m.cut, m.mute, m.changedAt = false, false, r.now
 	}
 }
@@ -234,6 +238,106 @@ func TestARenamedHostKeepsItsComponents(t *testing.T) {
 		t.Errorf("the hosts are %+v", r.state.Hosts)
 	}
 	r.wantStory()
+}
+
+func TestAnExtraIsDrainedHoweverItEndedAndIfItsFirstStartsFail(t *testing.T) {
+	r := newRig(t, "b", "c")
+	r.policy.SpreadAfter = -1
+	m, old := r.host("c"), r.host("c").disks[broker(3)]
+	m.processes[broker(3)].Adopted = true
+	r.cutOff("c")
+	m.kill(broker(3))
+	r.run(5 * time.Second)
+	r.faults[Start] = errors.New("lost the link")
+	r.heal("c")
+	r.run(2 * tick)
+	r.faults[Start], m.broken = nil, true
+	r.run(time.Second)
+	m.broken = false
+	r.settle()
+	if r.wantOneOfEach(); !r.handedOver[old] {
+		t.Errorf("%s was set aside undrained", old)
+	}
+}
+
+func TestABrokerThatKeepsCrashingOnAHostLeavesIt(t *testing.T) {
+	r := newRig(t)
+	r.addHost("bad").broken = true
+	r.run(5 * time.Minute) // in which it is spread there
+	r.wantBrokersOn("host", "host", "host")
+	if r.wantOneOfEach(); r.told("broker-3 moved") != 2 || r.state.Broker(3).Incarnation != r.disks[broker(3)] {
+		t.Fatalf("it did not go back once, and for good:\n%s", strings.Join(r.story, "\n"))
+	}
+
+	r = newRig(t, "b", "c")
+	r.host("c").broken = true
+	r.host("c").kill(broker(3))
+	r.run(5 * time.Minute)
+	if r.wantOneOfEach(); r.state.Broker(3).Host == "c" || !slices.Equal(r.kept, []agent.Name{broker(3)}) {
+		t.Errorf("broker-3 is %+v, and the data of %v was kept", r.state.Broker(3), r.kept)
+	}
+}
+
+func TestAnOrchestratorThatLostItsDataAdoptsWhatTheAgentsRun(t *testing.T) {
+	r := newRig(t, "b", "c")
+	starts, before := len(r.starts[broker(2)]), r.state
+	r.state, r.log = &State{}, nil
+	r.restart()
+	r.settle()
+	r.wantOneOfEach()
+	for i, c := range r.state.Components {
+		if was := before.Components[i]; c.Name != was.Name || c.Host != was.Host || c.High != was.High || c.Interval != was.Interval || c.Incarnation != was.Incarnation {
+			t.Errorf("%+v is now %+v", was, c)
+		}
+	}
+	if len(r.state.Components) != len(before.Components) || len(r.starts[broker(2)]) != starts {
+		t.Errorf("it has %d components, and started broker-2 anew: %v", len(r.state.Components), r.starts[broker(2)])
+	}
+}
+
+func TestWhatListensOnAHostsFormerAddressIsRestartedInTurn(t *testing.T) {
+	r := newRig(t)
+	r.said.Address = "lan"
+	for range 200 {
+		if r.step(); len(r.state.All(agent.Broker, Running)) < 2 {
+			t.Fatal("two brokers restart at once")
+		}
+	}
+	for _, p := range r.inReach() {
+		if p.Host != "lan" {
+			t.Errorf("%s listens on %s", p.Name, p.Host)
+		}
+	}
+	r.wantOneOfEach()
+}
+
+func TestOnlyTheHostItselfPassesForIt(t *testing.T) {
+	r := newRig(t, "b")
+	genuine := r.host("b").said
+	running := r.world().Hosts["b"].Processes
+	for _, c := range []struct {
+		name, agent, address string
+		adopts               bool
+		want                 string
+	}{
+		{"b", genuine.Agent, "b", true, ""},
+		{"renamed", genuine.Agent, "b", true, ""},
+		{"b", genuine.Agent, "readdressed", true, ""},
+		{"b", "lost its identity", "b", true, ""},
+		{"new", "new", "new", false, ""},
+		{"b", "namesake", "elsewhere", false, "already called b"},
+		{"b", "another directory", "b", false, "already called b"},
+		{"clone", genuine.Agent, "elsewhere", false, "a copy"},
+		{"b", genuine.Agent, "elsewhere", false, "a copy"},
+	} {
+		report := agent.Report{Host: agent.Host{Name: c.name, Agent: c.agent, Address: c.address}}
+		if c.adopts {
+			report.Processes = running
+		}
+		if err := Impostor(r.state, r.world(), &report); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
 }
 
 func TestAnyFaultsOfHostsEndWithOneOfEach(t *testing.T) {

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -25,21 +24,6 @@ func CutOff(s *State, w World) bool {
 		}
 	}
 	return heard < silent
-}
-
-// registration records one host whose agent has news. The orchestrator's own
-// comes before any other.
-func (d decider) registration() *Action {
-	for _, said := range d.world.Agents {
-		known := d.state.Host(said.Name)
-		switch {
-		case len(d.state.Hosts) == 0 && said.Name != d.world.Self:
-		case known == nil && len(d.state.Hosts) >= MaxHosts:
-		case known == nil || !reflect.DeepEqual(known.Host, said):
-			return &Action{Command: &Command{Op: OpHost, Report: &said}}
-		}
-	}
-	return nil
 }
 
 // obstacle says why a host cannot take a component, if it cannot.
@@ -103,7 +87,7 @@ func (d decider) cost(c *Component, h *Host) []int {
 		return 1
 	}
 	return []int{
-		unless(c.Home != "" && h.Matches(c.Home)), unless(d.state.Extra(c.Name, h.Name) != nil),
+		unless(!slices.Contains(c.Shunned, h.Name)), unless(c.Home != "" && c.Crashes < CrashLoop && h.Matches(c.Home)), unless(d.state.Extra(c.Name, h.Name) != nil),
 		len(d.state.On(h.Name, c.Name.Kind)), len(d.state.On(h.Name, agent.Broker, agent.Publisher, agent.Subscriber)),
 	}
 }
@@ -124,19 +108,20 @@ func (s step) house() (action *Action, housed bool) {
 	switch {
 	case s.c.Host == "":
 		selector = s.c.Home
-	case seen.Standing == Up && !own.Draining:
+	case seen.Standing == Up && !own.Draining && s.c.Crashes < CrashLoop:
 		return nil, true
 	case seen.Standing == Up:
-		if best, _ := s.choose(s.c, ""); best != nil && s.refillable() {
-			return s.assignTo(best, s.c.Host+" is drained"), false
+		if why = s.c.Host + " is drained"; !own.Draining {
+			why = "it keeps crashing on " + s.c.Host
+		}
+		if best, _ := s.choose(s.c, ""); best != nil && s.refillableOn(best) && !slices.Contains(s.c.Shunned, best.Name) {
+			return s.assignTo(best, why), false
 		}
 		return nil, true
 	case seen.Standing == Pending:
 		return nil, false
 	case CutOff(s.state, s.world):
 		return s.homeless("the orchestrator hears fewer than half of the hosts, and so moves nothing"), false
-	case own != nil && !s.refillable():
-		return s.homeless(fmt.Sprintf("its data is on %s, which is down, and no other broker runs", s.c.Host)), false
 	default:
 		why = s.hostTrouble()
 	}
@@ -144,14 +129,19 @@ func (s step) house() (action *Action, housed bool) {
 	switch {
 	case s.anyPending() && (best == nil || s.c.Host == ""): // a better one may be a moment away
 		return nil, false
+	case own != nil && !s.refillableOn(best):
+		return s.homeless(fmt.Sprintf("its data is on %s, which is down, and no other broker runs", s.c.Host)), false
 	case best == nil:
 		return s.homeless(strings.TrimPrefix(why+", and no host can take it: "+obstacles, ", and ")), false
 	}
 	return s.assignTo(best, why), false
 }
 
-// refillable reports whether a component could start empty somewhere else.
-func (s step) refillable() bool { return s.c.Incarnation == "" || len(s.witnesses()) > 0 }
+// refillableOn reports whether a component would get its messages on another
+// host, which may be nil: from its peers, or from the data that it left there.
+func (s step) refillableOn(h *Host) bool {
+	return s.c.Incarnation == "" || len(s.witnesses()) > 0 || h != nil && s.state.Extra(s.c.Name, h.Name) != nil
+}
 
 func (s step) hostTrouble() string {
 	if fault := s.world.Hosts[s.c.Host].Fault; fault != "" {
@@ -178,7 +168,7 @@ func (s step) relocate() *Action {
 		return nil
 	}
 	best, _ := s.choose(s.c, "")
-	if best == nil || s.anyPending() || CutOff(s.state, s.world) || s.isBroker() && !s.quiet() {
+	if best == nil || slices.Contains(s.c.Shunned, best.Name) || s.anyPending() || CutOff(s.state, s.world) || s.isBroker() && !s.quiet() {
 		return nil
 	}
 	switch {
@@ -228,7 +218,9 @@ func MoveTo(s *State, w World, name agent.Name, selector string) (Command, *Refu
 	switch {
 	case best == nil:
 		return Command{}, refuse(Conflict, "%s cannot move: %s", name, why).Refusal
-	case c.Phase != Running && !mover.refillable():
+	case c.Phase == Running && mover.isBroker() && !d.quiet():
+		return Command{}, refuse(Conflict, "%s cannot move now: brokers move one at a time, while all are in service", name).Refusal
+	case c.Phase != Running && !mover.refillableOn(best):
 		return Command{}, refuse(Conflict, "%s cannot move: no broker runs from which it could get its messages", name).Refusal
 	}
 	cmd := mover.assignTo(best, "a caller asked for it").Command
@@ -241,7 +233,10 @@ func Stuck(s *State, w World, host string) string {
 	d := decider{state: s, world: w}
 	if left := s.On(host); len(left) > 0 {
 		c := left[0]
-		_, why := d.choose(c, "")
+		best, why := d.choose(c, "")
+		if best != nil && slices.Contains(c.Shunned, best.Name) {
+			why = fmt.Sprintf("it kept crashing on %s (move it there to try again)", best.Name)
+		}
 		if why == "" && c.Drill != nil {
 			why = "it is in a drill"
 		}

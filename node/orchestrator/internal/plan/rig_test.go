@@ -44,6 +44,7 @@ type rig struct {
 
 	// What the orchestrator loses when it dies.
 	memory map[Key]*memo
+	begun  bool
 }
 
 type machine struct {
@@ -52,6 +53,8 @@ type machine struct {
 	disks     map[agent.Name]string // incarnations
 	freeBytes int64
 	fault     string
+	// broken makes every process exit at once.
+	broken bool
 	// cut is out of everyone's reach, and mute has only lost its agent.
 	cut, mute bool
 	changedAt time.Duration
@@ -122,7 +125,6 @@ func newRig(t *testing.T, otherHosts ...string) *rig {
 		r.addHost(name)
 	}
 	r.run(time.Second)
-	r.must(Command{Op: OpAdd, Add: &Component{Name: agent.Name{Kind: agent.Bootstrap}}})
 	r.must(Command{Op: OpSeed})
 	r.settle()
 	r.story = nil
@@ -177,7 +179,7 @@ func (r *rig) restart() {
 	if !reflect.DeepEqual(rebuilt, r.state) {
 		r.Fatalf("the log replays to\n%+v\nand the state was\n%+v", rebuilt, r.state)
 	}
-	r.state, r.memory = rebuilt, map[Key]*memo{}
+	r.state, r.memory, r.begun = rebuilt, map[Key]*memo{}, false
 	for _, m := range r.machines {
 		m.reported = nil
 	}
@@ -190,7 +192,7 @@ func (r *rig) restart() {
 
 func (m *machine) kill(name agent.Name) {
 	if p := m.processes[name]; p != nil {
-		p.Running, p.Failed, p.Exit = false, true, "signal: killed"
+		p.Running, p.Failed, p.Exit = false, !p.Adopted, "signal: killed"
 	}
 }
 
@@ -234,8 +236,8 @@ func (r *rig) seeHosts(w *World) {
 		switch known := r.state.Host(m.said.Name); {
 		case !m.cut && !m.mute:
 			w.Agents, m.reported = append(w.Agents, m.said), map[agent.Name]agent.Process{}
-			for name, p := range m.processes {
-				m.reported[name] = p.Process
+			for _, name := range slices.SortedFunc(maps.Keys(m.processes), agent.Name.Compare) {
+				m.reported[name], seen.Processes = m.processes[name].Process, append(seen.Processes, m.processes[name].Process)
 			}
 			if seen.Heard, seen.Fault = true, m.fault; m.fault == "" {
 				seen.Standing, seen.UpFor = Up, r.now-m.changedAt
@@ -301,7 +303,13 @@ func (r *rig) step() bool {
 	r.Helper()
 	r.now += tick
 	r.moveOn()
-	actions := Decide(r.policy, r.state, r.world())
+	var actions []Action
+	beginning := !r.begun
+	if beginning {
+		actions, r.begun = Begin(r.state, r.world())
+	} else {
+		actions = Decide(r.policy, r.state, r.world())
+	}
 	for _, a := range actions {
 		if a.Command != nil {
 			r.must(*a.Command)
@@ -318,7 +326,7 @@ func (r *rig) step() bool {
 		}
 		m.last, m.ended = result, r.now
 	}
-	return len(actions) > 0
+	return beginning || len(actions) > 0
 }
 
 // moveOn lets polls fail, and clients fail over as they do by themselves.
@@ -403,8 +411,9 @@ func (r *rig) start(m *machine, spec agent.Spec) error {
 	p := &fake{Process: agent.Process{Spec: spec, Host: m.said.Address, Running: true}}
 	m.processes[spec.Name] = p
 	r.starts[spec.Name] = append(r.starts[spec.Name], r.now)
-	switch spec.Name.Kind {
-	case agent.Broker:
+	switch kind := spec.Name.Kind; {
+	case m.broken:
+	case kind == agent.Broker:
 		if len(spec.Peers) == 0 {
 			r.Errorf("%s was told to join nobody", spec.Name)
 		}
@@ -415,10 +424,10 @@ func (r *rig) start(m *machine, spec agent.Spec) error {
 		if !r.roster[m.disks[spec.Name]] { // it drains, and exits 0
 			p.Running, r.handedOver[m.disks[spec.Name]] = false, true
 		}
-	case agent.Publisher, agent.Subscriber:
+	case kind != agent.Bootstrap:
 		p.at = spec.Peers[0]
 	}
-	if r.crashers[spec.Name] {
+	if r.crashers[spec.Name] || m.broken {
 		m.kill(spec.Name)
 	}
 	return nil

@@ -57,7 +57,7 @@ func (s step) servers(preferred []int) (addrs []string, ok bool) {
 	for i, id := range slices.Concat(preferred, s.state.stayingBrokers()) {
 		switch b := s.state.Broker(id); {
 		case b == nil || slices.Contains(addrs, b.Address):
-		case b.Phase == Running:
+		case b.Phase == Running && s.world.Components[b.Name].Answering:
 			addrs = append(addrs, b.Address)
 		case i == 0 && b.Phase == Starting && b.Crashes == 0 && !b.Homeless:
 			return nil, false

@@ -66,6 +66,8 @@ type Component struct {
 	// key=value of the hosts that a caller wants it on, if any.
 	Host string `json:"host,omitempty"`
 	Home string `json:"home,omitempty"`
+	// Shunned are the hosts on which it has kept crashing. It never changes in place.
+	Shunned []string `json:"shunned,omitempty"`
 	// Homeless is true while it waits for a host, and Reason then says why.
 	Homeless bool `json:"homeless,omitempty"`
 

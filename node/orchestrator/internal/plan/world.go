@@ -73,6 +73,8 @@ type SeenHost struct {
 	UpFor time.Duration
 	// FreeBytes is negative when unknown.
 	FreeBytes int64
+	// Processes are all that it reports, while it is Up.
+	Processes []agent.Process
 }
 
 // Seen is what has been observed of one component.
