@@ -64,7 +64,8 @@ func (o *opening) load(stored *seglog.Segment) error {
 
 // replay reads a segment whose index is of no use.
 func (o *opening) replay(s *segment, v *survey, onDisk storedIndex) (err error) {
-	bytes, unproven := int64(v.End-v.Base), false
+	var unproven bool
+	bytes := int64(v.End - v.Base)
 	switch {
 	case onDisk.index != nil:
 		v.expectIndex(onDisk.index)
