@@ -79,7 +79,7 @@ func (c *console) perform(ctx context.Context, action string, form url.Values) (
 		}
 		return "Added " + view.Counted(len(added), "component") + ".", err
 	case "add-broker":
-		return added(c.operator.AddBroker(ctx, orchestrator.Broker{}))
+		return added(c.operator.AddBroker(ctx, orchestrator.Broker{On: form.Get("on")}))
 	case "add-publisher":
 		return c.addPublisher(ctx, form)
 	case "add-subscriber":
@@ -90,6 +90,21 @@ func (c *console) perform(ctx context.Context, action string, form url.Values) (
 			found, err = c.operator.Remove(ctx, found.Type, found.ID)
 		}
 		return strings.TrimSuffix("Removed "+found.Hostname+": "+found.Detail, ": ") + ".", err
+	case "move":
+		if form.Get("on") == "" {
+			return "", refuse("choose where to move it")
+		}
+		moved, err := c.operator.Move(ctx, form.Get("name"), form.Get("on"))
+		return moved.Hostname + " runs on " + moved.HostID + ".", err
+	case "drain-host":
+		host, err := c.operator.DrainHost(ctx, form.Get("name"))
+		return host.Name + " is empty.", err
+	case "undrain-host":
+		host, err := c.operator.UndrainHost(ctx, form.Get("name"))
+		return host.Name + " takes components again.", err
+	case "remove-host":
+		host, err := c.operator.RemoveHost(ctx, form.Get("name"))
+		return "Removed " + host.Name + ".", err
 	case "snapshot":
 		round, err := c.operator.TakeSnapshot(ctx, 0)
 		return "Stored snapshot " + round.SnapshotID + ".", err
@@ -175,7 +190,7 @@ func (c *console) addPublisher(ctx context.Context, form url.Values) (string, er
 	if inRange := rate >= slowest && rate <= fastest; err != nil || !inRange {
 		return "", refuse("%q is not a rate from 0.001 to 1,000,000 messages a second", form.Get("rate"))
 	}
-	p := orchestrator.Publisher{Interval: time.Duration(float64(time.Second) / rate)}
+	p := orchestrator.Publisher{Interval: time.Duration(float64(time.Second) / rate), On: form.Get("on")}
 	if name := form.Get("name"); name != "" {
 		id, err := c.broker(name)
 		if err != nil {
@@ -195,7 +210,7 @@ func (c *console) addSubscriber(ctx context.Context, form url.Values) (string, e
 	case low > high:
 		return "", refuse("the range %d–%d is inverted: low cannot be above high", low, high)
 	}
-	s := orchestrator.Subscriber{BrokerID: c.mesh().LeastLoaded(), Low: int(low), High: int(high)}
+	s := orchestrator.Subscriber{BrokerID: c.mesh().LeastLoaded(), Low: int(low), High: int(high), On: form.Get("on")}
 	if name := form.Get("name"); name != "" {
 		var err error
 		if s.BrokerID, err = c.broker(name); err != nil {

@@ -50,6 +50,10 @@ type operator interface {
 	Thaw(ctx context.Context, id int) (orchestrator.Component, error)
 	Drain(ctx context.Context, id int) (orchestrator.Component, error)
 	Undrain(ctx context.Context, id int) (orchestrator.Component, error)
+	Move(ctx context.Context, hostname, host string) (orchestrator.Component, error)
+	DrainHost(ctx context.Context, name string) (orchestrator.Host, error)
+	UndrainHost(ctx context.Context, name string) (orchestrator.Host, error)
+	RemoveHost(ctx context.Context, name string) (orchestrator.Host, error)
 	TakeSnapshot(ctx context.Context, initiatorID int) (orchestrator.Round, error)
 	Publish(ctx context.Context, m client.Message, level client.AckLevel) (client.Ack, error)
 }
@@ -82,6 +86,7 @@ func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", c.serve(c.meshPage))
 	mux.Handle("GET /console/{$}", http.RedirectHandler("/", http.StatusFound))
+	mux.Handle("GET /console/hosts", c.serve(hostsPage))
 	mux.Handle("GET /console/recoveries", c.serve(c.recoveriesPage))
 	mux.Handle("GET /console/snapshots", c.serve(c.snapshotsPage))
 	mux.Handle("GET /console/messages", c.serve(c.messagesPage))

@@ -47,7 +47,15 @@ func (s *scripted) Overview() orchestrator.Overview {
 	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Connections: []orchestrator.Connection{
 		{ID: "id", Name: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
 	}}
-	return orchestrator.Overview{Brokers: []orchestrator.BrokerView{b}, SnapshotMaxAgeSeconds: 45}
+	hosts := orchestrator.Hosts{
+		Trouble: markup, Refused: []orchestrator.RefusedHost{{Name: markup, Address: markup, Reason: markup}},
+		Orchestrators: []orchestrator.Colleague{{Name: markup, Address: markup, Leader: true}},
+		Hosts: []orchestrator.Host{
+			{Name: "a", Address: markup, Status: orchestrator.HostFaulty, Detail: markup, Driver: markup, Platform: markup},
+			{Name: "b", Status: orchestrator.HostUp, Components: []string{"broker-1"}},
+		},
+	}
+	return orchestrator.Overview{Brokers: []orchestrator.BrokerView{b}, Hosts: hosts, SnapshotMaxAgeSeconds: 45}
 }
 
 func (*scripted) Inspect(name string) (orchestrator.Inspection, error) {
@@ -164,7 +172,7 @@ func TestAllTextStaysTextInEveryPageAndStream(t *testing.T) {
 	_, server := serve(t, &scripted{})
 	forbidden := regexp.MustCompile("(?m)<script>|\u202e|^event: forged| style=| on[a-z]+=|(src|href)=\"(https?:)?//")
 	for _, path := range []string{
-		"/", "/console/recoveries", "/console/snapshots", "/console/metrics", "/console/events", "/console/messages", "/console/components/broker-1",
+		"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/metrics", "/console/events", "/console/messages", "/console/components/broker-1",
 		"/console/messages?" + url.Values{"filter": {markup[:21]}, "find": {markup[:21]}}.Encode(), "/console/components/" + url.PathEscape(markup),
 	} {
 		page := send(t, server, http.MethodGet, path, "text/html", "")
@@ -197,6 +205,7 @@ func TestMistakesInFormsAreNamed(t *testing.T) {
 		{"publish", "payload=" + strings.Repeat("x", maxFormBytes), 422, "larger than 1 MiB"},
 		{"publish", "%zz", 422, "cannot be read"},
 		{"kill", "", 422, "no broker is healthy"},
+		{"move", "name=broker-1", 422, "choose where"},
 		{"explode", "", 404, "no action"},
 	} {
 		got := send(t, server, http.MethodPost, "/console/actions/"+c.action, "", c.form)

@@ -65,6 +65,10 @@ func (c *console) meshPage(*http.Request) page {
 	}}
 }
 
+func hostsPage(*http.Request) page {
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen { return templates.Hosts(m) }}
+}
+
 func (c *console) recoveriesPage(*http.Request) page {
 	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
 		var timelines []view.Timeline

@@ -91,8 +91,9 @@ function update(fresh) {
   Idiomorph.morph(region, fresh, { callbacks });
   if (region instanceof HTMLSelectElement) {
     // A choice that has gone stays, to be refused: "any" must never take its place unseen.
-    if (![...region.options].some((option) => option.value === chosen)) region.add(new Option(chosen, chosen));
-    region.value = chosen;
+    if (chosen && ![...region.options].some((option) => option.value === chosen)) region.add(new Option(chosen, chosen));
+    if (chosen) region.value = chosen;
+    else region.selectedIndex = 0;
   }
   // The focus stays near a control that has gone, such as a removed row's.
   if (hadFocus && document.activeElement === document.body) region.querySelector("[tabindex='0'], a[href]")?.focus({ preventScroll: true });

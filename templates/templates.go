@@ -26,13 +26,14 @@ type Screen struct {
 }
 
 func newScreen(m view.Mesh, title, section string, body templ.Component, regions ...templ.Component) Screen {
-	return Screen{title: title, section: section, body: body, Regions: append(regions, snapshotLight(m))}
+	return Screen{title: title, section: section, body: body, Regions: append(regions, snapshotLight(m), troubles(m))}
 }
 
 type section struct{ name, path string }
 
 var sections = []section{
 	{"Mesh", "/"},
+	{"Hosts", "/console/hosts"},
 	{"Recoveries", "/console/recoveries"},
 	{"Snapshots", "/console/snapshots"},
 	{"Messages", "/console/messages"},

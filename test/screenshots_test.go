@@ -22,7 +22,7 @@ var (
 	galleryDir     = flag.String("gallery", "", "write pictures of every page, in both themes and widths, to this `directory`")
 )
 
-var consolePages = []string{"/", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/metrics", "/console/events"}
+var consolePages = []string{"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/metrics", "/console/events"}
 
 func (b *tab) prefer(scheme string) {
 	b.t.Helper()

@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/internal/view"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -50,7 +50,7 @@ func printHosts(w io.Writer, all orchestrator.Hosts) error {
 	t := newTable(w, "HOST", "STATUS", "DRIVER", "ADDRESS", "CPUS", "MEMORY", "DISK FREE", "LOAD", "LABELS", "COMPONENTS")
 	for _, h := range all.Hosts {
 		t.row(h.Name, describeHostStatus(h), h.Driver, h.Address, h.CPUs, formatKnownBytes(h.MemoryBytes), formatKnownBytes(h.FreeBytes),
-			describeLoad(h), describeLabels(h.Labels), describeResidents(h))
+			describeLoad(h), cmp.Or(strings.Join(view.Labels(h), ","), "-"), describeResidents(h))
 	}
 	if err := t.Flush(); err != nil {
 		return err
@@ -91,15 +91,7 @@ func describeHostStatus(h orchestrator.Host) string {
 }
 
 func describeRole(c orchestrator.Colleague) string {
-	role := "follower"
-	switch {
-	case c.Leader:
-		role = "leader"
-	case !c.InTouch:
-		role = "out of touch"
-	case !c.Voter:
-		role = "catching up"
-	}
+	role := strings.ToLower(view.RoleLook(c).Label)
 	if c.Self {
 		role += " (answered)"
 	}
@@ -119,14 +111,6 @@ func describeLoad(h orchestrator.Host) string {
 		load += "/" + strconv.Itoa(*h.MaxComponents)
 	}
 	return load
-}
-
-func describeLabels(labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
-	}
-	return cmp.Or(strings.Join(pairs, ","), "-")
 }
 
 func describeResidents(h orchestrator.Host) string {

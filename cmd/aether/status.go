@@ -2,31 +2,95 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/orchestrator"
 )
 
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a broker's health, and the mesh as it sees it",
+		Short: "Show a broker's health, the mesh as it sees it, and the hosts",
+		Long: `Show a broker's health and the mesh as it sees it. If the mesh has orchestrators,
+the hosts with their drivers and the leader follow. Those are shown even when no
+broker answers, and the exit code is then 1.`,
 		Example: `  aether status
   aether status --server 127.0.0.1:8010 --json`,
 		Args: arguments(),
 	}
 	serverFlag(cmd)
+	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...` (default $AETHER_ORCHESTRATOR_URL, or those that the broker knows)")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = adminTool(func(_ context.Context, _ invocation, _ *admin.Client, status admin.Status) error {
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), status)
+	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+		var all overallStatus
+		_, status, silence := firstAnswer(ctx, in.cfg.Servers(), in.cfg.Client.ConnectTimeout)
+		if silence == nil {
+			all.Status = &status
 		}
-		return printStatus(cmd.OutOrStdout(), status)
+		if all.Hosts = askHosts(ctx, in, status.Orchestrators); ctx.Err() != nil {
+			return errInterrupted
+		}
+		if *asJSON && all != (overallStatus{}) {
+			return errors.Join(printJSON(cmd.OutOrStdout(), all), silence)
+		}
+		return errors.Join(all.print(cmd), silence)
 	})
 	return cmd
+}
+
+// overallStatus lacks each part that nobody answered for.
+type overallStatus struct {
+	*admin.Status
+	Hosts *orchestrator.Hosts `json:"hosts,omitempty"`
+}
+
+// askHosts only warns if it fails, since a mesh works without its orchestrators.
+func askHosts(ctx context.Context, in invocation, known []string) *orchestrator.Hosts {
+	urls := in.cfg.OrchestratorURLs
+	if len(urls) == 0 {
+		for _, addr := range known {
+			urls = append(urls, "http://"+addr)
+		}
+	}
+	// A demo's containers cannot see its orchestrator. Whoever asks the demo's
+	// broker by default means that one, if it is there.
+	guessed := len(urls) == 0
+	if guessed && len(in.cfg.Server)+len(in.cfg.Brokers) > 0 {
+		return nil
+	}
+	o, err := reachOrchestrator(ctx, urls, in.cfg.Client.ConnectTimeout)
+	defer o.http.CloseIdleConnections()
+	var hosts orchestrator.Hosts
+	if err == nil {
+		hosts, err = get[orchestrator.Hosts](ctx, o, "/api/hosts")
+	}
+	if err == nil {
+		return &hosts
+	}
+	if !guessed && ctx.Err() == nil {
+		say(in.cmd, "warning: the hosts are not shown: %v", err)
+	}
+	return nil
+}
+
+func (s overallStatus) print(cmd *cobra.Command) error {
+	w := cmd.OutOrStdout()
+	if s.Status != nil {
+		if err := printStatus(w, *s.Status); err != nil || s.Hosts == nil {
+			return err
+		}
+		fmt.Fprintln(w)
+	}
+	if s.Hosts == nil {
+		return nil
+	}
+	defer sayTrouble(cmd, *s.Hosts)
+	return printHosts(w, *s.Hosts)
 }
 
 func printStatus(w io.Writer, s admin.Status) error {

@@ -9,8 +9,25 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The orchestrator does not answer
-          description: Messages still flow, but nothing that dies is replaced. Start it again on the same data directory.
+          summary: An orchestrator does not answer
+          description: Messages still flow, but without a majority of the orchestrators nothing that dies is replaced. Start it again on the same data directory.
+
+      - alert: AetherOrchestratorCutOff
+        expr: aether_orchestrator_cut_off == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: An orchestrator has no leader, or hears too few hosts
+          description: It replaces nothing. `aether mesh hosts` at that orchestrator says why.
+
+      # Every orchestrator reports every host, and one that is cut off misses them all.
+      - alert: AetherHostDown
+        expr: max by (host_id) (aether_host_up) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The host {{ $labels.host_id }} can run nothing"
+          description: Its agent is silent or its driver has a fault, and `aether mesh hosts` says which. Remove a host that is gone for good.
 
       # Not aether_component_up, which stays at 0 for a component that was removed.
       - alert: AetherComponentDown

@@ -19,8 +19,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: aether-orchestrator}
             exp_annotations:
-              summary: The orchestrator does not answer
-              description: Messages still flow, but nothing that dies is replaced. Start it again on the same data directory.
+              summary: An orchestrator does not answer
+              description: Messages still flow, but without a majority of the orchestrators nothing that dies is replaced. Start it again on the same data directory.
       - {alertname: AetherComponentDown, eval_time: 1m}
       - alertname: AetherComponentDown
         eval_time: 2m
@@ -243,3 +243,28 @@ tests:
             exp_annotations:
               summary: subscriber-2 got messages twice or out of order
               description: No failure should cause this. Keep the logs and the brokers' data directories, and report it.
+
+  - name: a host is down only if no orchestrator hears it
+    interval: 1m
+    input_series:
+      - {series: 'aether_host_up{instance="a", host_id="pi-1"}', values: 1 0 0}
+      - {series: 'aether_host_up{instance="b", host_id="pi-1"}', values: 1 1 1}
+      - {series: 'aether_host_up{instance="a", host_id="pi-2"}', values: 1 0 0}
+      - {series: 'aether_host_up{instance="b", host_id="pi-2"}', values: 1 0 0}
+      - {series: 'aether_orchestrator_cut_off{instance="a"}', values: 0 1 1}
+      - {series: 'aether_orchestrator_cut_off{instance="b"}', values: 0 1 0}
+    alert_rule_test:
+      - alertname: AetherHostDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_id: pi-2}
+            exp_annotations:
+              summary: The host pi-2 can run nothing
+              description: Its agent is silent or its driver has a fault, and `aether mesh hosts` says which. Remove a host that is gone for good.
+      - alertname: AetherOrchestratorCutOff
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: An orchestrator has no leader, or hears too few hosts
+              description: It replaces nothing. `aether mesh hosts` at that orchestrator says why.

@@ -28,7 +28,7 @@ func Log(lines []string, most int) (list []LogLine) {
 	repeats := map[string]int{}
 	for _, raw := range lines {
 		repeats[raw]++
-		line := LogLine{Key: key(raw, Count(repeats[raw])), Message: Short(raw, 2000), Tone: Quiet}
+		line := LogLine{Key: Key(raw, Count(repeats[raw])), Message: Short(raw, 2000), Tone: Quiet}
 		var fields map[string]json.RawMessage
 		if json.Unmarshal([]byte(raw), &fields) == nil && fields["message"] != nil {
 			line.Message, line.Level = plain(fields["message"]), plain(fields["level"])

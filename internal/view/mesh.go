@@ -39,6 +39,7 @@ var conditionLooks = map[orchestrator.Condition]Look{
 	orchestrator.Drained:      {"Drained", "down", Quiet},
 	orchestrator.DiskFault:    {"Disk fault", "alert", Bad},
 	orchestrator.Disconnected: {"No broker", "question", Warn},
+	orchestrator.Unplaced:     {"Unplaced", "host", Bad},
 	orchestrator.Leaving:      {"Leaving", "minus", Quiet},
 }
 

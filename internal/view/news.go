@@ -44,6 +44,8 @@ type eventData struct {
 	Count                                                     uint64
 
 	ComponentType string  `json:"component_type"`
+	HostID        string  `json:"host_id"`
+	OldHostID     string  `json:"old_host_id"`
 	OldPhase      string  `json:"old_phase"`
 	ComponentID   int     `json:"component_id"`
 	BrokerID      int     `json:"broker_id"`
@@ -64,6 +66,9 @@ func read(e orchestrator.Event) (d eventData) {
 func sentence(e orchestrator.Event) (string, Tone) {
 	d := read(e)
 	broker := fmt.Sprint("broker-", d.BrokerID)
+	if text, tone := hostSentence(e.Type, d); text != "" {
+		return text, tone
+	}
 	switch e.Type {
 	case "broker_added", "publisher_added", "subscriber_added":
 		return d.Hostname + " was started", Busy
@@ -103,4 +108,31 @@ func sentence(e orchestrator.Event) (string, Tone) {
 		return fmt.Sprintf("subscriber-%d got %s", d.SubscriberID, Counted(d.Count, "message")), Quiet
 	}
 	return strings.ReplaceAll(e.Type, "_", " "), Quiet
+}
+
+func hostSentence(eventType string, d eventData) (string, Tone) {
+	host, component := "The host "+d.HostID, fmt.Sprint(d.ComponentType, "-", d.ComponentID)
+	switch eventType {
+	case "host_added":
+		return host + " has joined", Good
+	case "host_removed":
+		return host + " was removed", Quiet
+	case "host_down":
+		return host + " is down: " + d.Detail, Bad
+	case "host_up":
+		return host + " is back", Good
+	case "host_drain":
+		return "Asked to drain the host " + d.HostID, Warn
+	case "host_undrain":
+		return host + " takes components again", Quiet
+	case "leader_changed":
+		return "The orchestrator on " + d.HostID + " leads", Busy
+	case "component_moved":
+		return fmt.Sprintf("%s moves from %s to %s: %s", component, d.OldHostID, d.HostID, d.Why), Busy
+	case "component_unplaced":
+		return component + " cannot start: " + d.Detail, Bad
+	case "component_extra_stopped":
+		return "The previous " + component + " has left " + d.HostID, Quiet
+	}
+	return "", Quiet
 }

@@ -46,7 +46,7 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 	byKey := map[string]*ClientNode{}
 	for _, w := range m.Workloads {
 		c := &ClientNode{
-			Key: key(w.Hostname), Kind: string(w.Type), Name: w.Hostname, Tag: "S" + strconv.Itoa(w.ID), Managed: true,
+			Key: Key(w.Hostname), Kind: string(w.Type), Name: w.Hostname, Tag: "S" + strconv.Itoa(w.ID), Managed: true,
 			connections: map[string]orchestrator.Connection{},
 		}
 		if w.Type == agent.Publisher {
@@ -56,7 +56,7 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 			c.Trouble = new(LookOf(w.Condition))
 		}
 		if w.BrokerID != nil {
-			c.broker = key(agent.Name{Kind: agent.Broker, ID: *w.BrokerID}.String())
+			c.broker = Key(agent.Name{Kind: agent.Broker, ID: *w.BrokerID}.String())
 		}
 		list, byKey[c.Key] = append(list, c), c
 	}
@@ -65,7 +65,7 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 			if conn.Name == orchestrator.ClientName {
 				continue
 			}
-			c := cmp.Or(byKey[key(conn.Name)], byKey[key("id", conn.ID)])
+			c := cmp.Or(byKey[Key(conn.Name)], byKey[Key("id", conn.ID)])
 			if c == nil {
 				c = stranger(conn)
 				list, byKey[c.Key] = append(list, c), c
@@ -77,7 +77,7 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 }
 
 func stranger(conn orchestrator.Connection) *ClientNode {
-	c := &ClientNode{Key: key("id", conn.ID), Kind: "client", Name: clientName(conn), Tag: "C", connections: map[string]orchestrator.Connection{}}
+	c := &ClientNode{Key: Key("id", conn.ID), Kind: "client", Name: clientName(conn), Tag: "C", connections: map[string]orchestrator.Connection{}}
 	switch publishes, subscribes := conn.Publications > 0, len(conn.Subscriptions) > 0; {
 	case publishes && !subscribes:
 		c.Kind, c.Tag = "publisher", "P"

@@ -90,8 +90,8 @@ const (
 	recoveredFor = 6 * time.Second
 )
 
-// key makes an element's id of a name that users may choose.
-func key(parts ...string) string {
+// Key makes an element's id of a name that users may choose.
+func Key(parts ...string) string {
 	digest := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return "n" + hex.EncodeToString(digest[:6])
 }
@@ -105,7 +105,7 @@ func (s *Seating) Draw(m Mesh, recoveries []orchestrator.Recovery, now time.Time
 	}
 	t.Radius = size.radius
 	for _, b := range m.Brokers {
-		node := BrokerNode{BrokerView: b, Key: key(b.Hostname)}
+		node := BrokerNode{BrokerView: b, Key: Key(b.Hostname)}
 		if age := b.SnapshotAgeSeconds; age != nil {
 			node.SnapshotLeft = max(0, 1-*age/m.SnapshotMaxAgeSeconds)
 		}

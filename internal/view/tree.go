@@ -61,7 +61,7 @@ func Tree(subjects []admin.Subject, containing string) *Branch {
 		b := queue[0]
 		slices.SortFunc(b.Children, func(x, y *Branch) int { return strings.Compare(x.Token, y.Token) })
 		shown := min(len(b.Children), maxTreeChildren, rows)
-		b.Key, b.Hidden, b.Children = key(b.Subject), len(b.Children)-shown, b.Children[:shown]
+		b.Key, b.Hidden, b.Children = Key(b.Subject), len(b.Children)-shown, b.Children[:shown]
 		rows, queue = rows-shown, append(queue, b.Children...)
 	}
 	return root

@@ -21,6 +21,8 @@ type Status struct {
 	Members     []Member    `json:"members"`
 	Subscribers Subscribers `json:"subscribers"`
 	Clients     []Peer      `json:"clients"`
+	// Orchestrators has the host:port of each that memberlist holds to be alive.
+	Orchestrators []string `json:"orchestrators,omitempty"`
 
 	// MessagesProcessed counts distinct messages taken in since the process
 	// started, from clients and from peers.

@@ -42,6 +42,8 @@ type Broker struct {
 	loop    *stream.Loop
 	engine  *engine.Engine // touched only in steps of the loop
 	members *membership.List
+	// orchestrators is touched only in steps of the loop.
+	orchestrators []string
 	// finished gets a value once the broker has been removed and has drained.
 	finished chan struct{}
 
@@ -181,12 +183,21 @@ func (b *Broker) linkedAddresses() (addresses []string) {
 
 func (b *Broker) discover() {
 	var brokers []link.Hint
+	var orchestrators []string
 	for _, m := range b.members.Alive() {
-		if m.Role == membership.RoleBroker {
+		switch m.Role {
+		case membership.RoleBroker:
 			brokers = append(brokers, link.Hint{Incarnation: wire.Incarnation(m.Incarnation), Addresses: m.Addresses})
+		case membership.RoleOrchestrator:
+			orchestrators = append(orchestrators, m.Addresses[0])
+		default:
 		}
 	}
-	b.loop.Do(func() { b.engine.Discover(brokers) })
+	slices.Sort(orchestrators)
+	b.loop.Do(func() {
+		b.engine.Discover(brokers)
+		b.orchestrators = slices.Compact(orchestrators)
+	})
 }
 
 func (b *Broker) stopEngine() error {
@@ -242,7 +253,10 @@ func (b *Broker) StatusAddr() string {
 
 // Status describes the broker.
 func (b *Broker) Status() (s admin.Status) {
-	b.loop.Do(func() { s = b.engine.Status() })
+	b.loop.Do(func() {
+		s = b.engine.Status()
+		s.Orchestrators = slices.Clone(b.orchestrators)
+	})
 	host, port, _ := net.SplitHostPort(b.Addr())
 	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
 	s.Port, _ = strconv.Atoi(port)

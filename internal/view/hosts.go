@@ -1,0 +1,133 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/aether/aether/node/orchestrator"
+)
+
+var hostLooks = map[orchestrator.HostStatus]Look{
+	orchestrator.HostUp:       {"Up", "check", Good},
+	orchestrator.HostSuspect:  {"Suspect", "question", Warn},
+	orchestrator.HostDown:     {"Down", "cross", Bad},
+	orchestrator.HostFaulty:   {"Fault", "alert", Bad},
+	orchestrator.HostDraining: {"Draining", "down", Busy},
+	orchestrator.HostDrained:  {"Drained", "down", Quiet},
+}
+
+// HostLook returns the look of a host's status.
+func HostLook(s orchestrator.HostStatus) Look {
+	return cmp.Or(hostLooks[s], Look{string(s), "question", Quiet})
+}
+
+// RoleLook returns the look of an orchestrator's part in its cluster.
+func RoleLook(c orchestrator.Colleague) Look {
+	switch {
+	case c.Leader:
+		return Look{"Leader", "bolt", Good}
+	case !c.InTouch:
+		return Look{"Out of touch", "cross", Bad}
+	case !c.Voter:
+		return Look{"Catching up", "forward", Busy}
+	}
+	return Look{"Follower", "check", Quiet}
+}
+
+// Leader names the orchestrator that decides, if one is known.
+func (m Mesh) Leader() string {
+	for _, c := range m.Hosts.Orchestrators {
+		if c.Leader {
+			return c.Name
+		}
+	}
+	return ""
+}
+
+// Tolerance says how many more orchestrators may fail before nothing is replaced.
+func (m Mesh) Tolerance() string {
+	var voters, inTouch int
+	for _, c := range m.Hosts.Orchestrators {
+		if c.Voter {
+			if voters++; c.InTouch {
+				inTouch++
+			}
+		}
+	}
+	switch spare := inTouch - (voters/2 + 1); {
+	case spare < 0:
+		return "no majority"
+	case spare == 0:
+		return "none to spare"
+	default:
+		return Count(spare) + " may fail"
+	}
+}
+
+// HostsHeard counts the hosts whose agents are in touch and work.
+func (m Mesh) HostsHeard() (n int) {
+	for _, h := range m.Hosts.Hosts {
+		if h.Status == orchestrator.HostUp || h.Status == orchestrator.HostDraining || h.Status == orchestrator.HostDrained {
+			n++
+		}
+	}
+	return n
+}
+
+// Troubles are what every page must say: why nothing is replaced, and which
+// hosts can run nothing. Several such hosts make one line.
+func (m Mesh) Troubles() (lines []string) {
+	if m.Hosts.Trouble != "" {
+		lines = append(lines, m.Hosts.Trouble)
+	}
+	lost := slices.DeleteFunc(slices.Clone(m.Hosts.Hosts), func(h orchestrator.Host) bool {
+		return h.Status != orchestrator.HostFaulty && (h.Status != orchestrator.HostDown || h.Drain)
+	})
+	switch {
+	case len(lost) > 1:
+		lines = append(lines, fmt.Sprintf("%d of %d hosts are down or have a fault", len(lost), len(m.Hosts.Hosts)))
+	case len(lost) == 1 && lost[0].Status == orchestrator.HostFaulty:
+		lines = append(lines, fmt.Sprintf("the host %s can run nothing: %s", lost[0].Name, lost[0].Detail))
+	case len(lost) == 1:
+		lines = append(lines, fmt.Sprintf("the host %s is down", lost[0].Name))
+	}
+	return lines
+}
+
+// Labels writes a host's as key=value, in order.
+func Labels(h orchestrator.Host) (pairs []string) {
+	for _, key := range slices.Sorted(maps.Keys(h.Labels)) {
+		pairs = append(pairs, key+"="+h.Labels[key])
+	}
+	return pairs
+}
+
+// Places are what a component can be asked to be on: each host, and then each label.
+func (m Mesh) Places() (places []string) {
+	var labels []string
+	for _, h := range m.Hosts.Hosts {
+		places, labels = append(places, h.Name), append(labels, Labels(h)...)
+	}
+	slices.Sort(labels)
+	return append(places, slices.Compact(labels)...)
+}
+
+// Load counts what runs on a host, against its limit.
+func Load(h orchestrator.Host) string {
+	load := Count(len(h.Components) + len(h.Extras))
+	if h.MaxComponents != nil {
+		load += " of " + Count(*h.MaxComponents)
+	}
+	return load
+}
+
+// Machine describes a host's hardware.
+func Machine(h orchestrator.Host) string {
+	text := h.Platform + ", " + Counted(h.CPUs, "CPU")
+	if h.MemoryBytes != nil {
+		text += ", " + Bytes(*h.MemoryBytes)
+	}
+	return text
+}
