@@ -79,13 +79,15 @@ type Driver struct {
 	mu       sync.Mutex
 	watches  map[string]*watch // by name: the latest
 	starting map[string]bool
+	// abandoned has, by name, the latest launch that could not be undone at once.
+	abandoned map[string]*launch
 }
 
 // Open returns a driver that finds again what an earlier one left running. It
 // does not yet talk to the engine.
 func Open(cfg Config) (d *Driver, err error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	d = &Driver{cfg: cfg, home: home.Dir(cfg.Dir), watches: map[string]*watch{}, starting: map[string]bool{}}
+	d = &Driver{cfg: cfg, home: home.Dir(cfg.Dir), watches: map[string]*watch{}, starting: map[string]bool{}, abandoned: map[string]*launch{}}
 	if d.engine, err = connect(cfg.Engine); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -20,10 +21,15 @@ import (
 // launch is one Start, and what it has made so far.
 type launch struct {
 	*Driver
-	spec        driver.Spec
-	volume      string
-	freshVolume bool
-	created     bool
+	spec driver.Spec
+	// notedVolume is what the directory said before this launch.
+	volume, notedVolume string
+	freshVolume         bool
+	// These are true even after a request whose answer is lost.
+	created, mayHaveRun bool
+
+	undoing sync.Mutex
+	undone  bool
 }
 
 // Start implements driver.Driver.
@@ -49,7 +55,7 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
-	l.undo(ctx)
+	l.abandon(ctx)
 	d.making.RUnlock()
 	d.dropIdleNetwork(ctx)
 	return instance, err
@@ -75,7 +81,7 @@ func (l *launch) run(ctx context.Context) (none driver.Instance, err error) {
 	}
 	l.supply.warn()
 	config, host := l.describe()
-	l.created = true // even by a request whose answer is lost
+	l.created = true
 	made, err := l.engine.ContainerCreate(ctx, config, host, nil, nil, l.qualified(l.spec.Name))
 	if err != nil {
 		return none, err
@@ -83,7 +89,9 @@ func (l *launch) run(ctx context.Context) (none driver.Instance, err error) {
 	if err := l.fill(ctx, made.ID); err != nil {
 		return none, err
 	}
-	if err := l.engine.ContainerStart(ctx, made.ID, container.StartOptions{}); err != nil {
+	err = l.engine.ContainerStart(ctx, made.ID, container.StartOptions{})
+	l.mayHaveRun = err == nil || isUnanswered(err)
+	if err != nil {
 		return none, l.whyNotStarted(err)
 	}
 	instance, _, err := l.adopt(ctx, made.ID)
@@ -97,7 +105,7 @@ func (l *launch) run(ctx context.Context) (none driver.Instance, err error) {
 }
 
 // prepare makes what a container refers to.
-func (l *launch) prepare(ctx context.Context) (err error) {
+func (l *launch) prepare(ctx context.Context) error {
 	if err := l.checkDir(); err != nil {
 		return err
 	}
@@ -113,9 +121,9 @@ func (l *launch) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if l.spec.Data {
-		l.volume, l.freshVolume, err = l.volumeFor(ctx, l.spec.Name)
+		return l.ensureVolume(ctx)
 	}
-	return err
+	return nil
 }
 
 func (l *launch) describe() (*container.Config, *container.HostConfig) {
@@ -132,7 +140,9 @@ func (l *launch) describe() (*container.Config, *container.HostConfig) {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: l.volume, Target: dataDir})
 	}
 	if len(l.supply.files) > 0 {
-		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: supplyDir, VolumeOptions: &mount.VolumeOptions{Labels: l.labels()}})
+		host.Mounts = append(host.Mounts, mount.Mount{
+			Type: mount.TypeVolume, Source: l.supplyVolume(l.spec.Name), Target: supplyDir, VolumeOptions: &mount.VolumeOptions{Labels: l.labels()},
+		})
 	}
 	if l.cfg.Private {
 		// Under names of their own, containers on one machine would pass for separate hosts.
@@ -176,14 +186,4 @@ func (l *launch) whyNotStarted(err error) error {
 		return fmt.Errorf("the image %s does not run Aether (%s)", l.cfg.Image, imageRemedy)
 	}
 	return err
-}
-
-// undo can fail only with the engine. The next Start or List then removes the container.
-func (l *launch) undo(ctx context.Context) {
-	if l.created && l.remove(ctx, l.qualified(l.spec.Name)) != nil {
-		return
-	}
-	if l.freshVolume {
-		_ = l.dropVolume(ctx, l.spec.Name, l.volume)
-	}
 }

@@ -3,6 +3,7 @@ package docker
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"fmt"
 	"net/url"
 	"os"
@@ -73,4 +74,13 @@ func (s supply) write(w *tar.Writer) error {
 		}
 	}
 	return nil
+}
+
+// supplyVolume has a name, so that it is found after 'docker rm', which leaves
+// volumes behind. It may hold a private key.
+func (d *Driver) supplyVolume(name string) string { return d.qualified(name) + ".settings" }
+
+// dropSupply is for a name that has no container.
+func (d *Driver) dropSupply(ctx context.Context, name string) error {
+	return d.removeVolume(ctx, d.supplyVolume(name))
 }

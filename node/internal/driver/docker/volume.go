@@ -3,7 +3,6 @@ package docker
 import (
 	"archive/tar"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -25,34 +24,44 @@ func (d *Driver) hasVolume(ctx context.Context, name string) (bool, error) {
 	return err == nil, err
 }
 
-// volumeFor returns the volume of a name, or makes one that is not yet noted as such.
-func (d *Driver) volumeFor(ctx context.Context, name string) (v string, fresh bool, err error) {
-	noted, err := d.home.VolumeOf(name)
+// ensureVolume finds the volume of the name, or makes one for fill to complete.
+func (l *launch) ensureVolume(ctx context.Context) error {
+	name := l.spec.Name
+	noted, err := l.home.VolumeOf(name)
 	if err != nil {
-		return "", false, err
+		return err
 	}
-	if noted.Volume != "" {
-		if there, err := d.hasVolume(ctx, noted.Volume); there || err != nil {
-			return noted.Volume, false, err
+	l.volume, l.notedVolume = noted.Volume, noted.Volume
+	if l.volume == "" {
+		l.volume, err = l.unusedVolume(ctx, name)
+	} else {
+		if there, err := l.hasVolume(ctx, l.volume); there || err != nil {
+			return err
 		}
-		d.cfg.Logger.Warn(fmt.Sprintf("the Docker volume %s is gone, so %s starts without its data", noted.Volume, name))
+		// It keeps its name, which still leads to the data if this is the wrong engine.
+		l.cfg.Logger.Warn(fmt.Sprintf("the Docker volume %s is gone, so %s starts without its data", l.volume, name))
+		if l.home.HasData(name) { // half a copy must not pass for the whole
+			err = l.home.SetVolume(name, "")
+		}
 	}
-	// Volumes cannot be renamed, so one that was set aside still has the plain name.
-	v = d.qualified(name)
+	if err != nil {
+		return err
+	}
+	labels := l.labels()
+	labels[labelName], l.freshVolume = name, true
+	_, err = l.engine.VolumeCreate(ctx, volume.CreateOptions{Name: l.volume, Labels: labels})
+	return err
+}
+
+// unusedVolume counts up, since a volume that was set aside cannot be renamed.
+func (d *Driver) unusedVolume(ctx context.Context, name string) (string, error) {
+	v := d.qualified(name)
 	for n := 2; ; n++ {
-		taken, err := d.hasVolume(ctx, v)
-		if err != nil {
-			return "", false, err
-		}
-		if !taken {
-			break
+		if taken, err := d.hasVolume(ctx, v); !taken {
+			return v, err
 		}
 		v = fmt.Sprintf("%s.%d", d.qualified(name), n)
 	}
-	labels := d.labels()
-	labels[labelName] = name
-	_, err = d.engine.VolumeCreate(ctx, volume.CreateOptions{Name: v, Labels: labels})
-	return v, true, err
 }
 
 // carryOver fills a fresh volume with what a plain process or a restore has left.
@@ -105,6 +114,9 @@ func (d *Driver) Forget(ctx context.Context, name string, keepData bool) (keptIn
 	if err := d.clearName(ctx, name); err != nil {
 		return "", d.explain(err)
 	}
+	if err := d.dropSupply(ctx, name); err != nil {
+		return "", d.explain(err)
+	}
 	noted, err := d.home.VolumeOf(name)
 	if err != nil {
 		return "", err
@@ -115,14 +127,24 @@ func (d *Driver) Forget(ctx context.Context, name string, keepData bool) (keptIn
 	if keepData {
 		keptIn = "the Docker volume " + noted.Volume
 	} else if d.owns(noted) {
-		if err := d.engine.VolumeRemove(ctx, noted.Volume, false); err != nil && !errdefs.IsNotFound(err) {
+		if err := d.removeVolume(ctx, noted.Volume); err != nil {
 			return "", d.explain(err)
 		}
 	}
 	return keptIn, d.home.SetVolume(name, "")
 }
 
-// dropVolume undoes volumeFor.
-func (d *Driver) dropVolume(ctx context.Context, name, volume string) error {
-	return errors.Join(d.home.SetVolume(name, ""), d.engine.VolumeRemove(ctx, volume, true))
+// removeVolume waits a little for one that is in use, since a container that
+// another removes is reported gone before it lets go of its volumes.
+func (d *Driver) removeVolume(ctx context.Context, volume string) error {
+	const tries = 4
+	for try := 1; ; try++ {
+		err := d.engine.VolumeRemove(ctx, volume, false)
+		if errdefs.IsNotFound(err) {
+			return nil
+		}
+		if !errdefs.IsConflict(err) || try == tries || !pause(ctx) {
+			return err
+		}
+	}
 }

@@ -78,7 +78,11 @@ func (d *Driver) follow(w *watch, name string) {
 		if err := output.fetch(ctx, false); isOutage(err) {
 			return err
 		}
-		if err := d.remove(ctx, w.id); isOutage(err) {
+		err := d.remove(ctx, w.id)
+		if err == nil {
+			err = d.dropSupply(ctx, name)
+		}
+		if isOutage(err) {
 			return err
 		} else if err != nil {
 			d.cfg.Logger.Warn("cannot remove the container of "+name, "error", d.explain(err))
@@ -151,6 +155,9 @@ func (d *Driver) remove(ctx context.Context, ref string) error {
 
 // clearName fails with ErrRunning, or returns once no container has the name.
 func (d *Driver) clearName(ctx context.Context, name string) error {
+	if err := d.finishUndo(ctx, name); err != nil {
+		return err
+	}
 	instance, running, err := d.adopt(ctx, d.qualified(name))
 	if running {
 		return driver.ErrRunning
