@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -75,6 +76,8 @@ type Driver struct {
 	// container or a network that is half made.
 	making     sync.RWMutex
 	networking sync.Mutex
+	// unlisted is true while the last List got no list.
+	unlisted atomic.Bool
 
 	mu       sync.Mutex
 	watches  map[string]*watch // by name: the latest
@@ -180,7 +183,10 @@ func (d *Driver) checkDir() error {
 func (d *Driver) List(ctx context.Context) ([]driver.Instance, error) {
 	d.making.Lock()
 	defer d.making.Unlock()
-	found, err := d.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: d.owned()})
+	brief, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	found, err := d.engine.ContainerList(brief, container.ListOptions{All: true, Filters: d.owned()})
+	d.unlisted.Store(err != nil)
 	if err != nil {
 		return nil, d.explain(err)
 	}
@@ -207,8 +213,10 @@ func (d *Driver) Logs(_ context.Context, name string, after int64, maxBytes int)
 func (d *Driver) Close() error {
 	d.cancel()
 	d.watchers.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
-	defer cancel()
-	d.dropIdleNetwork(ctx)
+	if !d.unlisted.Load() { // or a silent engine would be waited for twice
+		ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
+		defer cancel()
+		d.dropIdleNetwork(ctx)
+	}
 	return errors.Join(d.image.close(), d.engine.Close())
 }

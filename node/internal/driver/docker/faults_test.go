@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,6 +86,30 @@ func TestASilentEngineIsGivenUp(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	wantMessage(t, d.Check(ctx), path, "does not answer in time")
+}
+
+// An agent lists before it says anything, and has minutes of patience.
+func TestASilentEngineHoldsUpAnAgentOnlyOnce(t *testing.T) {
+	t.Parallel()
+	path := socketPath(t)
+	var asked atomic.Int32
+	server, l := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		asked.Add(1)
+		<-r.Context().Done()
+	})}, must(net.Listen("unix", path))
+	go func() { _ = server.Serve(l) }()
+	defer server.Close()
+	d := must(Open(Config{Dir: t.TempDir(), Image: "any", Engine: "unix://" + path}))
+	ctx, cancel := context.WithTimeout(t.Context(), 3*answerTimeout)
+	defer cancel()
+	_, err := d.List(ctx)
+	wantMessage(t, err, path, "does not answer in time")
+	if ctx.Err() != nil {
+		t.Error("List has used up its caller's patience")
+	}
+	if err := d.Close(); err != nil || asked.Load() != 1 {
+		t.Errorf("Close = %v after %d questions, want one", err, asked.Load())
+	}
 }
 
 func TestOnlyAnEngineOnThisMachineIsUsed(t *testing.T) {
