@@ -30,7 +30,7 @@ import (
 	"github.com/aether/aether/node/internal/driver/host"
 )
 
-// The labels. The Makefile and docs/docker.md rely on the first two.
+// The labels. The Makefile and docs/docker.md rely on the first three.
 const (
 	labelOwner = "aether.owner"
 	labelDir   = "aether.dir"
@@ -97,7 +97,7 @@ func Open(cfg Config) (d *Driver, err error) {
 	if err := d.claim(); err != nil {
 		return nil, fmt.Errorf("open the docker driver: %w", err)
 	}
-	if d.image, err = openImageSource(d.engine, cfg); err != nil {
+	if d.image, err = openImageSource(d.engine, d.cfg); err != nil {
 		return nil, err
 	}
 	d.supply = newSupply(cfg)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/aether/aether/node/internal/driver"
@@ -45,6 +46,19 @@ func TestAContainerIsConfinedAndPublishesOnlyOnLoopback(t *testing.T) {
 	}
 	if want := "aether-" + r.docker().owner + "-a"; a.ContainerName != want || a.Container != c.ID || c.Mounts[0].Name != want {
 		t.Errorf("it is %+v with the mounts %+v, want both named %s", a, c.Mounts, want)
+	}
+}
+
+func TestAnImageNamesTheDirectoryThatItWasBuiltFor(t *testing.T) {
+	t.Parallel()
+	const headerPadding = 12 // which makes a binary, and so an image, of this test's own
+	dir := filepath.Join(must(filepath.EvalSymlinks(t.TempDir())), `it's "${odd \`)
+	r := newRig(t, Config{Dir: dir, Executable: patched(t, headerPadding, 1)})
+	source := r.docker().image
+	r.Must(source.ensure(r.Ctx))
+	defer func() { must(source.engine.ImageRemove(r.Ctx, source.name, image.RemoveOptions{})) }()
+	if got := must(source.engine.ImageInspect(r.Ctx, source.name)).Config.Labels[labelBuiltFor]; got != dir {
+		t.Errorf("it was built for %q, want %q", got, dir)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +28,13 @@ const (
 	labelImage = "aether.image"
 )
 
+// labelBuiltFor has the agent's directory, by which 'make clean' tells its own
+// images. It is not labelDir, since containers inherit an image's labels.
+const labelBuiltFor = "aether.built-for"
+
+// quoted escapes a value for a line of a Dockerfile, which cannot hold a line break.
+var quoted = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", " ", "\r", " ")
+
 const imageRemedy = "run 'make image' in Aether's source, and pass --image aether:local"
 
 // architectures has Docker's names for those that Aether is built for.
@@ -40,6 +48,7 @@ type imageSource struct {
 	engine *client.Client
 	logger *slog.Logger
 	name   string
+	dir    string
 
 	// binary is nil for an image that the user named. It stays open, so that an
 	// upgrade in place cannot put another build under this one's tag.
@@ -52,7 +61,7 @@ type imageSource struct {
 }
 
 func openImageSource(engine *client.Client, cfg Config) (s *imageSource, err error) {
-	s = &imageSource{engine: engine, logger: cfg.Logger, name: cfg.Image}
+	s = &imageSource{engine: engine, logger: cfg.Logger, name: cfg.Image, dir: cfg.Dir}
 	if s.name != "" {
 		return s, nil
 	}
@@ -139,7 +148,10 @@ func (s *imageSource) ensure(ctx context.Context) error {
 	s.logger.Info("building the Docker image "+s.name, "from", s.binary.Name())
 	return streamTar(s.writeRoot, func(root io.Reader) error {
 		progress, err := s.engine.ImageImport(ctx, image.ImportSource{Source: root, SourceName: "-"}, s.name, image.ImportOptions{
-			Changes: []string{`ENTRYPOINT ["/aether"]`, fmt.Sprintf("USER %d:%d", userID, userID), "WORKDIR " + dataDir, "LABEL " + labelImage + "=" + s.name},
+			Changes: []string{
+				`ENTRYPOINT ["/aether"]`, fmt.Sprintf("USER %d:%d", userID, userID), "WORKDIR " + dataDir,
+				fmt.Sprintf(`LABEL %s=%s %s="%s"`, labelImage, s.name, labelBuiltFor, quoted.Replace(s.dir)),
+			},
 		})
 		if err != nil {
 			return err

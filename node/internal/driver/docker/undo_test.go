@@ -126,9 +126,9 @@ func TestAVolumeThatIsGoneKeepsItsNameAndItsNote(t *testing.T) {
 
 func TestSettingsGoWithAContainerThatIsRemovedWithoutItsVolumes(t *testing.T) {
 	t.Parallel()
+	r := newRig(t, Config{ConfigFile: "undo_test.go"})
 	engine := must(connect(""))
 	defer engine.Close()
-	r := newRig(t, Config{ConfigFile: "undo_test.go"})
 	a := r.Start("a")
 	r.Must(engine.ContainerRemove(r.Ctx, a.ID, container.RemoveOptions{Force: true}))
 	must(r.Driver.Wait(r.Ctx, a))
