@@ -56,13 +56,14 @@ func (p position) compare(q position) int {
 
 func (n *Node) logEnd() position {
 	stats := n.raft.Stats()
-	read := func(prefix string) position {
-		// Raft has just formatted these numbers.
-		term, _ := strconv.ParseUint(stats[prefix+"_term"], 10, 64)
-		index, _ := strconv.ParseUint(stats[prefix+"_index"], 10, 64)
-		return position{term, index}
-	}
-	return slices.MaxFunc([]position{read("last_log"), read("last_snapshot")}, position.compare)
+	return slices.MaxFunc([]position{positionIn(stats, "last_log"), positionIn(stats, "last_snapshot")}, position.compare)
+}
+
+func positionIn(stats map[string]string, prefix string) position {
+	// Raft has just formatted these numbers.
+	term, _ := strconv.ParseUint(stats[prefix+"_term"], 10, 64)
+	index, _ := strconv.ParseUint(stats[prefix+"_index"], 10, 64)
+	return position{term, index}
 }
 
 // considerStandingIn lets this member campaign if the appointee is alive and

@@ -149,6 +149,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 		return false
 	}))
 	n.tasks.Go(n.followRole)
+	n.stopped.Go(n.transport.passCalls)
 	n.stopped.Go(n.shutDown)
 	return nil
 }

@@ -353,3 +353,38 @@ func TestMembersShareAPortOverTCP(t *testing.T) {
 	r.start().members[0].submit("one")
 	r.members[2].has("one")
 }
+
+func TestMemberTakesTheEntriesAfterItsSnapshotASecondTime(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 3)
+		for _, m := range r.members {
+			m.cfg.trailingEntries = 1
+		}
+		leader := r.start().leader(r.members...)
+		away := r.without(leader)[0]
+		away.kill()
+		want := []string{"one", "two", "three", "four"}
+		for _, request := range want {
+			leader.submit(request)
+		}
+		r.must(leader.raft.Snapshot().Error())
+		away.start().has(want...)
+		last, term := leader.raft.LastIndex(), leader.raft.CurrentTerm()
+		leader.submit("five")
+		away.has(append(want, "five")...)
+
+		// This is what the leader sends if the answer to "five" is lost.
+		again := raft.AppendEntriesRequest{
+			RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.self.id), Addr: []byte(leader.self.raftAddress())},
+			Term:      term, PrevLogEntry: last, Entries: []*raft.Log{{}},
+		}
+		r.must(leader.dir.store.GetLog(last+1, again.Entries[0]))
+		for _, again.PrevLogTerm = range []uint64{term - 1, term} {
+			var answer raft.AppendEntriesResponse
+			r.must(leader.transport.AppendEntries(raft.ServerID(away.self.id), away.self.raftAddress(), &again, &answer))
+			if answer.Success != (again.PrevLogTerm == term) {
+				t.Errorf("an entry that follows term %d, where the snapshot ends in %d, got %+v", again.PrevLogTerm, term, answer)
+			}
+		}
+	})
+}

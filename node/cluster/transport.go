@@ -26,6 +26,8 @@ type transport struct {
 	streams *raftStreams
 	// started is closed once n.raft is set.
 	started chan struct{}
+	// calls are those of other members, on their way to Raft.
+	calls chan raft.RPC
 
 	mu sync.Mutex
 	// sent counts heartbeats, and answered has each member's latest.
@@ -37,7 +39,7 @@ type transport struct {
 type heartbeat struct{ term, number uint64 }
 
 func newTransport(n *Node, logger hclog.Logger) *transport {
-	t := &transport{n: n, started: make(chan struct{}), answered: map[string]heartbeat{}}
+	t := &transport{n: n, started: make(chan struct{}), calls: make(chan raft.RPC), answered: map[string]heartbeat{}}
 	t.streams = &raftStreams{n: n, incoming: make(chan net.Conn), closed: make(chan struct{})}
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: pooledStreams,
@@ -55,6 +57,37 @@ func (t *transport) LocalAddr() raft.ServerAddress { return t.n.self.raftAddress
 // role beside its main loop. A deposed leader could then write an entry under
 // its successor's term.
 func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+func (t *transport) Consumer() <-chan raft.RPC { return t.calls }
+
+// passCalls runs until the node stops.
+func (t *transport) passCalls() {
+	for {
+		select {
+		case call := <-t.NetworkTransport.Consumer():
+			if request, ok := call.Command.(*raft.AppendEntriesRequest); ok && t.followsSnapshot(request) {
+				request.PrevLogEntry, request.PrevLogTerm = 0, 0
+			}
+			select {
+			case t.calls <- call:
+			case <-t.n.running.Done():
+			}
+		case <-t.n.running.Done():
+			return
+		}
+	}
+}
+
+// followsSnapshot reports whether the entries start right after this member's
+// snapshot, and so need no check against its log. Once it holds a later entry,
+// Raft looks for their predecessor in the log alone. It would refuse them, be
+// sent the same snapshot, and refuse them again without end.
+func (t *transport) followsSnapshot(request *raft.AppendEntriesRequest) bool {
+	if len(request.Entries) == 0 || request.PrevLogEntry >= t.n.raft.LastIndex() {
+		return false
+	}
+	return positionIn(t.n.raft.Stats(), "last_snapshot") == position{request.PrevLogTerm, request.PrevLogEntry}
+}
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	number := t.nextHeartbeat()
