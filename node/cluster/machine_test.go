@@ -123,3 +123,21 @@ func TestTimerThatSetsItselfWaitsForTheNextEntry(t *testing.T) {
 		t.Fatalf("it fired %d times", fired)
 	}
 }
+
+func TestTimerSetInThePastHoldsUpNoOther(t *testing.T) {
+	b := newBench()
+	b.service = restless{b.diary}
+	b.apply(0, decide("timer restless 1s"), decide("timer lease 2s"))
+	b.apply(3*time.Second, decide("renew"))
+	if got := b.diary.texts()[2:]; !slices.Equal(got, []string{"rang restless", "rang lease", "renew"}) {
+		t.Fatalf("got %q", got)
+	}
+}
+
+// restless sets a timer again for as soon as may be.
+type restless struct{ *diary }
+
+func (r restless) OnTimer(step *Step, timer string) {
+	r.diary.OnTimer(step, timer)
+	step.SetTimer("restless", time.Time{})
+}

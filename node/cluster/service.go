@@ -97,8 +97,9 @@ func (s *Step) Now() time.Time { return time.Unix(0, s.m.state.now).UTC() }
 // SetTimer has OnTimer called once, when the cluster time has reached at. It
 // replaces a timer of the same name. Timers outlive leaders and restarts.
 func (s *Step) SetTimer(timer string, at time.Time) {
-	// Sub saturates where UnixNano would wrap around.
-	s.m.state.timers.set(timer, int64(max(0, at.Sub(time.Unix(0, 0)))))
+	// Sub saturates where UnixNano would wrap around. A time in the past counts
+	// as now, which puts the timer behind all that are due already.
+	s.m.state.timers.set(timer, max(s.m.state.now, int64(at.Sub(time.Unix(0, 0)))))
 	s.m.agenda.fire()
 }
 
