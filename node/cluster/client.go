@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -144,6 +145,11 @@ func (c *Client) receive(f frame) {
 	switch {
 	case f.op == opEnded:
 		c.end(&refusal{codeSessionClosed, string(f.body)})
+	case f.op == opMembers:
+		c.finder.learned = nil
+		for address := range strings.FieldsSeq(string(f.body)) {
+			c.finder.remember(address)
+		}
 	case f.op == opMessage && f.index == c.taken+uint64(len(c.inbox))+1:
 		c.inbox = append(c.inbox, f.body)
 		c.mail.fire()

@@ -215,3 +215,33 @@ func TestConcurrentRequestsLeaveFewRepliesBehind(t *testing.T) {
 		}
 	})
 }
+
+func TestClientLearnsOfMembersThatJoinAfterIt(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 1)
+		first, c := r.members[0], r.connect(ClientConfig{})
+		r.whole(first, r.add().start(), r.add().start())
+		r.request(c, "one")
+		first.kill()
+		r.request(c, "two")
+	})
+}
+
+func TestClientThatStartsLongBeforeItsClusterWaitsForTheFirstLeader(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 2)
+		failure := make(chan error, 1)
+		go func() {
+			c, err := Connect(r.ctx, ClientConfig{Members: r.addresses(), Network: r.net.Host("client")})
+			if err == nil {
+				err = c.Close()
+			}
+			failure <- err
+		}()
+		time.Sleep(unstatedLeadershipTimeout)
+		r.members[0].start()
+		time.Sleep(testLeadership / 2)
+		r.members[1].start()
+		r.must(<-failure)
+	})
+}

@@ -81,8 +81,13 @@ func (f *finder) find(ctx context.Context) (net.Conn, error) {
 		select {
 		case a := <-attempts:
 			delete(busy, a.address)
+			unstated := f.patience == 0 && f.leadershipTimeout == 0
 			if final := f.learn(a); final {
 				return a.conn, a.err
+			}
+			// A cluster that starts late gets the whole of the time that it states.
+			if unstated && f.leadershipTimeout != 0 {
+				began = time.Now()
 			}
 			if ctx.Err() == nil {
 				failures[a.address] = a.describe()
@@ -118,11 +123,15 @@ func (f *finder) learn(a attempt) (final bool) {
 		f.learned = nil
 	}
 	for _, m := range w.status.Members {
-		if m.Address != "" && !slices.Contains(f.learned, m.Address) && len(f.learned) < 2*maxMembers {
-			f.learned = append(f.learned, m.Address)
-		}
+		f.remember(m.Address)
 	}
 	return w.code != codeNotLeader
+}
+
+func (f *finder) remember(address string) {
+	if address != "" && !slices.Contains(f.learned, address) && len(f.learned) < 2*maxMembers {
+		f.learned = append(f.learned, address)
+	}
 }
 
 func (a attempt) describe() string {

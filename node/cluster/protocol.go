@@ -140,6 +140,9 @@ const (
 	opAdd
 	opRemove
 	opAppoint
+
+	// opMembers tells a client the members' addresses, with spaces between them.
+	opMembers
 )
 
 // frame is a call, or the answer that has its id. With a code, the body is the

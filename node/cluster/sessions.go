@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -37,6 +38,7 @@ func (r *reign) serveSession(conn net.Conn, s *session, received uint64) {
 	var pushing sync.WaitGroup
 	defer pushing.Wait()
 	pushing.Go(func() { r.push(srv, s, received) })
+	pushing.Go(func() { r.pushMembers(srv) })
 	srv.serve(r.n.cfg, func(ctx context.Context, call frame) (frame, error) {
 		c := command{session: s.id}
 		switch call.op {
@@ -76,6 +78,26 @@ func (r *reign) push(srv server, s *session, sent uint64) {
 			return
 		}
 		if !pause(srv.ctx, forever, news) {
+			return
+		}
+	}
+}
+
+// pushMembers keeps a client able to find the next leader, which may have joined
+// or moved since the client connected.
+func (r *reign) pushMembers(srv server) {
+	var told string
+	for {
+		changed := r.n.changed.wait()
+		var addresses []string
+		for _, server := range r.n.servers() {
+			addresses = append(addresses, peerAt(server.Address).address)
+		}
+		if list := strings.Join(addresses, " "); list != told {
+			told = list
+			_ = srv.send(srv.ctx, frame{op: opMembers, body: []byte(list)}) // it fails only when the link has ended
+		}
+		if !pause(srv.ctx, forever, changed) {
 			return
 		}
 	}
