@@ -79,6 +79,18 @@ func TestStartRefusesWhatCannotWork(t *testing.T) {
 	}
 }
 
+func TestLogThatIsCutShortIsCalledDamaged(t *testing.T) {
+	t.Parallel()
+	r, m := soleMember(t)
+	m.start().submit("echo " + strings.Repeat("x", 1<<20))
+	m.kill()
+	for _, size := range []int64{600 << 10, 40 << 10, 5000} {
+		r.must(os.Truncate(filepath.Join(m.cfg.DataDir, logFile), size))
+		r.fails(m.tryStart(), "it is damaged")
+		r.fails(Rescue(m.cfg.DataDir), "it is damaged")
+	}
+}
+
 func TestCloseKeepsWhatWasAnswered(t *testing.T) {
 	t.Parallel()
 	r, m := soleMember(t)
@@ -144,6 +156,18 @@ func TestMemberThatCannotReadStopsAndTheRestGoOn(t *testing.T) {
 		}
 		old.kill()
 		old.start().has("one", "new", "three")
+	})
+}
+
+func TestMemberThatStopsAtLengthStillSaysWhy(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 1)
+		r.members[0].stop(fmt.Errorf("unknown request %q", make([]byte, maxHandshakeBytes)))
+		admin := Admin{Members: r.addresses(), Network: r.net.Host("operator")}
+		if s, err := admin.Status(r.ctx); err != nil || !strings.HasPrefix(s.Trouble, "unknown request") {
+			t.Fatalf("it says %q, %v", s.Trouble, err)
+		}
+		r.fails(admin.Appoint(r.ctx, "a"), "has stopped: unknown request")
 	})
 }
 

@@ -23,6 +23,8 @@ import (
 
 const (
 	logFile = "log.db"
+	// minLogBytes is the four pages with which Bolt starts a file.
+	minLogBytes = 4 * 4096
 	// A process that was just killed may hold the lock for a moment longer.
 	lockWait          = 500 * time.Millisecond
 	retainedSnapshots = 2
@@ -80,10 +82,10 @@ func openDataDir(path string, logger hclog.Logger) (_ *dataDir, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.store, err = raftboltdb.New(raftboltdb.Options{
-		Path:        filepath.Join(path, logFile),
-		BoltOptions: &bbolt.Options{Timeout: lockWait},
-	})
+	file := filepath.Join(path, logFile)
+	if err = checkLength(file); err == nil {
+		d.store, err = raftboltdb.New(raftboltdb.Options{Path: file, BoltOptions: &bbolt.Options{Timeout: lockWait}})
+	}
 	switch {
 	case errors.Is(err, bbolt.ErrTimeout):
 		return nil, ErrLocked
@@ -96,6 +98,35 @@ func openDataDir(path string, logger hclog.Logger) (_ *dataDir, err error) {
 		return nil, err
 	}
 	return d, errors.Join(d.load(), dir.Sync())
+}
+
+// checkLength refuses a log that has lost its end. Bolt maps the file, so
+// reading on would kill the process with a bus error.
+func checkLength(file string) error {
+	info, err := os.Stat(file)
+	switch {
+	case errors.Is(err, os.ErrNotExist), err == nil && info.Size() == 0:
+		return nil
+	case err != nil:
+		return err
+	case info.Size() < minLogBytes:
+		return damaged(fmt.Sprintf("%s has only %d bytes", logFile, info.Size()))
+	}
+	db, err := bbolt.Open(file, 0o600, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	// The file may have grown until its lock was free.
+	if info, err = os.Stat(file); err != nil {
+		return err
+	}
+	return db.View(func(tx *bbolt.Tx) error {
+		if info.Size() < tx.Size() {
+			return damaged(fmt.Sprintf("%s has only %d of its %d bytes", logFile, info.Size(), tx.Size()))
+		}
+		return nil
+	})
 }
 
 // reportDamage is deferred around Raft and Bolt, which panic at a broken file.

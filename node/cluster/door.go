@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,9 +129,18 @@ func (n *Node) visit(conn net.Conn) {
 	if err != nil {
 		w.code, w.reason = codeOf(err), err.Error()
 	}
+	w.reason, w.status.Trouble = clip(w.reason), clip(w.status.Trouble)
 	if _, err := conn.Write(encode(w)); err == nil && serve != nil && conn.SetDeadline(time.Time{}) == nil {
 		serve(conn)
 	}
+}
+
+// clip keeps a welcome within its limit, whatever a service gave as its reason to halt.
+func clip(text string) string {
+	if len(text) <= maxReasonBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxReasonBytes], "") + "..."
 }
 
 func (n *Node) welcome() *welcome {

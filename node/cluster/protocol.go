@@ -18,6 +18,7 @@ import (
 const (
 	protocolVersion   = 1
 	maxHandshakeBytes = 64 << 10
+	maxReasonBytes    = 8 << 10
 	maxFrameBytes     = maxMessageBytes + 1024
 )
 
