@@ -54,6 +54,7 @@ func (n *Node) add(ctx context.Context, address string) error {
 // RemoveMember takes the member with this name, address or id out of the cluster
 // for good, whether it runs or not. If it does, it stops with [ErrRemoved]. It
 // works on any member, and refuses to leave the rest without a majority in reach.
+// Removing a former member again, by its id, does nothing.
 func (n *Node) RemoveMember(ctx context.Context, member string) error {
 	ctx, cancel := within(ctx, n.running)
 	defer cancel()
@@ -62,6 +63,8 @@ func (n *Node) RemoveMember(ctx context.Context, member string) error {
 		_, err = n.ask(ctx, frame{op: opRemove, body: []byte(m.ID)})
 	}
 	switch {
+	case m.ID == "" && n.Err() == nil && n.machine.wasRemoved(member):
+		return nil
 	case m.ID == n.self.id && (err == nil || errors.Is(err, ErrRemoved)):
 		n.leave()
 		return nil
@@ -146,10 +149,28 @@ func (a Admin) call(ctx context.Context, op operation, who string) error {
 		}
 		_, err := callOnce(ctx, conn, w, call)
 		if errors.Is(err, errBroken) {
+			if op == opRemove && a.removeAtOthers(ctx, w.status, who) {
+				return nil
+			}
 			return fmt.Errorf("ask %v: %w (list the members to see whether it was done)", w.from, err)
 		}
 		return err
 	})
+}
+
+// removeAtOthers reports whether the member that gave the status is the one to
+// remove, and the others have done so. It may have exited before its answer was out.
+func (a Admin) removeAtOthers(ctx context.Context, s Status, who string) bool {
+	if m, err := s.find(who); err != nil || m.ID != s.ID {
+		return false
+	}
+	a.Members = nil
+	for _, m := range s.Members {
+		if m.ID != s.ID && m.InTouch {
+			a.Members = append(a.Members, m.Address)
+		}
+	}
+	return a.RemoveMember(ctx, s.ID) == nil
 }
 
 func (a Admin) visit(ctx context.Context, why purpose, use func(net.Conn, *welcome) error) error {

@@ -87,11 +87,12 @@ func (n *Node) Appoint(ctx context.Context, member string) error {
 	ctx, cancel := within(ctx, n.running)
 	defer cancel()
 	m, err := n.find(ctx, member)
+	var made appointment
 	if err == nil && n.dir.identity().appointment.leader != "" {
-		err = n.spreadAppointment(ctx, m)
+		made, err = n.spreadAppointment(ctx, m)
 	}
 	if err == nil {
-		_, err = n.ask(ctx, frame{op: opAppoint, body: []byte(m.ID)})
+		_, err = n.ask(ctx, frame{op: opAppoint, index: made.number, body: []byte(m.ID)})
 	}
 	if err != nil {
 		return fmt.Errorf("appoint %s: %w", member, err)
@@ -101,7 +102,7 @@ func (n *Node) Appoint(ctx context.Context, member string) error {
 
 // spreadAppointment greets all members twice: to learn the latest appointment
 // from a majority, and to leave the new one with a majority.
-func (n *Node) spreadAppointment(ctx context.Context, appointee Member) error {
+func (n *Node) spreadAppointment(ctx context.Context, appointee Member) (appointment, error) {
 	greet := func() error {
 		s := Status{Members: n.rollCall(ctx, n.members())}
 		if now, _ := s.member(appointee.ID); !now.Voter || !now.InTouch {
@@ -113,10 +114,26 @@ func (n *Node) spreadAppointment(ctx context.Context, appointee Member) error {
 		return nil
 	}
 	if err := greet(); err != nil {
-		return err
+		return appointment{}, err
 	}
-	if err := n.learn(appointment{n.dir.identity().appointment.number + 1, appointee.ID}); err != nil {
-		return err
+	made := appointment{n.dir.identity().appointment.number + 1, appointee.ID}
+	if err := n.learn(made); err != nil {
+		return appointment{}, err
 	}
-	return greet()
+	return made, greet()
+}
+
+// honour passes the lead to an appointee, whose number is zero where there are
+// elections. One that was overtaken is refused: it would only hand the lead back.
+func (r *reign) honour(a appointment) error {
+	if a.number > 0 {
+		if err := r.n.learn(a); err != nil {
+			return err
+		}
+		if latest := r.n.dir.identity().appointment.leader; latest != a.leader {
+			other, _ := r.n.recorded(latest)
+			return refuse(codeRefused, "%v was appointed since (list the members, and appoint again if need be)", other)
+		}
+	}
+	return r.transfer(a.leader)
 }

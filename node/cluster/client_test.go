@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -186,11 +187,21 @@ func TestSessionLimits(t *testing.T) {
 		r.fails(err, "the limit is")
 		_, err = c.Request(r.ctx, append([]byte("double "), make([]byte, maxMessageBytes/2)...))
 		r.fails(err, "was applied, but its reply")
+		_, err = m.Submit(r.ctx, append([]byte("double "), make([]byte, maxMessageBytes/2)...))
+		r.fails(err, "was applied, but its reply")
 
 		m.submit(fmt.Sprint("send 1 ", maxUnread+1))
 		m.awaitLine("end 1: " + TooSlow.String())
 		r.await("the client is told", func() bool { return c.State() == Closed })
 		r.connect(ClientConfig{})
+	})
+}
+
+func TestSessionsMayBeAsGoodAsUnlimited(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := newRig(t, 1)
+		r.members[0].cfg.MaxSessions = math.MaxInt
+		r.start().connect(ClientConfig{})
 	})
 }
 

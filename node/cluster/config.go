@@ -75,12 +75,14 @@ const (
 	defaultLeadershipTimeout = 3 * time.Second
 	minTimeout               = 30 * time.Millisecond
 	maxNameBytes             = 128
+	// unlimitedSessions leaves room to add to it, in an int of any size.
+	unlimitedSessions = 1 << 30
 )
 
 func (c Config) withDefaults() Config {
 	c.LeadershipTimeout = cmp.Or(c.LeadershipTimeout, defaultLeadershipTimeout)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 4*c.LeadershipTimeout)
-	c.MaxSessions = cmp.Or(c.MaxSessions, 4096)
+	c.MaxSessions = min(cmp.Or(c.MaxSessions, 4096), unlimitedSessions)
 	c.trailingEntries = cmp.Or(c.trailingEntries, 4096)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Network = orHost(c.Network)

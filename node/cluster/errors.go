@@ -85,3 +85,5 @@ func checkSize(what string, message []byte) error {
 	}
 	return nil
 }
+
+func checkReply(reply []byte) error { return checkSize("request was applied, but its reply", reply) }

@@ -185,7 +185,7 @@ func (s server) serve(cfg Config, handle handler) {
 			defer s.budget.Release(cost)
 			answer, err := handle(s.ctx, call)
 			if err == nil {
-				err = checkSize("request was applied, but its reply", answer.body)
+				err = checkReply(answer.body)
 			}
 			if err != nil {
 				answer = frame{code: codeOf(err), body: []byte(err.Error())}

@@ -3,10 +3,14 @@ package cluster
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
 func TestNobodyFoundsUntilAllPeersAnswer(t *testing.T) {
@@ -236,4 +240,57 @@ func TestRescueLetsOneOfTwoGoOn(t *testing.T) {
 			b.has("one", "two", "three")
 		})
 	}
+}
+
+// exitsAtOnce lets no bytes out of a member that has stopped.
+type exitsAtOnce struct {
+	network.Network
+	member *member
+}
+
+func (e exitsAtOnce) Dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := e.Network.Dial(ctx, address)
+	if err == nil && address == e.member.Address() {
+		conn = mortalConn{conn, e.member}
+	}
+	return conn, err
+}
+
+type mortalConn struct {
+	net.Conn
+	member *member
+}
+
+func (c mortalConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.member.Err() != nil {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestMemberThatExitsWhenRemovedCanBeAskedToRemoveItself(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 3)
+		leader := r.leader(r.members...)
+		for _, m := range []*member{r.without(leader)[0], leader} {
+			r.must(Admin{Members: []string{m.Address()}, Network: exitsAtOnce{r.net.Host("operator"), m}}.RemoveMember(r.ctx, m.cfg.Name))
+			r.await("it has stopped", func() bool { return errors.Is(m.Err(), ErrRemoved) })
+		}
+	})
+}
+
+func TestOfTwoAppointmentsAtOnceOneHolds(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r, a, b, c := appointedRig(t)
+		overtaken, err := a.spreadAppointment(r.ctx, Member{ID: a.self.id})
+		r.must(err)
+		r.must(c.Appoint(r.ctx, "c"))
+		term := r.leader(a, b, c).Status().Term
+		_, err = a.ask(r.ctx, frame{op: opAppoint, index: overtaken.number, body: []byte(a.self.id)})
+		r.fails(err, "c at", "appointed since")
+		if s := c.Status(); !s.Ready || s.Term != term {
+			t.Fatalf("after term %d the appointee has %+v", term, s)
+		}
+	})
 }

@@ -222,6 +222,9 @@ func (r *reign) answer(ctx context.Context, from peer, boot uint64, call frame) 
 	switch call.op {
 	case opSubmit:
 		o, err := r.commit(ctx, command{kind: commandSubmit, member: from.id, boot: boot, ticket: call.ticket, body: call.body})
+		if err == nil {
+			err = checkReply(o.reply)
+		}
 		return frame{index: o.index, body: o.reply}, err
 	case opSync:
 		index, err := r.committed(ctx)
@@ -235,7 +238,7 @@ func (r *reign) answer(ctx context.Context, from peer, boot uint64, call frame) 
 	case opRemove:
 		return frame{}, r.inTurn(ctx, func() error { return r.remove(string(call.body)) })
 	case opAppoint:
-		return frame{}, r.inTurn(ctx, func() error { return r.transfer(string(call.body)) })
+		return frame{}, r.inTurn(ctx, func() error { return r.honour(appointment{call.index, string(call.body)}) })
 	}
 	return frame{}, errUnknownCall(call.op)
 }
