@@ -138,7 +138,7 @@ func TestEachDockerFaultGivesOneMessage(t *testing.T) {
 			p := c.start(t)
 			p.awaitStderr("the orchestrator is listening")
 			m := &managed{process: p, url: apiURL.FindString(p.stderr())}
-			for _, line := range []string{"GET /api/hosts"} {
+			for _, line := range []string{"GET /api/hosts", "GET /"} {
 				m.await("name the fault at "+line, func() bool {
 					_, body := m.request(line)
 					return strings.Contains(body, fault.message)
