@@ -60,8 +60,13 @@ image: ## Build the Docker image aether:local, from any system and with no regis
 demo-docker: build $(if $(FOREIGN),image) ## Run the demo with each component in a container
 	exec bin/aether demo --driver docker $(if $(FOREIGN),--image $(MESH_IMAGE)) $(ARGS)
 
+# A first start that fails is taken down again. Whatever was there before is left alone.
 up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana
-	$(if $(OBSERVE),MESH_OTEL_ENDPOINT=http://otel-collector:4318 $(STACK) --profile observability,$(STACK)) up -d
+	@before=$$($(STACK) --profile observability ps -a -q) || exit; \
+	$(if $(OBSERVE),MESH_OTEL_ENDPOINT=http://otel-collector:4318 $(STACK) --profile observability,$(STACK)) up -d || { \
+		test -n "$$before" || $(STACK) --profile observability down; \
+		echo 'Compose could not start, as it says above. For a taken port or subnet, set CONSOLE_PORTS, BROKER_PORTS or MESH_SUBNET (see docs/docker.md).' >&2; \
+		exit 1; }
 	@test "$$(docker wait $$($(STACK) ps -a -q seed))" = 0 || { $(STACK) logs seed; exit 1; }
 	@echo 'The console is at $(CONSOLE)0, and a broker at 127.0.0.1:$(BROKER_PORTS)00.'
 

@@ -5,6 +5,7 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os/exec"
 	"slices"
 	"testing"
@@ -76,6 +77,24 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 		})
 	}
 
+	failToBind := func(port int) {
+		t.Helper()
+		l, err := net.Listen("tcp", loopback(port))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		out, err := makeCommand(env, "up").CombinedOutput()
+		if err == nil {
+			t.Fatalf("make up has started on a taken port:\n%s", out)
+		}
+		requireText(t, string(out), loopback(port), "BROKER_PORTS")
+	}
+
+	failToBind(brokers*100 + 12)
+	if left := slices.Concat(docker(t, "ps", "-aq", "--filter", ours), docker(t, "network", "ls", "-q", "--filter", ours)); len(left) > 0 {
+		t.Fatalf("a start that failed has left %v", left)
+	}
 	requireText(t, target("up"), loopback(consoles*100), loopback(brokers*100))
 	for console := range 3 {
 		awaitBrokers(console, 3)
@@ -87,6 +106,7 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 
 	docker(t, "kill", host("host-1"))
 	awaitBrokers(1, 2)
+	failToBind(consoles * 100) // which must not take the other two down
 	reader.awaitMessages(t, reader.messages.Load()+500)
 	stop()
 	w.requireKept()
