@@ -55,7 +55,7 @@ distributed-demo: build ## Run a mesh in one process, over TCP, for 10 s
 image: ## Build the Docker image aether:local, from any system and with no registry
 	mkdir -p bin/image/data
 	arch=$$(docker version --format '{{.Server.Arch}}') && GOOS=linux GOARCH=$$arch $(GO) build -o bin/image/aether ./cmd/aether
-	docker build --quiet --tag $(MESH_IMAGE) --file docker/Dockerfile bin/image
+	docker build --quiet --tag $(MESH_IMAGE) --label "aether.built-for=$$(pwd -P)" --file docker/Dockerfile bin/image
 
 demo-docker: build $(if $(FOREIGN),image) ## Run the demo with each component in a container
 	exec bin/aether demo --driver docker $(if $(FOREIGN),--image $(MESH_IMAGE)) $(ARGS)
@@ -85,17 +85,28 @@ logs: ## Follow their logs; ARGS=host-2 picks one
 status: build ## Show Compose's hosts and components, through any host that is up
 	@export AETHER_ORCHESTRATOR_URL=$(CONSOLE)0,$(CONSOLE)1,$(CONSOLE)2; bin/aether mesh hosts && echo && bin/aether mesh list
 
-# Other agents on this engine have another aether.dir, and an image that one uses stays.
+# What others have made on this engine names another directory. An image that is
+# built on one of ours inherits the label, so images go by their names too. One
+# that a container uses stays.
 clean: ## Delete bin, and the containers, data and images of up and demo-docker
-	if docker info >/dev/null 2>&1; then \
-		$(STACK) --profile observability down --volumes; \
-		ours="label=aether.dir=$$(pwd -P)/$(DOCKER_DEMO)"; \
-		for id in $$(docker ps -aq --filter "$$ours"); do docker rm -fv $$id; done; \
-		for kind in volume network; do for id in $$(docker $$kind ls -q --filter "$$ours"); do docker $$kind rm $$id; done; done; \
-		for id in $$(docker images -q --filter label=aether.image); do docker rmi $$id 2>/dev/null || true; done; \
-		rm -rf $(DOCKER_DEMO); \
-	fi
 	rm -rf bin
+	@docker info >/dev/null 2>&1 || { echo 'No Docker engine answers, so nothing of Docker was cleaned.'; exit 0; }; \
+	set -e; \
+	demo=$$(cd $(DOCKER_DEMO) 2>/dev/null && pwd -P || echo "$$(pwd -P)/$(DOCKER_DEMO)"); \
+	for id in $$(docker ps -aq --filter "label=aether.dir=$$demo"); do docker rm -fv $$id; done; \
+	for kind in volume network; do \
+		for id in $$(docker $$kind ls -q --filter "label=aether.dir=$$demo"); do docker $$kind rm $$id; done; \
+	done; \
+	rm -rf $(DOCKER_DEMO); \
+	if $(COMPOSE) version >/dev/null 2>&1; then $(STACK) --profile observability down --volumes; fi; \
+	for dir in "$$demo" "$$(pwd -P)"; do \
+		for image in $$(docker images --filter "label=aether.built-for=$$dir" --format '{{.Repository}}:{{.Tag}}={{.ID}}'); do \
+			case $$image in \
+			'<none>:'*) docker rmi $${image#*=} || true;; \
+			aether:????????????=* | '$(MESH_IMAGE)='* | '$(MESH_IMAGE):latest='*) docker rmi $${image%=*} || true;; \
+			esac; \
+		done; \
+	done
 
 test: ## Run the tests; RACE=1 adds the race detector
 	$(GO_TEST) $(TESTFLAGS) ./...
