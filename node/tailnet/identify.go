@@ -1,0 +1,37 @@
+package tailnet
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+)
+
+// Capability names Aether in the "app" section of a grant in the tailnet's
+// policy.
+const Capability = "github.com/aether/aether"
+
+// Identify says who is at the other end of an open connection of this node's,
+// which may be wrapped, as by TLS. name is a person's login name, or the full
+// MagicDNS name of a tagged node. grants are the values of Capability that the
+// policy gives that peer now. It asks no server.
+//
+// ok is false unless the connection runs over the tailnet. A peer that the
+// tailnet no longer vouches for has no name and no grants.
+func (n *Node) Identify(ctx context.Context, conn net.Conn) (name string, grants []json.RawMessage, ok bool) {
+	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
+	if !n.conns.has(remote) {
+		return "", nil, false
+	}
+	who, err := n.local.WhoIs(ctx, remote.IP.String())
+	if err != nil || who.Node == nil || who.UserProfile == nil || who.Node.Expired {
+		return "", nil, true
+	}
+	name = who.UserProfile.LoginName
+	if who.Node.IsTagged() {
+		name = plainName(who.Node.Name)
+	}
+	for _, grant := range who.CapMap[Capability] {
+		grants = append(grants, json.RawMessage(grant))
+	}
+	return name, grants, true
+}
