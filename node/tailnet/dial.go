@@ -9,8 +9,16 @@ import (
 	"net/netip"
 	"strconv"
 	"syscall"
+	"time"
+
+	"tailscale.com/tailcfg"
 
 	"github.com/aether/aether/node/internal/network"
+)
+
+const (
+	minGreetWait = 200 * time.Millisecond
+	maxGreetWait = 800 * time.Millisecond
 )
 
 var errUnknownPeer = errors.New("no such node is known on the tailnet (check the address, that the node has joined this tailnet, and that the policy lets the two talk)")
@@ -54,6 +62,9 @@ func (n *Node) dialTailnet(ctx context.Context, to netip.AddrPort) (net.Conn, er
 	dialing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
+	if n.view.Load().unmet[to.Addr()] {
+		n.greet(dialing, to.Addr())
+	}
 	raw, err := n.server.Sys().Dialer.Get().NetstackDialTCP(dialing, to)
 	switch {
 	case err == nil:
@@ -62,6 +73,21 @@ func (n *Node) dialTailnet(ctx context.Context, to netip.AddrPort) (net.Conn, er
 		return nil, net.ErrClosed
 	}
 	return nil, cmp.Or(ctx.Err(), hostLike(err))
+}
+
+// greet waits a little for a peer to answer a ping. One that has just started
+// may not know this node yet, and WireGuard repeats a lost handshake only after
+// five seconds.
+func (n *Node) greet(ctx context.Context, ip netip.Addr) {
+	for wait := minGreetWait; wait <= maxGreetWait && ctx.Err() == nil; wait *= 2 {
+		pinging, cancel := context.WithTimeout(ctx, wait)
+		_, err := n.local.Ping(pinging, ip, tailcfg.PingDisco)
+		unanswered := err != nil && pinging.Err() != nil
+		cancel()
+		if !unanswered {
+			return
+		}
+	}
 }
 
 // dialOwnHostSide lets a node that is off the tailnet reach itself at the

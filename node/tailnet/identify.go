@@ -1,6 +1,7 @@
 package tailnet
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net"
@@ -31,7 +32,10 @@ func (n *Node) Identify(ctx context.Context, conn net.Conn) (name string, grants
 		name = plainName(who.Node.Name)
 	}
 	for _, grant := range who.CapMap[Capability] {
-		grants = append(grants, json.RawMessage(grant))
+		var compact bytes.Buffer
+		if json.Compact(&compact, []byte(grant)) == nil {
+			grants = append(grants, compact.Bytes())
+		}
 	}
 	return name, grants, true
 }

@@ -13,6 +13,9 @@ import (
 const (
 	// loginInterval is the least time between two tries of the same auth key.
 	loginInterval = time.Minute
+	// settleTime is how long refusals of the last key may still arrive. tsnet
+	// keeps trying, so a refusal of the new key comes again afterwards.
+	settleTime = 500 * time.Millisecond
 	// noKey keeps tsnet from taking an OAuth secret from the environment. A
 	// control server ignores the auth key of a node that is logged in.
 	noKey = "none"
@@ -23,8 +26,9 @@ const (
 type login struct {
 	node *Node
 	// tried is the key that was last presented, at triedAt.
-	tried   string
-	triedAt time.Time
+	tried     string
+	triedAt   time.Time
+	settledAt time.Time
 	// failure is why that did not work, or "" while it still may.
 	failure string
 	// link is the last one that was handed out.
@@ -77,11 +81,13 @@ func (l *login) renew(ctx context.Context, st *ipnstate.Status) {
 	switch {
 	case err != nil:
 		l.failure = err.Error()
-	case key != "" && (key != l.tried || time.Since(l.triedAt) > loginInterval):
+	case key != "" && (key != l.tried || l.link == "" && time.Since(l.triedAt) > loginInterval):
 		if err := l.present(ctx, key, st.HaveNodeKey); err != nil {
 			l.failure = l.node.secrets.clean(err.Error())
 		}
-	case key == "" && st.AuthURL != "":
+		l.settledAt = time.Now().Add(settleTime)
+	case st.AuthURL != "" && (key == "" || l.failure == "" && time.Since(l.triedAt) > controlPatience):
+		// A server may ask for a person even though it was given a key.
 		l.handOut(st.AuthURL)
 	case key == "" && st.HaveNodeKey && time.Since(l.triedAt) > loginInterval:
 		// tsnet asks for a link by itself only when it starts.
@@ -119,7 +125,7 @@ func (l *login) handOut(link string) {
 // refused takes a message from the control server.
 func (l *login) refused(message string) {
 	// tsnet outwaits a rate limit by itself.
-	if !strings.Contains(message, "rate limited") {
+	if !strings.Contains(message, "rate limited") && time.Now().After(l.settledAt) {
 		l.failure = explainRefusal(l.node.secrets.clean(message))
 	}
 }

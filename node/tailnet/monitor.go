@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	"tailscale.com/health"
@@ -143,12 +144,7 @@ func (m *monitor) step(st *ipnstate.Status) {
 func (m *monitor) judge(st *ipnstate.Status, v *view) (fatal bool) {
 	tracker := m.node.server.Sys().HealthTracker.Get()
 	s, polling := &v.status, tracker.GetInPollNetMap()
-	cause := m.node.secrets.clean(tracker.CurrentState().Warnings[health.LoginStateWarnable.Code].Args[health.ArgError])
-	if cause == "" {
-		m.failingSince = time.Time{}
-	} else if m.failingSince.IsZero() {
-		m.failingSince = time.Now()
-	}
+	cause := m.noteLoginError(tracker.CurrentState().Warnings[health.LoginStateWarnable.Code].Args[health.ArgError])
 	// tsnet stays Starting for as long as it reaches no relay, though it can
 	// already reach peers directly.
 	up := st.BackendState == ipn.Running.String() || st.BackendState == ipn.Starting.String() && len(st.TailscaleIPs) > 0 && time.Since(m.notStartingAt) > returnPatience
@@ -194,11 +190,25 @@ func (m *monitor) judge(st *ipnstate.Status, v *view) (fatal bool) {
 	return false
 }
 
+// noteLoginError takes the error of tsnet's last try to log in, and returns it
+// if it means that the control server was not reached.
+func (m *monitor) noteLoginError(text string) (cause string) {
+	if answer, ok := strings.CutPrefix(text, "register request: http 4"); ok {
+		// Some servers refuse with an HTTP status, which tsnet does not announce.
+		m.login.refused("HTTP 4" + answer)
+	} else if strings.HasPrefix(text, "fetch control key") || strings.HasPrefix(text, "register request") {
+		m.failingSince = cmp.Or(m.failingSince, time.Now())
+		return m.node.secrets.clean(text)
+	}
+	m.failingSince = time.Time{}
+	return ""
+}
+
 func (m *monitor) optional() bool { return m.saved.Address.IsValid() && !m.node.config.Required }
 
 func (m *monitor) controlIsDown() bool {
 	patience := controlPatience
-	if m.optional() && !m.heard {
+	if m.optional() && !m.heard && m.login.tried == "" {
 		patience = returnPatience
 	}
 	return time.Since(m.heardAt) > patience || !m.failingSince.IsZero() && time.Since(m.failingSince) > failurePatience

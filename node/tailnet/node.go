@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
 	"tailscale.com/client/local"
 	"tailscale.com/envknob"
+	"tailscale.com/ipn/store"
 	"tailscale.com/tsnet"
 
 	"github.com/aether/aether/node/admin"
@@ -52,6 +54,9 @@ var _ network.Network = (*Node)(nil)
 // unless Required is set. If the control server is down or the login has lapsed,
 // Open returns a node that has its former address, serves the host's network,
 // gives the reason in Status, and joins when it can.
+//
+// Open sets the variables TS_USE_CACHED_NETMAP, TS_LOGS_DIR and, without
+// UploadLogs, TS_NO_LOGS_NO_SUPPORT in the process's environment.
 func Open(ctx context.Context, config Config) (*Node, error) {
 	n, err := open(ctx, config)
 	if err != nil {
@@ -93,9 +98,7 @@ func open(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(key string, last saved) (err error) {
-	if !n.config.UploadLogs {
-		envknob.SetNoLogsNoSupport()
-	}
+	setKnobs(n.config)
 	n.server = &tsnet.Server{
 		Dir:           n.config.Dir,
 		Hostname:      n.config.Hostname,
@@ -108,14 +111,30 @@ func (n *Node) start(key string, last saved) (err error) {
 		UserLogf:      n.debugf,
 	}
 	n.view.Store(&view{address: last.Address, status: admin.Tailnet{State: admin.TailnetStarting}})
-	// A server that has failed to start has closed what it could.
+	// A start that fails leaks goroutines and cannot be closed, so the likeliest
+	// cause is ruled out first.
+	if n.server.Store, err = store.NewFileStore(n.debugf, filepath.Join(n.config.Dir, keysFile)); err != nil {
+		return fmt.Errorf("the state in %s is damaged or unreadable: %w (restore it, or remove the directory to join as a new node)", n.config.Dir, err)
+	}
 	if n.local, err = n.server.LocalClient(); err != nil {
-		return fmt.Errorf("%s (if the state in %s is damaged, remove that directory to join as a new node)", n.secrets.clean(err.Error()), n.config.Dir)
+		return errors.New(n.secrets.clean(err.Error()))
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
 	n.server.RegisterFallbackTCPHandler(n.route)
 	return nil
+}
+
+// setKnobs sets what tsnet takes only from the process's environment.
+func setKnobs(config Config) {
+	if !config.UploadLogs {
+		envknob.SetNoLogsNoSupport()
+	}
+	// tsnet can leave a cached map that has no peers, and would then start from
+	// it and claim to be running with no control server and nobody in reach.
+	envknob.Setenv("TS_USE_CACHED_NETMAP", "false")
+	// It writes nothing here, but would make /var/lib/tailscale for the purpose.
+	envknob.Setenv("TS_LOGS_DIR", config.Dir)
 }
 
 func (n *Node) debugf(format string, args ...any) {

@@ -22,6 +22,8 @@ type view struct {
 	byName    map[string]netip.Addr
 	// tagged has the peers that carry the peer tag.
 	tagged map[netip.Addr]presence
+	// unmet has the peers with which there is no WireGuard session.
+	unmet map[netip.Addr]bool
 }
 
 // presence changes when a peer comes, goes or logs in again.
@@ -37,6 +39,7 @@ func newView(st *ipnstate.Status, last saved, peerTag string) *view {
 		byAddress: map[netip.Addr]netip.Addr{},
 		byName:    map[string]netip.Addr{},
 		tagged:    map[netip.Addr]presence{},
+		unmet:     map[netip.Addr]bool{},
 	}
 	self := cmp.Or(st.Self, new(ipnstate.PeerStatus))
 	v.status.Name = cmp.Or(plainName(self.DNSName), last.Name)
@@ -49,6 +52,7 @@ func newView(st *ipnstate.Status, last saved, peerTag string) *view {
 			continue
 		}
 		v.add(plainName(peer.DNSName), ip, peer.TailscaleIPs)
+		v.unmet[ip] = peer.LastHandshake.IsZero()
 		tagged := peer.Tags != nil && slices.Contains(peer.Tags.AsSlice(), peerTag)
 		if tagged {
 			v.tagged[ip] = presence{peer.PublicKey, peer.Online}
