@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,7 @@ of no other acks with one copy.`,
 	keyFlag(cmd, "host-id", "host_id", "`name` of this machine, so that copies land on different ones (default its host name)")
 	keyFlag(cmd, "snapshot-interval", "snapshot.interval", "time between snapshots; off means only on demand (default 30s)")
 	memberFlags(cmd)
+	tailnetFlags(cmd)
 	keyFlag(cmd, "advertise-loopback", "advertise_loopback", "also advertise 127.0.0.1, for a container whose host publishes --port there")
 	pprofAddr := cmd.Flags().String("pprof", "", "serve Go's profiles at /debug/pprof/ on this loopback `host:port`")
 
@@ -52,6 +54,14 @@ of no other acks with one copy.`,
 			}
 			defer stop()
 		}
+		if in.cfg.Tailnet.Enabled {
+			node, err := joinTailnet(ctx, in, in.cfg.TailnetConfig(filepath.Join(cfg.DataDir, "tailnet"), "aether-"+brokerName(cfg.BrokerID)))
+			if err != nil {
+				return err
+			}
+			defer node.Close()
+			cfg.Network = node
+		}
 		return broker.Run(ctx, cfg)
 	}, "port")
 	return cmd
@@ -62,7 +72,7 @@ func memberFlags(cmd *cobra.Command) {
 	keyFlag(cmd, "join", "join", "members of the mesh, as `host:port,...`; may include this one")
 	keyFlag(cmd, "advertise", "advertise", "`host` that others dial (default --host, or every address for 0.0.0.0)")
 	keyFlag(cmd, "mesh-id", "mesh_id", "`name` that keeps meshes on one network apart (default \"default\")")
-	insecureFlag(cmd)
+	trustFlags(cmd)
 }
 
 // limitMemory sets Go's soft limit to the broker's budget, and room for the

@@ -50,7 +50,7 @@ directory is .aether/demo-docker.`,
 		RunE: daemon(runDemo),
 	}
 	orchestratorFlags(cmd, demoDataDir)
-	insecureFlag(cmd)
+	trustFlags(cmd)
 	return cmd
 }
 

@@ -16,8 +16,17 @@ func keyFlag(cmd *cobra.Command, name, key, usage string) {
 	config.Flag(cmd.Flags(), name, key, usage)
 }
 
-func insecureFlag(cmd *cobra.Command) {
-	keyFlag(cmd, "insecure", "insecure", "allow listening beyond loopback, where anyone who can reach the port is let in")
+// trustFlags adds what every command that listens takes.
+func trustFlags(cmd *cobra.Command) {
+	keyFlag(cmd, "mesh-key-file", "mesh_key_file", "`file` with the mesh key, which turns on TLS and logins")
+	keyFlag(cmd, "users-file", "users_file", "`file` of users to start with, as aether init writes it")
+	keyFlag(cmd, "tls-cert-file", "tls.cert_file", "PEM `file` with a certificate for browsers (default one that the mesh signs)")
+	keyFlag(cmd, "tls-key-file", "tls.key_file", "PEM `file` with that certificate's key")
+	keyFlag(cmd, "plaintext-clients", "tls.plaintext_clients", "let clients on a LAN do without TLS")
+	keyFlag(cmd, "no-login-from", "no_login_from", "addresses and ranges whose callers are admins with no token, as `cidr,...`")
+	keyFlag(cmd, "insecure", "insecure", "with no mesh key, allow listening beyond loopback, where anyone who can reach the port is let in")
+	keyFlag(cmd, "mesh-key-copy", "mesh_key_copy", "leave the key file to the agent that keeps it")
+	_ = cmd.Flags().MarkHidden("mesh-key-copy") // it has just been added
 }
 
 func serverFlag(cmd *cobra.Command) {

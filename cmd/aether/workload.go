@@ -29,7 +29,7 @@ func (f *workloadFlags) add(cmd *cobra.Command, role string, act action) {
 	keyFlag(cmd, "host", role+"s.local_host", "`host` to serve /status on (default 127.0.0.1)")
 	flags.Uint16Var(&f.port, "port", 0, "`port` that only sets the default of --status-port (default "+role+"s.base_port + id)")
 	flags.Uint16Var(&f.statusPort, "status-port", 0, "`port` to serve /status on (default port + 10000, or a free one)")
-	insecureFlag(cmd)
+	trustFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("server", "broker-host")
 	cmd.MarkFlagsMutuallyExclusive("server", "broker-port")
 

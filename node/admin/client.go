@@ -33,19 +33,39 @@ func (e *Error) Error() string { return e.Detail }
 // Client talks to one broker. It keeps no connection open, so it needs no
 // closing, and is safe for concurrent use. Calls last as long as their context.
 type Client struct {
-	addr string
-	http *http.Client
+	addr, token string
+	http        *http.Client
+}
+
+// Access says how to reach brokers. The zero value serves a mesh with no key.
+type Access struct {
+	// Dial opens connections, as client.Options.Dialer does. Nil means TCP.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// Token is a user's, if there is one.
+	Token string
 }
 
 // New takes the address that clients use, not the HTTP port: a broker serves
 // its routes on both.
-func New(addr string) *Client {
-	return &Client{addr: addr, http: &http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return network.DialKind(ctx, network.Host().Dial, addr, network.KindHTTP)
-		},
-	}}}
+func New(addr string) *Client { return Access{}.To(addr) }
+
+// To is New for a broker that needs this access.
+func (a Access) To(addr string) *Client {
+	if a.Dial == nil {
+		a.Dial = network.Host().Dial
+	}
+	return &Client{addr: addr, token: a.Token, http: &http.Client{Transport: dialEach(func(ctx context.Context) (net.Conn, error) {
+		return network.DialKind(ctx, a.Dial, addr, network.KindHTTP)
+	})}}
+}
+
+// dialEach is a transport whose dials end with their requests. Those of package
+// http go on, and to a silent peer they would pile up.
+type dialEach func(context.Context) (net.Conn, error)
+
+func (dial dialEach) RoundTrip(r *http.Request) (*http.Response, error) {
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return dial(r.Context()) }}
+	return transport.RoundTrip(r)
 }
 
 func (c *Client) open(ctx context.Context, method, path string, data []byte) (*http.Response, error) {
@@ -54,6 +74,9 @@ func (c *Client) open(ctx context.Context, method, path string, data []byte) (*h
 		return nil, fmt.Errorf("%q is not a broker's host:port: %w", c.addr, err)
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("ask the broker at %s: %w", c.addr, errors.Unwrap(err)) // without the URL, which users never gave

@@ -21,6 +21,10 @@ type Status struct {
 	Members     []Member    `json:"members"`
 	Subscribers Subscribers `json:"subscribers"`
 	Clients     []Peer      `json:"clients"`
+	// UsersDigest is equal on brokers that know the same users.
+	UsersDigest string `json:"users_digest"`
+	// Tailnet is nil for a broker that is on none.
+	Tailnet *Tailnet `json:"tailnet,omitempty"`
 	// Orchestrators has the host:port of each that memberlist holds to be alive.
 	Orchestrators []string `json:"orchestrators,omitempty"`
 
@@ -58,6 +62,8 @@ type Health struct {
 	Detail string `json:"detail,omitempty"`
 	// AcksWait says why publishes at the default level get no ack here, if they get none.
 	AcksWait string `json:"acks_wait,omitempty"`
+	// Tailnet is the State of its login, if it is on a tailnet.
+	Tailnet string `json:"tailnet,omitempty"`
 }
 
 // Member is one broker of the roster, as the answering broker sees it.
@@ -74,6 +80,8 @@ type Member struct {
 	Linked bool `json:"linked"`
 	// Alive is memberlist's verdict.
 	Alive bool `json:"alive"`
+	// Path is how a broker on a tailnet reaches it: lan, direct or relayed.
+	Path string `json:"path,omitempty"`
 	// MessagesSent counts the messages in all batches sent to it since the link
 	// opened, by push or repair.
 	MessagesSent uint64 `json:"messages_sent"`
@@ -88,6 +96,7 @@ type Subscribers struct {
 type Peer struct {
 	ID            string         `json:"id"`
 	Name          string         `json:"name"`
+	User          string         `json:"user,omitempty"`
 	Publications  int            `json:"publications"`
 	Subscriptions []Subscription `json:"subscriptions"`
 	// Published and Delivered count the messages from and to it on this connection.
@@ -203,7 +212,9 @@ type Recovery struct {
 
 // Durable is a named subscription whose cursor the mesh keeps.
 type Durable struct {
-	Name   string `json:"name"`
+	Name string `json:"name"`
+	// Owner is the user who made it, and empty in a mesh with no key.
+	Owner  string `json:"owner,omitempty"`
 	Filter string `json:"filter"`
 	Low    int    `json:"low"`
 	High   int    `json:"high"`

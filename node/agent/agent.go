@@ -12,10 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"time"
 
 	"github.com/aether/aether/node/internal/driver"
+	"github.com/aether/aether/node/internal/guard"
 )
 
 const (
@@ -27,10 +29,13 @@ const (
 
 // Agent is safe for concurrent use.
 type Agent struct {
-	cfg      Config
-	address  string
-	boot     uint64
-	identity *identity
+	cfg   Config
+	guard *guard.Guard
+	// closeGuard does nothing to an orchestrator's.
+	closeGuard func() error
+	address    string
+	boot       uint64
+	identity   *identity
 
 	life     context.Context
 	end      context.CancelFunc
@@ -56,11 +61,16 @@ func Open(ctx context.Context, cfg Config) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{cfg: cfg, boot: rand.Uint64(), processes: map[Name]*process{}, claimed: map[Name]*claim{}, changed: make(chan struct{})}
-	if a.address, err = cfg.address(); err != nil {
+	if err := a.openGuard(); err != nil {
 		return nil, err
 	}
-	if a.identity, err = openIdentity(cfg.DataDir, cfg.Logger); err != nil {
-		return nil, err
+	addrs, err := a.guard.Advertised(0)
+	if err == nil {
+		a.address, _, _ = net.SplitHostPort(addrs[0])
+		a.identity, err = openIdentity(cfg.DataDir, cfg.Logger)
+	}
+	if err != nil {
+		return nil, errors.Join(err, a.closeGuard())
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	a.fault = a.probe(ctx)
@@ -72,6 +82,17 @@ func Open(ctx context.Context, cfg Config) (*Agent, error) {
 	return a, nil
 }
 
+// openGuard shares that of an orchestrator which the agent is built into.
+func (a *Agent) openGuard() (err error) {
+	if a.guard, _ = a.cfg.Network.(*guard.Guard); a.guard != nil {
+		a.closeGuard = func() error { return nil }
+		return nil
+	}
+	a.guard, err = guard.Open(a.cfg.guard())
+	a.closeGuard = a.guard.Close
+	return err
+}
+
 // Close leaves the components running. No other call may be under way.
 func (a *Agent) Close() error {
 	a.end()
@@ -80,7 +101,7 @@ func (a *Agent) Close() error {
 	if a.driver != nil {
 		err = a.driver.Close()
 	}
-	return errors.Join(err, a.identity.close())
+	return errors.Join(err, a.identity.close(), a.closeGuard())
 }
 
 // pause reports whether ctx has outlasted it.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,8 +14,10 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/driver/host"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/trust"
 )
 
 // Config describes one agent. Each field says what its zero value means.
@@ -51,7 +52,11 @@ type Config struct {
 	// Advertise is the host that others dial. Empty means Host, or the
 	// machine's best address when Host is 0.0.0.0 or ::.
 	Advertise string
-	// Insecure permits listening beyond loopback, where any member of the mesh
+	// Trust has the mesh key, which its components get too.
+	Trust trust.Config
+	// Network is the host's when nil. It may be a *tailnet.Node.
+	Network network.Network
+	// Insecure permits listening beyond loopback with no key, where any member of the mesh
 	// can pass for an orchestrator.
 	Insecure bool
 	// BrokerPort is where broker 1 would like to listen, with broker 2 on the
@@ -110,7 +115,14 @@ func (c Config) Validate() error {
 	if err := (membership.Config{MeshID: c.MeshID, Preset: c.Preset, Join: c.Join}).Validate(); err != nil {
 		return err
 	}
-	return network.CheckExposure(c.Host, c.Insecure)
+	return c.guard().Validate()
+}
+
+func (c Config) guard() guard.Config {
+	return guard.Config{
+		Trust: c.Trust, Role: string(membership.RoleAgent), MeshID: c.MeshID, Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure,
+		Network: c.Network, Logger: c.Logger,
+	}
 }
 
 // DataDirOf is where an agent with this configuration finds a component's data.
@@ -135,16 +147,17 @@ func (c Config) resolve() (Config, error) {
 	c.MeshID = cmp.Or(c.MeshID, membership.DefaultMeshID)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 5*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.DataDir, err = filepath.Abs(c.DataDir)
+	for _, path := range []*string{&c.DataDir, &c.Trust.KeyFile, &c.Trust.CertFile, &c.Trust.CertKeyFile} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
 	return c, err
 }
 
-// address is the host at which others reach this one.
-func (c Config) address() (string, error) {
-	addrs, err := network.Advertised(c.Host, c.Advertise, 0)
-	if err != nil {
-		return "", err
-	}
-	name, _, err := net.SplitHostPort(addrs[0])
-	return name, err
+// secrets are the files that its components need, by the flag that names each.
+func (c Config) secrets() map[string]string {
+	files := map[string]string{"mesh-key-file": c.Trust.KeyFile, "tls-cert-file": c.Trust.CertFile, "tls-key-file": c.Trust.CertKeyFile}
+	maps.DeleteFunc(files, func(_, path string) bool { return path == "" })
+	return files
 }

@@ -33,7 +33,7 @@ func openDriver(_ context.Context, c Config) (driver.Driver, error) {
 	}
 	return docker.Open(docker.Config{
 		Dir: c.DataDir, Image: c.Image, Executable: c.Executable, Private: c.private(),
-		ConfigFile: c.ConfigFile, Environ: environ, Logger: c.Logger,
+		ConfigFile: c.ConfigFile, Files: c.secrets(), Environ: environ, Logger: c.Logger,
 	})
 }
 
@@ -42,6 +42,8 @@ func openDriver(_ context.Context, c Config) (driver.Driver, error) {
 func componentsRead(entry string) bool {
 	switch name, _, _ := strings.Cut(entry, "="); name {
 	case "AETHER_CONFIG", "AETHER_ADVERTISE_LOOPBACK": // the layout decides these
+		return false
+	case "AETHER_TOKEN", "AETHER_SERVER", "AETHER_TAILNET_AUTH_KEY": // anyone who can inspect the container would see these
 		return false
 	case "GOMEMLIMIT", "GOMAXPROCS", "GOGC", "GODEBUG", "SSL_CERT_FILE":
 		return true

@@ -42,7 +42,7 @@ func (a *Agent) Follow(ctx context.Context, orchestrators func() []string) {
 				following[addr] = drop
 				links.Go(func() {
 					a.keepLinked(ctx, addr, false, func(ctx context.Context) (net.Conn, error) {
-						return network.DialKind(ctx, network.Host().Dial, addr, network.KindAgent)
+						return network.DialKind(ctx, a.guard.Dial, addr, network.KindAgent)
 					})
 				})
 			}

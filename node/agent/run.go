@@ -23,15 +23,15 @@ const (
 // Run joins the mesh, finds its orchestrators and serves them until ctx ends.
 func (a *Agent) Run(ctx context.Context) error {
 	cfg := a.cfg
-	if len(cfg.Join) == 0 {
+	if len(cfg.Join) == 0 && !a.guard.Discovers() {
 		return errors.New("an agent needs a member of the mesh to join (pass --join with an orchestrator's host:port, or a broker's)")
 	}
-	endpoint, err := network.Bind(network.Host(), cfg.Host, cfg.Port)
+	endpoint, err := network.Bind(a.guard, cfg.Host, cfg.Port)
 	if err != nil {
 		return err
 	}
 	mux := network.NewMux(endpoint.Stream, network.KindMembership)
-	addresses, err := network.Advertised(cfg.Host, cfg.Advertise, endpoint.Port)
+	addresses, err := a.guard.Advertised(endpoint.Port)
 	if err != nil {
 		return errors.Join(err, mux.Close(), endpoint.Packet.Close())
 	}
@@ -42,7 +42,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	members, err := membership.Start(membership.Config{
 		Self:   membership.Member{Incarnation: rand.Uint64(), Boot: a.boot, Role: membership.RoleAgent, Addresses: addresses},
 		MeshID: cfg.MeshID, Preset: cfg.Preset, Join: cfg.Join, Remembered: s.remembered, Logger: cfg.Logger,
-		Streams: mux.Listener(network.KindMembership), Packets: endpoint.Packet,
+		Network: a.guard, Streams: mux.Listener(network.KindMembership), Packets: endpoint.Packet,
 	})
 	if err != nil {
 		return errors.Join(err, mux.Close())

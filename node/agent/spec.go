@@ -3,7 +3,9 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -111,8 +113,22 @@ func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 	flag("config", layout.ConfigFile)
 	// Its output is its log. A log file from the config would be shared by all.
 	args = append(args, "--log-file=")
-	if a.cfg.Insecure || layout.Private {
-		args = append(args, "--insecure")
+	return append(args, a.trustArguments(layout)...), nil
+}
+
+// trustArguments name files, and never hold a secret themselves.
+func (a *Agent) trustArguments(layout driver.Layout) (args []string) {
+	t := a.cfg.Trust
+	if t.KeyFile == "" {
+		if a.cfg.Insecure || layout.Private {
+			return []string{"--insecure"}
+		}
+		return nil
 	}
-	return args, nil
+	secrets := a.cfg.secrets()
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		args = append(args, "--"+name+"="+layout.File(name, secrets[name]))
+	}
+	// The orchestrator brings the users.
+	return append(args, "--mesh-key-copy", "--users-file=", "--plaintext-clients="+strconv.FormatBool(t.PlaintextClients), "--no-login-from="+strings.Join(t.NoLoginFrom, ","))
 }

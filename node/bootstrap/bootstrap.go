@@ -15,10 +15,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/origin"
 	"github.com/aether/aether/node/internal/statusapi"
+	"github.com/aether/aether/node/trust"
 )
 
 // Config describes a bootstrap node. Each field says what its zero value means.
@@ -33,7 +35,9 @@ type Config struct {
 	// Advertise is the host that others dial. Empty means Host, or every
 	// address of the machine when Host is 0.0.0.0 or ::.
 	Advertise string
-	// Insecure permits listening beyond loopback, where anyone who can reach
+	// Trust has the mesh key. With none, everybody is let in.
+	Trust trust.Config
+	// Insecure permits listening beyond loopback with no key, where anyone who can reach
 	// the port can join.
 	Insecure bool
 	// AllowedHosts lists names for StatusPort beyond Host, Advertise and the machine's own.
@@ -48,7 +52,7 @@ type Config struct {
 
 	// Logger is silent when nil.
 	Logger *slog.Logger
-	// Network is the host's when nil.
+	// Network is the host's when nil. It may be a *tailnet.Node.
 	Network network.Network
 }
 
@@ -59,6 +63,7 @@ type Bootstrap struct {
 	port    int
 	started time.Time
 
+	guard   *guard.Guard
 	mux     *network.Mux
 	members *membership.List
 	http    *statusapi.Server
@@ -81,19 +86,24 @@ func Run(ctx context.Context, cfg Config) error {
 func Start(cfg Config) (*Bootstrap, error) {
 	cfg.MeshID = cmp.Or(cfg.MeshID, membership.DefaultMeshID)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	if cfg.Network == nil {
-		cfg.Network = network.Host()
-	}
-	if err := errors.Join(network.CheckExposure(cfg.Host, cfg.Insecure), origin.Validate(cfg.AllowedHosts)); err != nil {
+	if err := origin.Validate(cfg.AllowedHosts); err != nil {
 		return nil, err
 	}
-	endpoint, err := network.Bind(cfg.Network, cfg.Host, cfg.Port)
+	g, err := guard.Open(guard.Config{
+		Trust: cfg.Trust, Role: string(membership.RoleBootstrap), MeshID: cfg.MeshID, Host: cfg.Host, Advertise: cfg.Advertise, Insecure: cfg.Insecure,
+		AllowedHosts: cfg.AllowedHosts, Network: cfg.Network, Logger: cfg.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
-	b := &Bootstrap{cfg: cfg, port: endpoint.Port, started: time.Now(), mux: network.NewMux(endpoint.Stream, network.KindMembership)}
+	cfg.Network = g
+	endpoint, err := network.Bind(g, cfg.Host, cfg.Port)
+	if err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	b := &Bootstrap{cfg: cfg, guard: g, port: endpoint.Port, started: time.Now(), mux: network.NewMux(endpoint.Stream, network.KindMembership)}
 	if err := b.serve(endpoint); err != nil {
-		_, _ = b.mux.Close(), endpoint.Packet.Close()
+		_, _, _ = b.mux.Close(), endpoint.Packet.Close(), g.Close()
 		return nil, err
 	}
 	return b, nil
@@ -101,7 +111,7 @@ func Start(cfg Config) (*Bootstrap, error) {
 
 func (b *Bootstrap) serve(endpoint network.Endpoint) error {
 	cfg := b.cfg
-	addresses, err := network.Advertised(cfg.Host, cfg.Advertise, b.port)
+	addresses, err := b.guard.Advertised(b.port)
 	if err != nil {
 		return err
 	}
@@ -125,9 +135,10 @@ func (b *Bootstrap) serve(endpoint network.Endpoint) error {
 	}
 	b.http = statusapi.Serve(status, statusapi.Config{
 		Routes: b.routes(), Metrics: b.report, Names: slices.Concat(cfg.AllowedHosts, []string{cfg.Host, cfg.Advertise}), Logger: logger,
+		Guard: b.guard, Brokers: func() []string { return b.registry.brokers(b.members.Alive()) },
 		Health: func() statusapi.Health { return statusapi.Health{Status: "ok", Ready: true} },
 	})
-	b.close = sync.OnceValue(func() error { return errors.Join(b.http.Close(), b.members.Close(), b.mux.Close()) })
+	b.close = sync.OnceValue(func() error { return errors.Join(b.http.Close(), b.members.Close(), b.mux.Close(), b.guard.Close()) })
 	logger.Info("bootstrap node is listening", "status_address", b.StatusAddr(), "mesh_id", cfg.MeshID)
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/aether/aether/node/internal/backup"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/link"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
@@ -39,6 +40,7 @@ type Broker struct {
 	cfg     Config
 	self    wire.Member
 	started time.Time
+	guard   *guard.Guard
 	loop    *stream.Loop
 	engine  *engine.Engine // touched only in steps of the loop
 	members *membership.List
@@ -81,6 +83,14 @@ func (b *Broker) start() error {
 	if err := backup.CheckFinished(cfg.DataDir); err != nil {
 		return err
 	}
+	seeds, err := guard.ReadUsers(cfg.Trust.UsersFile)
+	if err != nil {
+		return err
+	}
+	if b.guard, err = guard.Open(cfg.guard()); err != nil {
+		return err
+	}
+	b.closers, cfg.Network = append(b.closers, b.guard.Close), b.guard
 	dir, err := openDataDir(*cfg)
 	if err != nil {
 		return err
@@ -102,7 +112,7 @@ func (b *Broker) start() error {
 	b.self = wire.Member{
 		Incarnation: dir.incarnation, BrokerID: cfg.BrokerID, HostID: cfg.hostID(), Disk: cfg.Storage == Disk, StatusPort: network.Port(status.Addr()),
 	}
-	if b.self.Addresses, err = network.Advertised(cfg.Host, cfg.Advertise, endpoint.Port); err != nil {
+	if b.self.Addresses, err = b.guard.Advertised(endpoint.Port); err != nil {
 		return err
 	}
 	if published := net.JoinHostPort("127.0.0.1", strconv.Itoa(endpoint.Port)); cfg.AdvertiseLoopback && !slices.Contains(b.self.Addresses, published) {
@@ -115,12 +125,23 @@ func (b *Broker) start() error {
 	if err := b.refuseCopy(boot); err != nil {
 		return errors.Join(err, b.engine.Close())
 	}
-	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
+	b.engine.MergeTokens(seeds...)
+	return b.serve(boot, endpoint, status)
+}
+
+func (b *Broker) serve(boot uint64, endpoint network.Endpoint, status net.Listener) error {
 	b.loop.Start(b.tick, b.engine.Flush, b.engine.Rest)
-	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(cfg.Limits.MemoryBytes/engine.InboundShare), b.engine.AcceptClient)
+	b.guard.Expect(func() (_, missing []string) {
+		b.loop.Do(func() { missing = b.engine.Absent() })
+		return nil, missing
+	})
+	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
+	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(b.cfg.Limits.MemoryBytes/engine.InboundShare), func(c wire.Conn) wire.Handler {
+		return b.engine.AcceptClient(c, b.guard.Caller(stream.Raw(c)))
+	})
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	// No browser can send the preamble, so the main port answers under any name.
-	routes := b.routes()
+	routes := b.protect(b.routes())
 	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }
@@ -129,7 +150,7 @@ func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 	cfg := b.cfg.engineConfig()
 	cfg.Self, cfg.Boot, cfg.Dir, cfg.JournalDir = b.self, boot, dir.root, dir.journal
 	cfg.SetAside, cfg.ScrubIdentity = dir.setAside, dir.scrubIdentity
-	cfg.Joins = slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
+	cfg.Joins = b.guard.Discovers() || slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
 	cfg.Clock, cfg.Exec, cfg.Random = env.System(), b.loop, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	cfg.Dialer = stream.Dialer{Loop: b.loop, Open: b.cfg.Network.Dial, Kind: network.KindLink, Timeout: b.cfg.HeartbeatTimeout}
 	if b.engine, err = engine.Open(cfg); err != nil {
@@ -260,6 +281,15 @@ func (b *Broker) Status() (s admin.Status) {
 	host, port, _ := net.SplitHostPort(b.Addr())
 	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
 	s.Port, _ = strconv.Atoi(port)
+	if s.Tailnet = b.guard.TailnetStatus(); s.Tailnet != nil {
+		s.Health.Tailnet = s.Tailnet.State
+		paths := b.guard.Paths(s.Tailnet)
+		for i, m := range s.Members {
+			if peer, _, _ := net.SplitHostPort(m.Address); m.Linked && !m.Self {
+				s.Members[i].Path = paths[peer]
+			}
+		}
+	}
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/trust"
 )
 
 // Storage says where a broker keeps its journal.
@@ -34,7 +35,9 @@ type Config struct {
 	// AdvertiseLoopback adds 127.0.0.1 after those addresses, for a container
 	// whose host publishes Port there. Only clients on that host use it.
 	AdvertiseLoopback bool
-	// Insecure permits listening beyond loopback, where anyone who can reach
+	// Trust has the mesh key. With none, everybody is let in.
+	Trust trust.Config
+	// Insecure permits listening beyond loopback with no key, where anyone who can reach
 	// the port can read and publish.
 	Insecure bool
 	// AllowedHosts lists names for StatusPort beyond Host, Advertise and the machine's own.
@@ -101,7 +104,7 @@ type Config struct {
 
 	// Logger is silent when nil.
 	Logger *slog.Logger
-	// Network is the host's when nil.
+	// Network is the host's when nil. It may be a *tailnet.Node.
 	Network network.Network
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/internal/origin"
 	"github.com/aether/aether/node/internal/wire"
@@ -54,6 +55,7 @@ func (b *Broker) routes() http.Handler {
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
 	mux.Handle("GET /metrics", metrics.Handler(b.report))
 	mux.HandleFunc("POST /backup", b.sendBackup)
+	mux.HandleFunc("POST "+guard.ExchangePath, b.exchangeUsers)
 	for pattern, answer := range map[string]route{
 		"GET /status":                   func(*http.Request) (any, *admin.Error) { return b.Status(), nil },
 		"GET /snapshots":                func(*http.Request) (any, *admin.Error) { return b.snapshots(), nil },
@@ -69,6 +71,10 @@ func (b *Broker) routes() http.Handler {
 		"GET /subjects":                 b.subjects,
 		"GET /durables":                 b.durables,
 		"DELETE /durables/{name}":       b.removeDurable,
+		"GET /whoami":                   whoami,
+		"GET /users":                    b.users,
+		"POST /users":                   b.addUser,
+		"DELETE /users/{name}":          b.removeUser,
 		"/":                             noRoute,
 	} {
 		mux.Handle(pattern, answer)
@@ -93,7 +99,7 @@ func (b *Broker) guarded(routes http.Handler) http.HandlerFunc {
 func (b *Broker) serveHTTP(l net.Listener, routes http.Handler) (stop func() error) {
 	server := &http.Server{
 		Handler: routes, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute,
-		MaxHeaderBytes: maxBodyBytes, ErrorLog: slog.NewLogLogger(b.cfg.Logger.Handler(), slog.LevelDebug),
+		MaxHeaderBytes: guard.MaxHeaderBytes, ConnContext: guard.Remember, ErrorLog: slog.NewLogLogger(b.cfg.Logger.Handler(), slog.LevelDebug),
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(l) }) // it returns only when stopped
@@ -114,7 +120,11 @@ func badSnapshotPath(*http.Request) (any, *admin.Error) {
 func (b *Broker) probe(passes func(admin.Health) bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		var health admin.Health
-		if b.loop.Do(func() { health = b.engine.Health() }); passes(health) {
+		b.loop.Do(func() { health = b.engine.Health() })
+		if tailnet := b.guard.TailnetStatus(); tailnet != nil {
+			health.Tailnet = tailnet.State
+		}
+		if passes(health) {
 			reply(w, http.StatusOK, health)
 		} else {
 			reply(w, http.StatusServiceUnavailable, health)
@@ -271,8 +281,11 @@ func (b *Broker) removeMember(r *http.Request) (any, *admin.Error) {
 		refuse(http.StatusNotFound, "no_member", "the roster has no incarnation %q", r.PathValue("incarnation")))
 }
 
-func (b *Broker) subjects(*http.Request) (answer any, _ *admin.Error) {
+func (b *Broker) subjects(r *http.Request) (any, *admin.Error) {
+	var answer admin.Subjects
 	b.loop.Do(func() { answer = b.engine.Subjects() })
+	reads := guard.UserOf(r.Context()).Reads
+	answer.List = slices.DeleteFunc(answer.List, func(s admin.Subject) bool { return !reads.Allows(s.Subject) })
 	return answer, nil
 }
 

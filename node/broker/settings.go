@@ -10,6 +10,7 @@ import (
 
 	"github.com/aether/aether/node/internal/admit"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/origin"
@@ -74,7 +75,7 @@ func (c Config) MemoryBudget() int64 {
 func (c Config) Validate() error {
 	c = c.withDefaults()
 	problems := []error{
-		network.CheckExposure(c.Host, c.Insecure),
+		c.guard().Validate(),
 		origin.Validate(c.AllowedHosts),
 		membership.Config{MeshID: c.MeshID, Preset: c.Preset, Join: c.Join}.Validate(),
 	}
@@ -108,6 +109,13 @@ func (c Config) Validate() error {
 		"limits.subject_tokens, limits.connections and limits.subscriptions_per_connection must be positive")
 	require(l.MemoryBytes >= minBudgetBytes, "limits.memory_bytes is %d, and must be 8 MiB or more", l.MemoryBytes)
 	return errors.Join(problems...)
+}
+
+func (c Config) guard() guard.Config {
+	return guard.Config{
+		Trust: c.Trust, Role: string(membership.RoleBroker), MeshID: c.MeshID, Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure,
+		AllowedHosts: c.AllowedHosts, Network: c.Network, Logger: c.Logger,
+	}
 }
 
 // engineConfig carries the settings over. The caller adds identity and surroundings.

@@ -13,12 +13,12 @@ import (
 	"cmp"
 	"context"
 	crand "crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net"
-	"strconv"
 	"sync"
 	"time"
 
@@ -35,13 +35,28 @@ var (
 	// ErrOutcomeUnknown is the cause when a message got no ack and may still be
 	// delivered. Publishing it again may repeat it.
 	ErrOutcomeUnknown = session.ErrOutcomeUnknown
+	// ErrUnauthorized is the cause when the mesh does not let the client in, or is
+	// not the one that it expects. A client whose user is removed closes with it.
+	ErrUnauthorized = wire.ErrUnauthorized
+	// ErrDenied is the cause when the user may not use a subject or a durable name.
+	ErrDenied = wire.ErrDenied
 )
 
 // Options describes a client. Each field says what its zero value means.
 type Options struct {
 	// Servers lists brokers as host:port. The first that answers is used, until
-	// it fails or the mesh advises a move. Empty means 127.0.0.1:8000.
+	// it fails or the mesh advises a move. Empty means 127.0.0.1:8000. An entry may
+	// also be a connection string (see Scheme), which has all that a mesh with a key needs.
 	Servers []string
+	// Token is a user's. Empty serves a mesh with no key, and a tailnet identity.
+	Token string
+	// Pin names the mesh, and makes the client speak TLS to that one alone.
+	Pin string
+	// TLS serves where there is no Pin, for brokers that have their operator's
+	// certificate. With neither, the client speaks in clear.
+	TLS *tls.Config
+	// Plaintext lets a Token be sent in clear beyond loopback.
+	Plaintext bool
 	// Name shows in brokers' status. It need not be unique, and may be empty.
 	Name string
 	// Redundancy is how many brokers each message is sent to at once, which
@@ -65,20 +80,15 @@ func (o Options) withDefaults() (Options, error) {
 	if len(o.Servers) == 0 {
 		o.Servers = []string{"127.0.0.1:8000"}
 	}
-	for _, addr := range o.Servers {
-		_, port, err := net.SplitHostPort(addr)
-		if n, _ := strconv.Atoi(port); err != nil || n < 1 || n > 65535 {
-			return o, fmt.Errorf("server %q is not host:port", addr)
-		}
+	o, err := o.Expand()
+	if err != nil {
+		return o, err
 	}
 	o.Redundancy = cmp.Or(o.Redundancy, 1)
 	o.Cooldown = cmp.Or(o.Cooldown, 30*time.Second)
 	o.PingInterval = cmp.Or(o.PingInterval, time.Second)
 	o.PingTimeout = cmp.Or(o.PingTimeout, 3*o.PingInterval)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	if o.Dial == nil {
-		o.Dial = network.Host().Dial
-	}
 	switch {
 	case o.Redundancy < 0 || o.Cooldown < 0 || o.PingInterval < 0:
 		return o, errors.New("redundancy, cooldown and ping interval cannot be negative")
@@ -97,8 +107,8 @@ type Client struct {
 	shared  func() (*Publisher, error)
 }
 
-// Connect returns once a broker has answered. It keeps trying until ctx ends,
-// and after that ctx has no effect on the client.
+// Connect returns once a broker has answered. It keeps trying until ctx ends or
+// it is refused, and after that ctx has no effect on the client.
 func Connect(ctx context.Context, opts Options) (*Client, error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
@@ -108,9 +118,9 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	_, _ = crand.Read(seed[:]) // it never fails
 	c := &Client{loop: stream.NewLoop()}
 	c.session = session.New(session.Config{
-		Servers: opts.Servers, Name: opts.Name, Redundancy: opts.Redundancy,
+		Servers: opts.Servers, Name: opts.Name, Token: opts.Token, Redundancy: opts.Redundancy,
 		Cooldown: opts.Cooldown, PingInterval: opts.PingInterval, PingTimeout: opts.PingTimeout,
-		Dialer: stream.Dialer{Loop: c.loop, Open: opts.Dial, Kind: network.KindClient, Timeout: opts.PingTimeout},
+		Dialer: stream.Dialer{Loop: c.loop, Open: opts.Dialer(), Kind: network.KindClient, Timeout: opts.PingTimeout},
 		Clock:  env.System(), Random: rand.New(rand.NewChaCha8(seed)), Logger: opts.Logger,
 	})
 	c.shared = sync.OnceValues(func() (*Publisher, error) { return c.NewPublisher(PublisherOptions{}) })
@@ -118,6 +128,8 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	select {
 	case <-c.session.Connected():
 		return c, nil
+	case <-c.session.Barred():
+		return nil, errors.Join(fmt.Errorf("connect: %w", c.session.Refusal()), c.Close())
 	case <-ctx.Done():
 		failure := &unreachable{cause: context.Cause(ctx)}
 		c.loop.Do(func() { failure.addresses = c.session.Unreachable() })

@@ -95,7 +95,7 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) (last 
 
 func publishError(subject string, err error) error {
 	var refusal *wire.Error
-	if errors.As(err, &refusal) && refusal.Reason == wire.CodeBadSubject {
+	if errors.As(err, &refusal) && (refusal.Reason == wire.CodeBadSubject || refusal.Reason == wire.CodeDenied) {
 		return fmt.Errorf("publish: %w", err) // it quotes the subject itself
 	}
 	return fmt.Errorf("publish %s: %w", subject, err)

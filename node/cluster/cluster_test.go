@@ -346,7 +346,8 @@ func TestIdleClusterWritesNothing(t *testing.T) {
 		writes := func() (sum int) {
 			for _, m := range r.members {
 				m.has("open 1")
-				sum += m.dir.store.Stats().TxStats.Write
+				stats := m.dir.store.Stats().TxStats
+				sum += int(stats.GetWrite())
 			}
 			return sum
 		}

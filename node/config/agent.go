@@ -33,7 +33,7 @@ func (c *Config) AgentConfig(dataDir string) agent.Config {
 		Driver: a.Driver, Image: a.Image, ConfigFile: c.file, StopTimeout: a.StopTimeout,
 		Host: a.Host, Port: *cmp.Or(a.Port, new(defaultAgentPort)), Advertise: c.Advertise, Insecure: c.Insecure,
 		BrokerPort: *cmp.Or(a.BrokerPort, new(defaultPort)), BootstrapPort: c.Bootstrap.Port,
-		Join: c.Join, MeshID: c.MeshID, Preset: c.Preset,
+		Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust(),
 	}
 	if cfg.Join == nil { // so that every host can have the same file
 		cfg.Join = c.Orchestrator.Peers

@@ -15,6 +15,7 @@ func (c *Config) BootstrapConfig() bootstrap.Config {
 		StatusPort: c.Bootstrap.StatusPort,
 		Advertise:  c.advertise(),
 		Insecure:   c.Insecure,
+		Trust:      c.Trust(),
 		Join:       join,
 		MeshID:     c.MeshID,
 		Preset:     c.Preset,

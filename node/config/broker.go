@@ -44,6 +44,7 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		StatusPort: cmp.Or(c.Broker.StatusPort, self.StatusPort),
 		Advertise:  advertise,
 		Insecure:   c.Insecure,
+		Trust:      c.Trust(),
 		Join:       c.brokerJoin(self.ID),
 		MeshID:     c.MeshID,
 		HostID:     c.HostID,

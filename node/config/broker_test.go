@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/trust"
 )
 
 func brokerFrom(t *testing.T, file string, flags ...string) broker.Config {
@@ -35,11 +36,18 @@ func unset(v reflect.Value) []string {
 	return names
 }
 
+var everyTrust = trust.Config{KeyFile: "k", KeyIsCopy: true, UsersFile: "u", CertFile: "c", CertKeyFile: "p", PlaintextClients: true, NoLoginFrom: []string{"10.0.0.1"}}
+
 func TestEveryFieldOfABrokerHasAKey(t *testing.T) {
 	got := brokerFrom(t, write(t, `
 broker: {id: 7, host: 0.0.0.0, port: 1, status_port: 2}
 advertise: a
 insecure: true
+mesh_key_file: k
+mesh_key_copy: true
+users_file: u
+no_login_from: [10.0.0.1]
+tls: {cert_file: c, key_file: p, plaintext_clients: true}
 allowed_hosts: [p]
 join: b:3
 mesh_id: m
@@ -63,7 +71,7 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
 `))
 	want := broker.Config{
 		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, AdvertiseLoopback: true, Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
-		MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
+		Trust: everyTrust, MeshID: "m", HostID: "h", Preset: "wan", DataDir: "d", Storage: broker.Memory,
 		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
 		ScrubInterval: 20 * time.Second, DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
 		HeartbeatInterval: 10 * time.Second, HeartbeatTimeout: 11 * time.Second, SnapshotInterval: 12 * time.Second,

@@ -39,8 +39,8 @@ func Check(path string) (warnings []string, err error) {
 		problems = append(problems, o.Validate().Error())
 	}
 	exposed = distinct(slices.DeleteFunc(exposed, func(host string) bool { return network.CheckExposure(host, false) == nil }))
-	if len(exposed) > 0 && !c.Insecure {
-		c.warnings = append(c.warnings, fmt.Sprintf("%s: listening beyond loopback (on %s) needs --insecure, or insecure: true",
+	if len(exposed) > 0 && !c.Insecure && c.MeshKeyFile == "" {
+		c.warnings = append(c.warnings, fmt.Sprintf("%s: listening beyond loopback (on %s) needs mesh_key_file, or else --insecure",
 			path, strings.Join(exposed, ", ")))
 	}
 	var errs []error

@@ -6,7 +6,7 @@
 // value is read, wherever it comes from:
 //
 //	koanf     the key's name; a struct is a section, and a slice of them a list
-//	is        a form beyond the Go type: bytes, host, address, url or interval
+//	is        a form beyond the Go type: bytes, host, address, server, url, secret or interval
 //	min, max  bounds on a number
 //	oneof     the words allowed, in any case
 //	default   the value when no source has one; otherwise the role decides
@@ -30,6 +30,13 @@ type Config struct {
 	AdvertiseLoopback bool     `koanf:"advertise_loopback"`
 	AllowedHosts      []string `koanf:"allowed_hosts"`
 
+	MeshKeyFile string   `koanf:"mesh_key_file"`
+	MeshKeyCopy bool     `koanf:"mesh_key_copy"`
+	UsersFile   string   `koanf:"users_file"`
+	NoLoginFrom []string `koanf:"no_login_from"`
+	TLS         TLS      `koanf:"tls"`
+	Tailnet     Tailnet  `koanf:"tailnet"`
+
 	Broker    Broker         `koanf:"broker"`
 	Brokers   []ListedBroker `koanf:"brokers"`
 	Bootstrap Bootstrap      `koanf:"bootstrap"`
@@ -51,8 +58,10 @@ type Config struct {
 	Snapshot Snapshot `koanf:"snapshot"`
 	Limits   Limits   `koanf:"limits"`
 
-	Server []string `koanf:"server" is:"address"`
-	Client Client   `koanf:"client"`
+	Server    []string `koanf:"server" is:"server"`
+	Token     string   `koanf:"token" is:"secret"`
+	TokenFile string   `koanf:"token_file"`
+	Client    Client   `koanf:"client"`
 
 	Publishers       Publishers  `koanf:"publishers"`
 	Subscribers      Subscribers `koanf:"subscribers"`
@@ -162,7 +171,7 @@ type Logging struct {
 
 // Network is a section of the Python Aether's file.
 type Network struct {
-	UseTailscale bool `koanf:"use_tailscale" ignored:"list the hosts by their tailnet addresses to use a tailnet"`
+	UseTailscale bool `koanf:"use_tailscale" ignored:"list the hosts by their tailnet addresses, or set tailnet.enabled"`
 }
 
 // Setting is a value that some source gave.

@@ -29,8 +29,10 @@ func (l *layer) set(k *key, text, origin string) {
 		l.fail(origin, "%s: %w", k.name, err)
 		return
 	}
-	l.values[k.name] = value
-	l.settings = append(l.settings, Setting{Key: k.name, Value: text, Origin: origin})
+	if l.values[k.name] = value; k.tag.Get("is") == "secret" {
+		text = hidden
+	}
+	l.settings = append(l.settings, Setting{Key: k.name, Value: Redact(text), Origin: origin})
 }
 
 // ignore warns of a key that has no effect, and reports whether k is one.
@@ -47,7 +49,7 @@ func (l *layer) warn(origin, format string, args ...any) {
 }
 
 func (l *layer) fail(origin, format string, args ...any) {
-	l.errs = append(l.errs, fmt.Errorf("%s: %w", origin, fmt.Errorf(format, args...)))
+	l.errs = append(l.errs, errors.New(Redact(origin+": "+fmt.Errorf(format, args...).Error())))
 }
 
 // Read implements koanf.Provider.

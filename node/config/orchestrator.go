@@ -35,6 +35,7 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		Port:      *cmp.Or(o.Port, new(defaultOrchestratorPort)),
 		Advertise: c.Advertise,
 		Insecure:  c.Insecure,
+		Trust:     c.Trust(),
 		DataDir:   cmp.Or(o.DataDir, dataDir),
 
 		AllowedHosts: c.AllowedHosts,

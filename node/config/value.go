@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/aether/aether/node/client"
 )
 
 // defaultPort is a broker's port where none is given.
@@ -102,6 +104,10 @@ func parseWhole(text string) (int64, error) {
 }
 
 func (k *key) parseList(text string) ([]string, error) {
+	if k.tag.Get("is") == "server" && strings.HasPrefix(text, client.Scheme) { // its commas are its own
+		_, err := client.Options{Servers: []string{text}}.Expand()
+		return []string{text}, err
+	}
 	items := []string{}
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		item, err := k.parseString(item)
@@ -128,7 +134,7 @@ func (k *key) parseString(text string) (string, error) {
 	switch k.tag.Get("is") {
 	case "host":
 		return parseHost(text)
-	case "address":
+	case "address", "server":
 		return parseAddress(text)
 	case "url":
 		if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {

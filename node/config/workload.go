@@ -29,6 +29,7 @@ func (c *Config) PublisherConfig(id int) (workload.PublisherConfig, error) {
 		Host:         c.Publishers.LocalHost,
 		Port:         port,
 		Insecure:     c.Insecure,
+		Trust:        c.Trust(),
 		AllowedHosts: withHost(c.AllowedHosts, c.Advertise),
 	}, err
 }
@@ -45,6 +46,7 @@ func (c *Config) SubscriberConfig(id int) (workload.SubscriberConfig, error) {
 		Host:         c.Subscribers.LocalHost,
 		Port:         port,
 		Insecure:     c.Insecure,
+		Trust:        c.Trust(),
 		AllowedHosts: withHost(c.AllowedHosts, c.Advertise),
 	}
 	if len(c.OrchestratorURLs) > 0 {

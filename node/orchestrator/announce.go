@@ -136,6 +136,8 @@ func (o *Orchestrator) polled(t target, before, after reading) {
 	defer o.poke()
 	if after.err == nil && after.report != nil {
 		o.tallyUp(before.report, after.report)
+	} else if after.err == nil {
+		o.noticeUsers(t.addr, after.broker)
 	}
 	switch {
 	case !before.everAnswered(), t.extra:

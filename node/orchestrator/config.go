@@ -11,8 +11,11 @@ import (
 
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/cluster"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
+	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/origin"
+	"github.com/aether/aether/node/trust"
 )
 
 // Config describes one orchestrator. Each field says what its zero value means.
@@ -28,7 +31,11 @@ type Config struct {
 	// Advertise is the host that others dial. Empty means Host, or the
 	// machine's best address when Host is 0.0.0.0 or ::.
 	Advertise string
-	// Insecure permits listening beyond loopback, where anyone who can reach
+	// Trust has the mesh key, which its components get too. With none, everybody is let in.
+	Trust trust.Config
+	// Network is the host's when nil. It may be a *tailnet.Node.
+	Network network.Network
+	// Insecure permits listening beyond loopback with no key, where anyone who can reach
 	// the port can run and remove components.
 	Insecure bool
 	// AllowedHosts are names by which it may be called, beyond IP addresses and
@@ -147,7 +154,7 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) cluster() cluster.Config {
-	return cluster.Config{DataDir: filepath.Join(c.DataDir, "raft"), Logger: c.Logger}
+	return cluster.Config{DataDir: filepath.Join(c.DataDir, "raft"), Network: c.Network, Logger: c.Logger}
 }
 
 func (c Config) agent() agent.Config {
@@ -155,6 +162,13 @@ func (c Config) agent() agent.Config {
 		DataDir: c.DataDir, HostID: c.HostID, Labels: c.Labels, MaxComponents: c.MaxComponents,
 		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout,
 		Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure, BrokerPort: c.BrokerPort, BootstrapPort: c.BootstrapPort,
-		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Logger: c.Logger,
+		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust, Network: c.Network, Logger: c.Logger,
+	}
+}
+
+func (c Config) guard() guard.Config {
+	return guard.Config{
+		Trust: c.Trust, Role: string(membership.RoleOrchestrator), MeshID: c.MeshID, Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure,
+		AllowedHosts: c.AllowedHosts, Network: c.Network, Logger: c.Logger,
 	}
 }

@@ -76,7 +76,7 @@ type heldPart struct {
 
 func (o *Orchestrator) gatherCut(ctx context.Context, p picture) *Cut {
 	held := askBrokers(ctx, o, p, func(ctx context.Context, t target) (held []heldPart) {
-		parts, _ := admin.New(t.addr).Snapshots(ctx) // one that does not answer holds nothing of use
+		parts, _ := o.brokers.To(t.addr).Snapshots(ctx) // one that does not answer holds nothing of use
 		for _, part := range parts {
 			if holder := p.brokers[t].broker; holder != nil {
 				held = append(held, heldPart{part, holder})

@@ -75,7 +75,7 @@ func (o *Orchestrator) Drain(ctx context.Context, id int) (Component, error) {
 	case s.status != nil && s.status.Health.Ready && len(p.entrances()) < 2:
 		return Component{}, fail(ErrConflict, "no other broker could take the clients of broker-%d: add one first", id)
 	default:
-		return o.drainStranger(ctx, s, plan.Resting, admin.New(s.Address).Drain, isDrained)
+		return o.drainStranger(ctx, s, plan.Resting, o.brokers.To(s.Address).Drain, isDrained)
 	}
 }
 
@@ -89,7 +89,7 @@ func (o *Orchestrator) Undrain(ctx context.Context, id int) (Component, error) {
 	case s.status != nil && s.status.Health.Ready:
 		return Component{}, fail(ErrConflict, "broker-%d is not drained", id)
 	default:
-		return o.drainStranger(ctx, s, plan.Resuming, admin.New(s.Address).Undrain, func(b *admin.Status) bool { return b != nil && b.Health.Ready })
+		return o.drainStranger(ctx, s, plan.Resuming, o.brokers.To(s.Address).Undrain, func(b *admin.Status) bool { return b != nil && b.Health.Ready })
 	}
 }
 
@@ -157,7 +157,7 @@ func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) er
 		if t.name == victim.Name {
 			continue
 		}
-		s, err := admin.New(t.addr).Status(ctx)
+		s, err := o.brokers.To(t.addr).Status(ctx)
 		linked := func(m admin.Member) bool { return m.Linked && m.Incarnation == victim.Incarnation }
 		var doubt string
 		switch condition := conditionByHealth(s.Health); {

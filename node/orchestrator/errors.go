@@ -11,6 +11,8 @@ import (
 var (
 	// ErrInvalid is a request that no state of the mesh would accept.
 	ErrInvalid = errors.New("invalid request")
+	// ErrDenied is a request that its caller's permissions rule out.
+	ErrDenied = errors.New("permission denied")
 	// ErrNotFound names something that does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a request that the mesh's present state rules out.

@@ -18,6 +18,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/origin"
 )
 
@@ -31,6 +32,8 @@ func (o *Orchestrator) newServer() *http.Server {
 	return &http.Server{
 		Handler:           o.handler(),
 		BaseContext:       func(net.Listener) context.Context { return o.life },
+		ConnContext:       guard.Remember,
+		MaxHeaderBytes:    guard.MaxHeaderBytes,
 		ReadHeaderTimeout: readTimeout,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(o.log.Handler(), slog.LevelWarn),
@@ -43,6 +46,8 @@ func (o *Orchestrator) handler() http.Handler {
 	cfg.Info.Description = "Runs and watches an Aether mesh. Events are on the WebSocket /ws/events, and Prometheus metrics on /metrics."
 	cfg.DocsPath = "" // huma's own page loads from a CDN
 	cfg.CreateHooks = nil
+	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "A user's token, if the mesh has a key."}}
+	cfg.Security = []map[string][]string{{"token": {}}, {}}
 	cfg.Transformers = []huma.Transformer{spellOutCauses}
 	o.addRoutes(humago.New(mux, cfg))
 	addDocs(mux)
@@ -56,7 +61,7 @@ func (o *Orchestrator) handler() http.Handler {
 		root.Handle("GET /{$}", console)
 		root.Handle("/console/", console)
 	}
-	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.port.host})...), root)
+	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.port.host})...), o.protect(root))
 }
 
 // spellOutCauses puts the causes of a 422 into its detail, which is all that
@@ -80,6 +85,8 @@ func httpError(err error) error {
 		return nil
 	case errors.Is(err, ErrInvalid):
 		status = http.StatusUnprocessableEntity
+	case errors.Is(err, ErrDenied):
+		status = http.StatusForbidden
 	case errors.Is(err, ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, ErrConflict):
@@ -98,10 +105,10 @@ func writeProblem(w http.ResponseWriter, status int, format string, args ...any)
 
 // refuseForeignSites keeps other sites from driving the API or the console
 // through the user's browser.
-func refuseForeignSites(guard *origin.Guard, next http.Handler) http.Handler {
+func refuseForeignSites(sites *origin.Guard, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if err := guard.Check(r); err != nil {
+		if err := sites.Check(r); err != nil {
 			writeProblem(w, http.StatusForbidden, "%v", err)
 			return
 		}

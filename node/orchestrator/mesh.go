@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/aether/aether/node/agent"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
 )
@@ -26,10 +27,10 @@ type port struct {
 	number    int
 }
 
-func openPort(cfg Config) (*port, error) {
-	endpoint, err := network.Bind(network.Host(), cfg.Host, cfg.Port)
+func openPort(g *guard.Guard, cfg Config) (*port, error) {
+	endpoint, err := network.Bind(g, cfg.Host, cfg.Port)
 	if cfg.MovePort && errors.Is(err, syscall.EADDRINUSE) {
-		endpoint, err = network.Bind(network.Host(), cfg.Host, 0)
+		endpoint, err = network.Bind(g, cfg.Host, 0)
 	}
 	if err != nil {
 		return nil, err
@@ -38,7 +39,7 @@ func openPort(cfg Config) (*port, error) {
 		Mux:     network.NewMux(endpoint.Stream, network.KindPlain, network.KindRaft, network.KindAgent, network.KindMembership),
 		packets: endpoint.Packet, number: endpoint.Port,
 	}
-	if p.addresses, err = network.Advertised(cfg.Host, cfg.Advertise, p.number); err == nil {
+	if p.addresses, err = g.Advertised(p.number); err == nil {
 		p.host, _, err = net.SplitHostPort(p.addresses[0])
 	}
 	if err != nil {
@@ -63,7 +64,7 @@ func (o *Orchestrator) joinMesh() (*membership.List, error) {
 	return membership.Start(membership.Config{
 		Self:   membership.Member{Incarnation: rand.Uint64(), Boot: rand.Uint64(), Role: membership.RoleOrchestrator, Addresses: o.port.addresses},
 		MeshID: o.cfg.MeshID, Preset: o.cfg.Preset, Join: slices.Concat(o.cfg.Join, o.cfg.Peers), Remembered: o.knownMembers,
-		Streams: o.port.Listener(network.KindMembership), Packets: o.port.packets, Logger: slog.New(warningsOnly{o.log.Handler()}),
+		Network: o.guard, Streams: o.port.Listener(network.KindMembership), Packets: o.port.packets, Logger: slog.New(warningsOnly{o.log.Handler()}),
 	})
 }
 

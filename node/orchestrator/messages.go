@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"sync"
 
@@ -18,6 +19,9 @@ const ClientName = "orchestrator"
 func (o *Orchestrator) Publish(ctx context.Context, m client.Message, level client.AckLevel) (client.Ack, error) {
 	if err := client.ValidateSubject(m.Subject); err != nil {
 		return client.Ack{}, fail(ErrInvalid, "%v", err)
+	}
+	if err := o.checkPublish(ctx, m.Subject); err != nil {
+		return client.Ack{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -73,7 +77,7 @@ func askEldest[T any](ctx context.Context, o *Orchestrator, ask func(*admin.Clie
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.cfg.PollTimeout)
 	defer cancel()
-	if answer, err = ask(admin.New(t.addr), ctx); err != nil {
+	if answer, err = ask(o.brokers.To(t.addr), ctx); err != nil {
 		err = fail(ErrUnavailable, "%v", err)
 	}
 	return answer, err
@@ -94,6 +98,8 @@ func (p picture) entrances() (addrs []string) {
 
 // door is the orchestrator's connection to the mesh, opened on first use.
 type door struct {
+	dial func(ctx context.Context, addr string) (net.Conn, error)
+
 	mu         sync.Mutex
 	client     *client.Client
 	publishers map[client.AckLevel]*client.Publisher
@@ -109,7 +115,7 @@ func (d *door) open(ctx context.Context, addrs []string) (*client.Client, error)
 	case len(addrs) == 0:
 		return nil, errNoBroker
 	case d.client == nil:
-		c, err := client.Connect(ctx, client.Options{Servers: addrs, Name: ClientName})
+		c, err := client.Connect(ctx, client.Options{Servers: addrs, Name: ClientName, Dial: d.dial})
 		if err != nil {
 			return nil, fail(ErrUnavailable, "%v", err)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -83,8 +84,9 @@ func (r reading) answering() bool { return r.everAnswered() && r.failures == 0 }
 type monitor struct {
 	interval, timeout time.Duration
 	// onPoll is called in order, and must not call the monitor.
-	onPoll func(t target, before, after reading)
-	http   *http.Client
+	onPoll  func(t target, before, after reading)
+	brokers admin.Access
+	http    *http.Client
 
 	mu       sync.Mutex
 	pollers  map[target]*poller
@@ -98,10 +100,15 @@ type poller struct {
 	now    chan struct{}
 }
 
-func newMonitor(interval, timeout time.Duration, onPoll func(t target, before, after reading)) *monitor {
+func newMonitor(access admin.Access, interval, timeout time.Duration, onPoll func(t target, before, after reading)) *monitor {
+	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, askPatience*timeout) // a dial outlives its request
+		defer cancel()
+		return access.Dial(ctx, addr)
+	}
 	return &monitor{
-		interval: interval, timeout: timeout, onPoll: onPoll,
-		http:    &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Minute}},
+		interval: interval, timeout: timeout, onPoll: onPoll, brokers: access,
+		http:    &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Minute}},
 		pollers: map[target]*poller{}, readings: map[target]reading{},
 	}
 }
@@ -215,7 +222,7 @@ func (m *monitor) fetch(ctx context.Context, t target) (broker *admin.Status, re
 	var pid int
 	if t.name.Kind == agent.Broker {
 		var status admin.Status
-		status, err = admin.New(t.addr).Status(ctx)
+		status, err = m.brokers.To(t.addr).Status(ctx)
 		broker, pid = &status, status.PID
 	} else {
 		rep = &report{}

@@ -18,8 +18,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/internal/backup"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
 	"github.com/aether/aether/node/internal/network"
 )
@@ -30,6 +32,13 @@ type Orchestrator struct {
 	log     *slog.Logger
 	started time.Time
 	adopted int
+
+	guard *guard.Guard
+	// brokers reaches them as a node.
+	brokers admin.Access
+	users   *guard.Mirror
+	// unlevel has a broker whose users differ from those.
+	unlevel chan string
 
 	port    *port
 	store   *store
@@ -76,19 +85,23 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
+	g, err := guard.Open(cfg.guard())
+	if err != nil {
+		return nil, err
+	}
+	cfg.Network = g
 	o := &Orchestrator{
-		cfg: cfg, log: cfg.Logger, started: time.Now(),
+		cfg: cfg, log: cfg.Logger, started: time.Now(), guard: g, brokers: admin.Access{Dial: g.Dial}, unlevel: make(chan string, 1), door: door{dial: g.Dial},
 		tracker: newTracker(), events: newHub(), wake: make(chan struct{}, 1),
 		audits: audits{baselines: map[uint64]baseline{}}, told: told{down: map[string]bool{}, untroubledAt: time.Now()},
 	}
 	o.metrics = newMetrics(o)
-	o.monitor = newMonitor(cfg.PollInterval, cfg.PollTimeout, o.polled)
-	var err error
+	o.monitor = newMonitor(o.brokers, cfg.PollInterval, cfg.PollTimeout, o.polled)
 	if o.agent, err = agent.Open(ctx, cfg.agent()); err != nil {
-		return nil, err
+		return nil, errors.Join(err, g.Close())
 	}
 	if err := o.open(ctx); err != nil {
-		return nil, errors.Join(err, o.agent.Close())
+		return nil, errors.Join(err, o.agent.Close(), g.Close())
 	}
 	o.begin()
 	if o.store.leading() != 0 && len(o.colleagues()) == 0 {
@@ -106,10 +119,10 @@ func (o *Orchestrator) open(ctx context.Context) (err error) {
 	if o.cfg.RequireDriver && report.Fault != "" {
 		return errors.New(report.Fault)
 	}
-	if err := o.checkBrokerPort(report); err != nil {
+	if err := errors.Join(o.checkBrokerPort(report), o.openUsers()); err != nil {
 		return err
 	}
-	if o.port, err = openPort(o.cfg); err != nil {
+	if o.port, err = openPort(o.guard, o.cfg); err != nil {
 		return err
 	}
 	cfg := o.cfg.cluster()
@@ -138,6 +151,8 @@ func (o *Orchestrator) begin() {
 	o.workers.Go(func() { o.store.relay(o.life, o.announce) })
 	o.workers.Go(o.reconcile)
 	o.workers.Go(o.measure)
+	o.workers.Go(o.levelUsers)
+	o.guard.Expect(o.keyHolders)
 }
 
 func (o *Orchestrator) checkBrokerPort(report agent.Report) error {
@@ -152,8 +167,13 @@ func (o *Orchestrator) checkBrokerPort(report agent.Report) error {
 	return nil
 }
 
-// URL is the root of the API.
-func (o *Orchestrator) URL() string { return "http://" + o.port.address() }
+// URL is the root of the API. With a mesh key, callers from a LAN need TLS.
+func (o *Orchestrator) URL() string {
+	if o.guard.Keyed() && !network.IsLoopback(o.port.host) && o.guard.TailnetStatus() == nil {
+		return "https://" + o.port.address()
+	}
+	return "http://" + o.port.address()
+}
 
 // Close stops the orchestrator and leaves its components running, for the next
 // one on the same data directory to adopt.
@@ -178,7 +198,7 @@ func (o *Orchestrator) stop(components func() error) (err error) {
 		o.workers.Wait()
 		o.door.close()
 		o.monitor.close()
-		err = errors.Join(err, o.store.close(), components(), o.port.close(), o.agent.Close())
+		err = errors.Join(err, o.store.close(), components(), o.port.close(), o.agent.Close(), o.guard.Close())
 	})
 	return err
 }

@@ -113,7 +113,7 @@ func (o *Orchestrator) forgive(p picture) (forgiven bool) {
 }
 
 func (o *Orchestrator) policy() plan.Policy {
-	urls := []string{o.URL()}
+	urls := []string{"http://" + o.port.address()}
 	for _, addr := range o.colleagues() {
 		urls = append(urls, "http://"+addr)
 	}

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -52,6 +53,7 @@ func (o *Orchestrator) addWatchRoutes(api huma.API) {
 		// Timestamps are given in whole microseconds.
 		return samplesAnswer{Samples: o.Samples(time.UnixMicro(int64(in.After*1e6) + 2))}, nil
 	})
+	view(api, "/api/whoami", "Describe the caller", func(ctx context.Context) admin.User { return CallerOf(ctx).User })
 	view(api, "/api/events", "List recent events", func(context.Context) eventsAnswer { return eventsAnswer{Events: o.RecentEvents()} })
 	route(api, "GET /api/components/{name}", "Show a component and its own status", func(_ context.Context, in *nameParameter) (Inspection, error) {
 		return o.Inspect(in.Name)
@@ -73,7 +75,9 @@ func (o *Orchestrator) addMessageRoutes(api huma.API) {
 		return ackAnswer{Publication: ack.Publication.String(), Sequence: ack.Sequence, Level: ack.Level.String(), Copies: ack.Copies}, err
 	}, http.StatusConflict, http.StatusServiceUnavailable)
 	route(api, "GET /api/subjects", "List subjects with their rates and last values", func(ctx context.Context, _ *noInput) (admin.Subjects, error) {
-		return o.Subjects(ctx)
+		subjects, err := o.Subjects(ctx)
+		subjects.List = slices.DeleteFunc(subjects.List, func(s admin.Subject) bool { return !CallerOf(ctx).MayRead(s.Subject) })
+		return subjects, err
 	}, http.StatusConflict, http.StatusServiceUnavailable)
 	route(api, "GET /api/durables", "List the durable subscriptions", func(ctx context.Context, _ *noInput) (durablesAnswer, error) {
 		durables, err := o.Durables(ctx)

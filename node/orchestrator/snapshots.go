@@ -29,7 +29,7 @@ func (o *Orchestrator) TakeSnapshot(ctx context.Context, initiatorID int) (Round
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	taken, err := admin.New(brokers[at].Address).TakeSnapshot(ctx)
+	taken, err := o.brokers.To(brokers[at].Address).TakeSnapshot(ctx)
 	if err != nil {
 		return Round{}, fail(ErrUnavailable, "%s did not finish the round: %v", brokers[at].Hostname, err)
 	}
@@ -49,7 +49,8 @@ func (o *Orchestrator) TakeSnapshot(ctx context.Context, initiatorID int) (Round
 func (o *Orchestrator) Snapshots(ctx context.Context) Snapshots {
 	p := o.look()
 	replicas := map[string][]admin.Snapshot{}
-	for _, s := range askBrokers(ctx, o, p, p.replicasHeldBy) {
+	ask := func(ctx context.Context, t target) []admin.Snapshot { return o.replicasHeldBy(ctx, p, t) }
+	for _, s := range askBrokers(ctx, o, p, ask) {
 		replicas[s.BrokerAddress] = append(replicas[s.BrokerAddress], s)
 	}
 	answer := Snapshots{Brokers: []HeldSnapshot{}, FetchedAt: unixSeconds(time.Now())}
@@ -69,12 +70,12 @@ func (o *Orchestrator) Snapshots(ctx context.Context) Snapshots {
 }
 
 // replicasHeldBy leaves out the broker's own part, which dies with it.
-func (p picture) replicasHeldBy(ctx context.Context, t target) []admin.Snapshot {
+func (o *Orchestrator) replicasHeldBy(ctx context.Context, p picture, t target) []admin.Snapshot {
 	holder := p.brokers[t].broker
 	if holder == nil {
 		return nil
 	}
-	held, _ := admin.New(t.addr).Snapshots(ctx) // one that does not answer holds nothing of use
+	held, _ := o.brokers.To(t.addr).Snapshots(ctx) // one that does not answer holds nothing of use
 	return slices.DeleteFunc(held, func(s admin.Snapshot) bool { return s.Incarnation == holder.Incarnation })
 }
 

@@ -46,7 +46,7 @@ func (o *Orchestrator) perform(ctx context.Context, a plan.Action, p picture, te
 // call carries out a task that is one request to a broker.
 func (o *Orchestrator) call(ctx context.Context, a plan.Action, p picture, term uint64) error {
 	// Where any broker will do, chance keeps one bad one from blocking the task.
-	broker := admin.New(p.outside(a.Brokers[rand.IntN(len(a.Brokers))]))
+	broker := o.brokers.To(p.outside(a.Brokers[rand.IntN(len(a.Brokers))]))
 	switch a.Verb {
 	case plan.Recover:
 		_, err := broker.Recover(ctx, a.Subject)
@@ -96,7 +96,7 @@ func covers(round admin.Round, brokers []string) error {
 // their readings too, which the choice of path also rests on.
 func (o *Orchestrator) search(ctx context.Context, p picture, dead string) []admin.Snapshot {
 	return askBrokers(ctx, o, p, func(ctx context.Context, t target) []admin.Snapshot {
-		held, err := admin.New(t.addr).SnapshotOf(ctx, dead)
+		held, err := o.brokers.To(t.addr).SnapshotOf(ctx, dead)
 		o.monitor.poll(ctx, t, askPatience*o.cfg.PollTimeout)
 		if err != nil {
 			return nil

@@ -13,7 +13,9 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/origin"
+	"github.com/aether/aether/node/trust"
 )
 
 const (
@@ -45,7 +47,11 @@ type PublisherConfig struct {
 	// StatusPort serves HTTP. Zero means Port + 10000, or a free port when
 	// Port is zero or the sum is no port.
 	StatusPort int
-	// Insecure permits serving HTTP beyond loopback.
+	// Trust has the mesh key, by which it connects and guards its HTTP port.
+	Trust trust.Config
+	// Network is the host's when nil. It may be a *tailnet.Node.
+	Network network.Network
+	// Insecure permits serving HTTP beyond loopback with no key.
 	Insecure bool
 	// AllowedHosts lists names for StatusPort beyond Host and the machine's own.
 	// *.example.org covers a domain. A request to any other name gets 403.
@@ -73,7 +79,11 @@ type SubscriberConfig struct {
 	// StatusPort serves HTTP. Zero means Port + 10000, or a free port when
 	// Port is zero or the sum is no port.
 	StatusPort int
-	// Insecure permits serving HTTP beyond loopback.
+	// Trust has the mesh key, by which it connects and guards its HTTP port.
+	Trust trust.Config
+	// Network is the host's when nil. It may be a *tailnet.Node.
+	Network network.Network
+	// Insecure permits serving HTTP beyond loopback with no key.
 	Insecure bool
 	// AllowedHosts lists names for StatusPort beyond Host and the machine's own.
 	// *.example.org covers a domain. A request to any other name gets 403.

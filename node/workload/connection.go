@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/statusapi"
 )
@@ -61,6 +62,14 @@ func (c *connection) stats() client.Stats {
 	return client.Stats{}
 }
 
+// brokers lists the live ones, or failing that those that it was given.
+func (c *connection) brokers() []string {
+	if live := c.stats().Brokers; len(live) > 0 {
+		return live
+	}
+	return c.options.Servers
+}
+
 func health(ready bool) statusapi.Health {
 	if !ready {
 		return statusapi.Health{Status: "connecting"}
@@ -69,11 +78,8 @@ func health(ready bool) statusapi.Health {
 }
 
 // listenStatus also returns the host as a status names it.
-func listenStatus(host string, port, statusPort int, insecure bool) (net.Listener, string, error) {
-	if err := network.CheckExposure(host, insecure); err != nil {
-		return nil, "", err
-	}
-	l, err := network.ListenStatus(network.Host(), host, port, statusPort)
+func listenStatus(g *guard.Guard, host string, port, statusPort int) (net.Listener, string, error) {
+	l, err := network.ListenStatus(g, host, port, statusPort)
 	return l, cmp.Or(host, loopback), err
 }
 

@@ -47,7 +47,11 @@ type follower struct {
 }
 
 func newFollower(cfg SubscriberConfig, c mover, n network.Network, logger *slog.Logger) *follower {
-	dial := func(ctx context.Context, _, addr string) (net.Conn, error) { return n.Dial(ctx, addr) }
+	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, assignmentTimeout) // a dial outlives its request
+		defer cancel()
+		return n.Dial(ctx, addr)
+	}
 	return &follower{
 		url:    fmt.Sprintf("%s/api/assignment?subscriber_id=%d", strings.TrimRight(cfg.OrchestratorURL, "/"), cfg.ID),
 		http:   &http.Client{Timeout: assignmentTimeout, Transport: &http.Transport{DialContext: dial}},

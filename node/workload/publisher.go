@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/statusapi"
@@ -37,11 +38,18 @@ const (
 // broker for as long as it takes, and goes on after a publish that fails. Its
 // HTTP port serves /status, /metrics, /healthz and /readyz.
 func RunPublisher(ctx context.Context, cfg PublisherConfig) error {
-	p, err := newPublisher(cfg, network.Host())
+	g, err := guard.Open(guard.Config{
+		Trust: cfg.Trust, Role: "publisher", Host: cfg.Host, Insecure: cfg.Insecure, AllowedHosts: cfg.AllowedHosts, Network: cfg.Network, Logger: cfg.Logger,
+	})
 	if err != nil {
 		return err
 	}
-	l, host, err := listenStatus(cfg.Host, cfg.Port, cfg.StatusPort, cfg.Insecure)
+	defer g.Close()
+	p, err := newPublisher(cfg, g)
+	if err != nil {
+		return err
+	}
+	l, host, err := listenStatus(g, cfg.Host, cfg.Port, cfg.StatusPort)
 	if err != nil {
 		return err
 	}
@@ -50,7 +58,7 @@ func RunPublisher(ctx context.Context, cfg PublisherConfig) error {
 			"GET /status": func(*http.Request) (int, any) { return http.StatusOK, p.status(host, network.Port(l.Addr())) },
 		},
 		Health:  func() statusapi.Health { return health(p.conn.stats().Broker != "") },
-		Metrics: p.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: p.logger,
+		Metrics: p.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: p.logger, Guard: g, Brokers: p.conn.brokers,
 	})
 	p.logger.Info("publisher is starting", "status_address", l.Addr().String(), "interval", p.cfg.Interval)
 	return errors.Join(unlessStopped(ctx, p.run(ctx, endless, stopGrace)), server.Close())

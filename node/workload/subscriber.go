@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/statusapi"
 )
@@ -21,11 +22,18 @@ import (
 // for a broker for as long as it takes. Its HTTP port serves /status, /metrics,
 // /healthz, /readyz and POST /latency/reset.
 func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
-	s, err := newSubscriber(cfg, network.Host())
+	g, err := guard.Open(guard.Config{
+		Trust: cfg.Trust, Role: "subscriber", Host: cfg.Host, Insecure: cfg.Insecure, AllowedHosts: cfg.AllowedHosts, Network: cfg.Network, Logger: cfg.Logger,
+	})
 	if err != nil {
 		return err
 	}
-	l, host, err := listenStatus(cfg.Host, cfg.Port, cfg.StatusPort, cfg.Insecure)
+	defer g.Close()
+	s, err := newSubscriber(cfg, g)
+	if err != nil {
+		return err
+	}
+	l, host, err := listenStatus(g, cfg.Host, cfg.Port, cfg.StatusPort)
 	if err != nil {
 		return err
 	}
@@ -42,7 +50,7 @@ func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 		},
 	}
 	server := statusapi.Serve(l, statusapi.Config{
-		Routes: routes, Metrics: s.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: s.logger,
+		Routes: routes, Metrics: s.report, Names: slices.Concat(cfg.AllowedHosts, []string{host}), Logger: s.logger, Guard: g, Brokers: s.conn.brokers,
 		Health: func() statusapi.Health { return health(s.running.Load() && s.conn.stats().Broker != "") },
 	})
 	s.logger.Info("subscriber is starting", "status_address", l.Addr().String(), "low", cfg.Low, "high", cfg.High)
@@ -51,6 +59,7 @@ func RunSubscriber(ctx context.Context, cfg SubscriberConfig) error {
 
 type subscriber struct {
 	cfg     SubscriberConfig
+	network network.Network
 	conn    *connection
 	logger  *slog.Logger
 	counter counter
@@ -59,7 +68,7 @@ type subscriber struct {
 
 func newSubscriber(cfg SubscriberConfig, n network.Network) (*subscriber, error) {
 	conn := newConnection(n, "subscriber", cfg.ID, cfg.Servers, cfg.Logger)
-	return &subscriber{cfg: cfg, conn: conn, logger: conn.options.Logger}, cfg.validate()
+	return &subscriber{cfg: cfg, network: n, conn: conn, logger: conn.options.Logger}, cfg.validate()
 }
 
 // run returns only with an error, which may be that of ctx.
@@ -81,7 +90,7 @@ func (s *subscriber) run(ctx context.Context) error {
 	s.running.Store(true)
 	defer s.running.Store(false)
 	if s.cfg.OrchestratorURL != "" {
-		f := newFollower(s.cfg, c, network.Host(), s.logger)
+		f := newFollower(s.cfg, c, s.network, s.logger)
 		following.Go(func() { f.run(ctx) })
 	}
 	return s.count(ctx, in)

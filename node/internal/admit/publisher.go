@@ -1,8 +1,11 @@
 package admit
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -13,6 +16,8 @@ const maxPublications = 4096
 type Publisher struct {
 	// Published counts the messages taken from it, whether new to the journal or not.
 	Published uint64
+	// User is auth.Anyone until it is set.
+	User *auth.User
 
 	gate    *Gate
 	sink    wire.Sink
@@ -21,7 +26,7 @@ type Publisher struct {
 
 // Attach starts a connection's publishing side.
 func (g *Gate) Attach(sink wire.Sink) *Publisher {
-	return &Publisher{gate: g, sink: sink, streams: map[frontier.ID]*stream{}}
+	return &Publisher{User: auth.Anyone, gate: g, sink: sink, streams: map[frontier.ID]*stream{}}
 }
 
 // Publications counts those that are open.
@@ -35,6 +40,9 @@ func (p *Publisher) Open(f *wire.Open) {
 	}
 	p.End(f.Publication)
 	switch {
+	case !p.User.Is(admin.RoleAdmin) && (len(p.User.Publish) == 0 || f.Publication.For(p.User.Name) != f.Publication):
+		p.refuse(f.Publication, wire.Errorf(wire.CodeDenied, "permission denied: %s may not open the publication %s", p.User.Name, f.Publication))
+		return
 	case len(p.streams) >= maxPublications:
 		p.refuse(f.Publication, wire.Errorf(wire.CodeLimit, "a connection can have %d publications open (close some publishers)", maxPublications))
 		return
@@ -65,7 +73,7 @@ func (p *Publisher) Publish(b wire.Batch) {
 		return
 	}
 	arrived := g.cfg.Clock.Now()
-	if err := g.cfg.Limits.CheckBatch(b); err != nil {
+	if err := cmp.Or(g.cfg.Limits.CheckBatch(b), p.checkSubjects(b)); err != nil {
 		p.refuse(s.id, err)
 		return
 	}
@@ -86,6 +94,21 @@ func (p *Publisher) Publish(b wire.Batch) {
 	}
 	s.expectedAfter = b.Range().Last
 	g.cfg.Gossip.Spread(b)
+}
+
+func (p *Publisher) checkSubjects(b wire.Batch) *wire.Error {
+	if p.User.Writes == nil {
+		return nil
+	}
+	for m := b.Messages(); m.Next(); {
+		if m.NewSubject && !p.User.Writes.Allows(m.Subject) {
+			return wire.DeniedPublish(p.User.Name, m.Subject)
+		}
+		if b.Uniform() {
+			break
+		}
+	}
+	return nil
 }
 
 func (p *Publisher) refuse(id frontier.ID, cause *wire.Error) {

@@ -3,20 +3,21 @@ package delivery
 import (
 	"strings"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/table"
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// A durable subscription is a table entry: its value is the interest, and its
-// cursor the last commit.
+// A durable subscription is a table entry: its value is the interest and then its
+// owner's name, and its cursor the last commit.
 const durablePrefix = "durable/"
 
 func (s *subscription) entry(cursor frontier.Frontier) table.Entry {
 	return table.Entry{
 		Key: durablePrefix + s.request.Durable, Generation: s.request.Generation,
-		Value: string(codec.Marshal(&s.request.Interest)), Cursor: cursor,
+		Value: string(codec.Marshal(&s.request.Interest)) + s.owner, Cursor: cursor,
 	}
 }
 
@@ -31,10 +32,29 @@ func (s *subscription) superseded() *wire.Error {
 	return wire.Errorf(wire.CodeDurable, "durable subscription %q has been removed or replaced: subscribe again to start afresh", s.request.Durable)
 }
 
+// claim keeps users off each other's names. An admin may use any. One from before
+// the mesh had a key is for whoever may read all of it.
+func (s *subscription) claim() *wire.Error {
+	user, stored := s.to.User, s.hub.cfg.Table.Get(durablePrefix+s.request.Durable)
+	if s.owner = user.Name; stored.Deleted {
+		return nil
+	}
+	was := describe(stored)
+	filter, _ := wire.ParseInterest(was.Interest, s.hub.cfg.Limits)
+	if s.owner = was.Owner; user.Is(admin.RoleAdmin) || was.Owner == user.Name || was.Owner == "" && user.Reads.AllowsAll(filter) {
+		return nil
+	}
+	return wire.Errorf(wire.CodeDenied, "permission denied: the durable subscription %q is not %s's (pick another name)", was.Name, user.Name)
+}
+
 // resumeDurable reports whether it has dealt with the request. It has not if
 // the name is new, or the client has brought its own cursor.
 func (s *subscription) resumeDurable() bool {
 	if err := wire.CheckDurableName(s.request.Durable); err != nil {
+		s.reject(err)
+		return true
+	}
+	if err := s.claim(); err != nil {
 		s.reject(err)
 		return true
 	}
@@ -116,7 +136,7 @@ func (s *subscription) awaitCommit() {
 
 // Durable describes a durable subscription.
 type Durable struct {
-	Name string
+	Name, Owner string
 	wire.Interest
 	// Lag counts the messages past its last commit, in publications that may match.
 	Lag uint64
@@ -124,7 +144,8 @@ type Durable struct {
 
 func describe(e table.Entry) Durable {
 	d := Durable{Name: strings.TrimPrefix(e.Key, durablePrefix)}
-	_ = codec.Unmarshal([]byte(e.Value), &d.Interest) // only this package writes it, and it is only shown
+	_ = codec.Unmarshal([]byte(e.Value), &d.Interest) // only this package writes it
+	d.Owner = strings.TrimPrefix(e.Value, string(codec.Marshal(&d.Interest)))
 	return d
 }
 

@@ -26,7 +26,7 @@ func (h *Hub) dispatch(trie *subject.Trie[*subscription], b wire.Batch, takes fu
 	m := b.Messages()
 	if b.Uniform() {
 		m.Next()
-		h.matches = trie.Match(m.Subject, h.matches[:0])
+		h.match(trie, m.Subject)
 		for _, s := range h.matches {
 			if after, ok := takes(s); ok {
 				h.deliver(s, b, after)
@@ -38,7 +38,7 @@ func (h *Hub) dispatch(trie *subject.Trie[*subscription], b wire.Batch, takes fu
 	h.sorted += b.Range().Count()
 	for m.Next() {
 		if m.NewSubject {
-			h.matches = trie.Match(m.Subject, h.matches[:0])
+			h.match(trie, m.Subject)
 		}
 		if len(h.matches) == 0 {
 			continue
@@ -61,6 +61,11 @@ func (h *Hub) dispatch(trie *subject.Trie[*subscription], b wire.Batch, takes fu
 		}
 		s.picks = s.picks[:0]
 	}
+}
+
+// match is the one way by which a message finds its subscriptions, live or replayed.
+func (h *Hub) match(trie *subject.Trie[*subscription], subject string) {
+	h.matches = slices.DeleteFunc(trie.Match(subject, h.matches[:0]), func(s *subscription) bool { return s.screen != nil && !s.screen.Allows(subject) })
 }
 
 // deliver sends those of a matching, uniform batch's messages that come after a

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/journal"
@@ -16,6 +17,8 @@ import (
 type Subscriber struct {
 	// Delivered counts the messages sent to its subscriptions.
 	Delivered uint64
+	// User is auth.Anyone until it is set.
+	User *auth.User
 
 	hub           *Hub
 	sink          wire.Sink
@@ -25,7 +28,7 @@ type Subscriber struct {
 
 // Attach starts a connection's subscribing side.
 func (h *Hub) Attach(sink wire.Sink) *Subscriber {
-	return &Subscriber{hub: h, sink: sink, subscriptions: map[uint64]*subscription{}}
+	return &Subscriber{User: auth.Anyone, hub: h, sink: sink, subscriptions: map[uint64]*subscription{}}
 }
 
 // Subscribe answers with Subscribed or Reject, perhaps in a later step.
@@ -36,10 +39,15 @@ func (c *Subscriber) Subscribe(f *wire.Subscribe) {
 	switch s.filter, err = wire.ParseInterest(f.Interest, c.hub.cfg.Limits); {
 	case err != nil:
 		s.reject(err)
+	case !c.User.Reads.AllowsSome(s.filter):
+		s.reject(wire.Errorf(wire.CodeDenied, "permission denied: %s may not subscribe to %.200q", c.User.Name, s.filter))
 	case len(c.subscriptions) >= c.hub.cfg.MaxSubscriptions:
 		s.reject(wire.Errorf(wire.CodeLimit, "a connection can have %d subscriptions (close some, or raise limits.subscriptions_per_connection)",
 			c.hub.cfg.MaxSubscriptions))
 	default:
+		if !c.User.Reads.AllowsAll(s.filter) {
+			s.screen = c.User.Reads
+		}
 		if c.subscriptions[f.Subscription] = s; !c.hub.enqueue(s) {
 			c.hub.early.Add(s)
 		}

@@ -18,6 +18,10 @@ type subscription struct {
 	filter  subject.Filter
 	credit  int
 	closed  bool
+	// screen is nil if its user may read all that the filter matches.
+	screen *subject.Permit
+	// owner is the user whose durable subscription it is.
+	owner string
 
 	own     map[*flow]uint64 // its position where it is not level
 	stale   fifo.Set[*flow]  // of those, the ones that may have something to read

@@ -43,10 +43,21 @@ type Layout struct {
 	DataDir string
 	// ConfigFile is where it finds the agent's config file, if there is one.
 	ConfigFile string
+	// Supplied is the directory with copies of the agent's secret files, for an
+	// instance that cannot read the originals.
+	Supplied string
 	// Private means that it has a network apart from the host's. It must listen
 	// on all its addresses. Other instances reach it at Instance.IP, the host
 	// reaches its Spec's ports on 127.0.0.1, and it cannot reach the host.
 	Private bool
+}
+
+// File is where an instance finds one of the agent's secret files.
+func (l Layout) File(name, original string) string {
+	if l.Supplied == "" {
+		return original
+	}
+	return l.Supplied + "/" + name
 }
 
 // ErrRunning means that the name is taken by a running instance.

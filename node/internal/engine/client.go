@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/admit"
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/delivery"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
@@ -26,6 +27,7 @@ const (
 
 type clients struct {
 	all       fifo.Set[*client]
+	strangers fifo.Set[*client] // of those, the ones that have yet to log in
 	nextSweep time.Duration
 }
 
@@ -36,6 +38,8 @@ type client struct {
 	id         frontier.ID
 	name       string
 	welcomed   bool
+	caller     auth.Caller
+	user       *auth.User // once it has logged in
 	publisher  *admit.Publisher
 	subscriber *delivery.Subscriber
 
@@ -47,17 +51,26 @@ type client struct {
 }
 
 // AcceptClient takes a connection from a client.
-func (e *Engine) AcceptClient(conn wire.Conn) wire.Handler {
-	c := &client{Sender: wire.Sender{Conn: conn}, engine: e, patience: helloPatience, heardAt: e.watch.Now()}
+func (e *Engine) AcceptClient(conn wire.Conn, caller auth.Caller) wire.Handler {
+	c := &client{Sender: wire.Sender{Conn: conn}, engine: e, caller: caller, patience: helloPatience, heardAt: e.watch.Now()}
 	c.publisher, c.subscriber = e.gate.Attach(c), e.hub.Attach(c)
+	if e.clients.all.Len() >= e.cfg.MaxConnections { // silent connections must keep nobody out
+		if oldest, ok := e.clients.strangers.Pop(); ok {
+			oldest.fail(e.errFull())
+		}
+	}
+	e.clients.strangers.Add(c)
 	switch e.clients.all.Add(c); {
 	case e.life.draining || e.life.stopped:
 		c.fail(e.errDraining())
 	case e.clients.all.Len() > e.cfg.MaxConnections:
-		c.fail(wire.Errorf(wire.CodeLimit, "%s has its limit of %d connections (use another broker, or raise limits.connections)",
-			e.cfg.Self.Name(), e.cfg.MaxConnections))
+		c.fail(e.errFull())
 	}
 	return c
+}
+
+func (e *Engine) errFull() *wire.Error {
+	return wire.Errorf(wire.CodeLimit, "%s has its limit of %d connections (use another broker, or raise limits.connections)", e.cfg.Self.Name(), e.cfg.MaxConnections)
 }
 
 // HasRoom implements wire.Sink.
@@ -72,7 +85,9 @@ func (c *client) Frame(frame []byte) {
 	switch hello, isHello := f.(*wire.Hello); {
 	case err != nil:
 		c.Closed(err)
+	case f == nil && c.welcomed:
 	case f == nil:
+		c.Closed(wire.Errorf(wire.CodeMalformed, "the first frame must be a Hello"))
 	case isHello == c.welcomed:
 		c.Closed(wire.Unexpected(f))
 	case isHello:
@@ -97,6 +112,8 @@ func (c *client) serve(f wire.Frame) {
 		c.publisher.Open(f)
 	case *wire.End:
 		c.publisher.End(f.Publication)
+	case *wire.Withheld:
+		c.withheld(f)
 	case *wire.Subscribe:
 		c.subscriber.Subscribe(f)
 	case *wire.Commit:
@@ -120,10 +137,17 @@ func (c *client) welcome(h *wire.Hello) {
 		c.Closed(wire.Errorf(wire.CodeTooLarge, "a client's name can have %d bytes, and this one has %d", wire.MaxNameBytes, len(h.Name)))
 		return
 	}
-	c.id, c.name, c.welcomed = h.Client, h.Name, true
+	if c.id, c.name = h.Client, h.Name; !c.login(h.Token) {
+		return
+	}
+	c.welcomed, c.publisher.User, c.subscriber.User = true, c.user, c.user
+	c.engine.clients.strangers.Remove(c)
 	c.patience = max(clientPatience, 3*min(h.PingInterval, time.Hour))
 	c.SetFrameLimit(cfg.Limits.FrameBytes())
-	c.Send(&wire.Welcome{Version: wire.Version, Mesh: cfg.Mesh, Broker: cfg.Self, Limits: cfg.Limits, ForgetAfter: cfg.ForgetAfter})
+	c.Send(&wire.Welcome{
+		Version: wire.Version, Mesh: cfg.Mesh, Broker: cfg.Self, Limits: cfg.Limits, ForgetAfter: cfg.ForgetAfter,
+		User: c.user.Name, Restricted: c.user.Writes != nil, Publish: c.user.Publish, DenyPublish: c.user.DenyPublish,
+	})
 	c.tellBrokers()
 	c.engine.forwardInvitation(c)
 }
@@ -154,7 +178,9 @@ func (c *client) Closed(err error) {
 		c.close()
 		return
 	}
-	c.engine.cfg.Logger.Info("cut a client off", "client", c.label(), "cause", fault)
+	if e := c.engine; c.welcomed || e.users.quota.Spend(e.watch.Now()) {
+		e.cfg.Logger.Info("cut a client off", "client", c.label(), "cause", fault)
+	}
 	c.fail(fault)
 }
 
@@ -167,6 +193,7 @@ func (c *client) fail(err *wire.Error) {
 
 func (c *client) close() {
 	c.engine.clients.all.Remove(c)
+	c.engine.clients.strangers.Remove(c)
 	c.publisher.Close()
 	c.subscriber.Close()
 	c.Close()

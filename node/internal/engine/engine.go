@@ -90,6 +90,7 @@ type Engine struct {
 
 	roster   roster
 	clients  clients
+	users    users
 	life     life
 	recovery recovery
 	upkeep   upkeep
@@ -108,7 +109,7 @@ func Open(cfg Config) (*Engine, error) {
 	})
 	e.gossip = gossip.New(gossip.Config{
 		Self: cfg.Self, Journal: e.journal, Fanout: cfg.Fanout, TTL: cfg.TTL, GapWait: cfg.GapWait,
-		AllLinked:    func() bool { return len(e.absent()) == 0 },
+		AllLinked:    func() bool { return len(e.Absent()) == 0 },
 		Unacquainted: e.unacquainted,
 	})
 	e.gate = admit.New(admit.Config{Self: cfg.Self, Journal: e.journal, Gossip: e.gossip, Policy: cfg.Policy, Limits: cfg.Limits, Clock: cfg.Clock})
@@ -152,6 +153,7 @@ func (e *Engine) AcceptLink(conn wire.Conn) wire.Handler { return e.links.Accept
 // Flush ends a step, and must also come before the first. What the step has
 // brought about is sent only here, so that many frames can share one ack.
 func (e *Engine) Flush() {
+	e.cutRevoked()
 	e.refreshRoster()
 	e.markMeshed()
 	e.checkJoined()

@@ -136,7 +136,7 @@ var HealthStatuses = [...]string{"disk_fault", "drained", "draining", "joining",
 // Health says how the broker is.
 func (e *Engine) Health() admin.Health {
 	h := admin.Health{Status: "ok", Ready: e.life.ready && !e.life.draining}
-	absent := e.absent()
+	absent := e.Absent()
 	if e.life.joined && !e.gate.Bridged() {
 		h.AcksWait = e.gate.Shortage()
 	}

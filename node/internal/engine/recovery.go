@@ -126,7 +126,7 @@ func (e *Engine) tickRecovery(now time.Duration) {
 	}
 	if q := r.query; q != nil {
 		silent := slices.ContainsFunc(e.links.Links(), func(l *link.Link) bool { return !q.answered[l.Peer.Incarnation] })
-		if now >= q.deadline || (e.life.joined && !silent && (q.best != nil || len(e.absent()) == 0)) {
+		if now >= q.deadline || (e.life.joined && !silent && (q.best != nil || len(e.Absent()) == 0)) {
 			e.endQuery(q)
 		}
 	}

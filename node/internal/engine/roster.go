@@ -30,6 +30,8 @@ func rosterKey(id wire.Incarnation) string { return rosterPrefix + id.String() }
 func (e *Engine) tableChanged(key string) {
 	if strings.HasPrefix(key, rosterPrefix) {
 		e.roster.stale = true
+	} else if strings.HasPrefix(key, tokenPrefix) {
+		e.tokenChanged(key)
 	}
 }
 
@@ -161,8 +163,8 @@ func (e *Engine) announce() {
 	}
 }
 
-// absent lists the roster's brokers that are not linked.
-func (e *Engine) absent() (names []string) {
+// Absent lists the roster's brokers that are not linked.
+func (e *Engine) Absent() (names []string) {
 	for _, m := range e.roster.members {
 		if _, linked := e.stateOf(m.Incarnation); !linked {
 			names = append(names, m.Name())

@@ -33,7 +33,7 @@ func (e *Engine) Status() admin.Status {
 			Segments: stats.Segments, Publications: stats.Publications, ScrubPasses: stats.ScrubPasses, DamagedMessages: stats.Damaged,
 		},
 		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
-		Behind: e.gossip.Behind(), AckLatency: admin.Histogram(e.gate.AckLatency.Report()),
+		UsersDigest: e.UsersDigest(), Behind: e.gossip.Behind(), AckLatency: admin.Histogram(e.gate.AckLatency.Report()),
 	}
 	for c := range e.clients.all.All() {
 		if c.welcomed {
@@ -67,7 +67,7 @@ func (e *Engine) Figures() Figures {
 
 func (c *client) describe() admin.Peer {
 	peer := admin.Peer{
-		ID: c.id.String(), Name: c.name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{},
+		ID: c.id.String(), Name: c.name, User: c.user.Name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{},
 		Published: c.publisher.Published, Delivered: c.subscriber.Delivered,
 	}
 	for _, r := range c.subscriber.Registrations() {
@@ -109,7 +109,7 @@ func (e *Engine) Subjects() admin.Subjects {
 func (e *Engine) Durables() []admin.Durable {
 	list := []admin.Durable{}
 	for _, d := range e.hub.Durables() {
-		list = append(list, admin.Durable{Name: d.Name, Filter: d.Filter, Low: int(d.Low), High: int(d.High), Lag: d.Lag})
+		list = append(list, admin.Durable{Name: d.Name, Owner: d.Owner, Filter: d.Filter, Low: int(d.Low), High: int(d.High), Lag: d.Lag})
 	}
 	return list
 }

@@ -6,6 +6,7 @@ package frontier
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -28,6 +29,19 @@ func NewID(random func() uint64) ID {
 	}
 	id[6] = id[6]&0x0f | 0x40
 	id[8] = id[8]&0x3f | 0x80
+	return id
+}
+
+// ownedBytes of an id stay random when it is given an owner.
+const ownedBytes = 12
+
+// For returns the id with its end replaced by a hash of its start and of a user's
+// name. Any broker can so tell whose a publication is, and none need remember.
+func (id ID) For(user string) ID {
+	if user != "" {
+		mark := sha256.Sum256(append(id[:ownedBytes:ownedBytes], user...))
+		copy(id[ownedBytes:], mark[:])
+	}
 	return id
 }
 

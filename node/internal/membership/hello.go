@@ -1,18 +1,16 @@
 package membership
 
 import (
-	"errors"
 	"fmt"
 	"io"
+
+	"github.com/aether/aether/node/internal/network"
 )
 
 const (
 	helloVersion       = 1
 	maxHelloFieldBytes = 255
 )
-
-// errRefused marks a failure that only an operator can mend.
-var errRefused = errors.New("refused")
 
 // hello opens a stream in each direction, before memberlist sees it: a version
 // byte, then the mesh id and the member's name, each after a length byte. So
@@ -36,8 +34,11 @@ func (h hello) exchange(conn io.ReadWriter) (name string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("no answer from a member: %w", err)
 	}
+	if version == network.KeyNeeded[0] {
+		return "", fmt.Errorf("%w: that mesh has a key, and this member has none (set mesh_key_file)", network.ErrRefused)
+	}
 	if version != helloVersion {
-		return "", fmt.Errorf("%w: the other end is not Aether, or speaks membership version %d and this one speaks %d", errRefused, version, helloVersion)
+		return "", fmt.Errorf("%w: the other end is not Aether, or speaks membership version %d and this one speaks %d", network.ErrRefused, version, helloVersion)
 	}
 	meshID, err := readField(conn)
 	if err != nil {
@@ -47,7 +48,7 @@ func (h hello) exchange(conn io.ReadWriter) (name string, err error) {
 		return "", err
 	}
 	if meshID != h.meshID {
-		return "", fmt.Errorf("%w: the other end belongs to mesh %q and this member to %q (give them one mesh id, or correct the join address)", errRefused, meshID, h.meshID)
+		return "", fmt.Errorf("%w: the other end belongs to mesh %q and this member to %q (give them one mesh id, or correct the join address)", network.ErrRefused, meshID, h.meshID)
 	}
 	return name, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/aether/aether/node/internal/backoff"
+	"github.com/aether/aether/node/internal/network"
 )
 
 const (
@@ -153,7 +154,7 @@ func (j *joiner) record(o outcome, now time.Time) {
 	}
 	level := slog.LevelDebug
 	switch {
-	case errors.Is(o.err, errRefused):
+	case errors.Is(o.err, network.ErrRefused):
 		level = slog.LevelError
 	case t.tries >= quietTries && j.view.alone():
 		level = slog.LevelWarn

@@ -36,6 +36,7 @@ type Config struct {
 	// Join lists members as host:port, and may include this one.
 	Join []string
 	// Network dials other members and resolves their names. Nil means the host's.
+	// It may be a Keeper.
 	Network network.Network
 	// Streams yields the mux's streams of network.KindMembership.
 	Streams net.Listener
@@ -73,6 +74,7 @@ type List struct {
 	view   *view
 	gossip *memberlist.Memberlist
 	log    *logBridge
+	keeper Keeper // or nil
 
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
@@ -112,6 +114,7 @@ func start(cfg Config) (*List, error) {
 	mc.Events = l.view
 	mc.Alive = l.view
 	mc.Logger = log.New(l.log, "", 0)
+	keep(&cfg, mc, l)
 	if l.gossip, err = memberlist.Create(mc); err != nil {
 		return nil, err
 	}
@@ -163,6 +166,7 @@ func (l *List) announce(ctx context.Context, cfg Config, j *joiner) {
 		now := l.Alive()
 		gone, arrived := missingFrom(now, before), missingFrom(before, now)
 		before = now
+		l.tellKeeper(now)
 		for _, m := range gone {
 			cfg.Logger.Info("member gone", describe(m)...)
 		}

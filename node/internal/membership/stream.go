@@ -16,11 +16,13 @@ import (
 	"github.com/aether/aether/node/internal/network"
 )
 
-// The first byte of a stream in memberlist's protocol. Only these two are let
-// in: it would allocate whatever size a user message claims.
+// The first byte of a stream in memberlist's protocol. Only these are let
+// in: it would allocate whatever size a user message claims. An encrypted stream
+// has a bound, and comes from a holder of the key.
 const (
-	streamPing     = 0
-	streamPushPull = 6
+	streamPing      = 0
+	streamPushPull  = 6
+	streamEncrypted = 10
 )
 
 // maxStreamBytes holds the state of several thousand members.
@@ -73,13 +75,13 @@ func (t *transport) admit(conn net.Conn) {
 	defer cancel()
 	s, err := t.greet(ctx, conn)
 	if err != nil {
-		if errors.Is(err, errRefused) && t.refusals.allow() {
+		if errors.Is(err, network.ErrRefused) && t.refusals.allow() {
 			t.logger.Warn("turned away a join", "from", conn.RemoteAddr().String(), "error", err)
 		}
 		return
 	}
 	_ = s.SetDeadline(time.Now().Add(t.preset.streamTimeout))
-	if first, err := readByte(s); err == nil && (first == streamPing || first == streamPushPull) {
+	if first, err := readByte(s); err == nil && (first == streamPing || first == streamPushPull || first == streamEncrypted) {
 		s.in = io.MultiReader(bytes.NewReader([]byte{first}), s.in)
 		select {
 		case t.streams <- s:

@@ -39,6 +39,17 @@ type ownAddress struct {
 	ip     netip.Addr
 }
 
+// Subnets lists those that this machine is on, if it can tell.
+func Subnets() (subnets []netip.Prefix) {
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			subnets = append(subnets, prefix)
+		}
+	}
+	return subnets
+}
+
 func ownAddresses() ([]ownAddress, error) {
 	devices, err := net.Interfaces()
 	if err != nil {

@@ -108,6 +108,15 @@ func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && ip.Unmap().IsLoopback()
 }
 
+// tailnetRanges are those from which a tailnet gives addresses.
+var tailnetRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
+
+// IsTailnet goes by the look of an address, and so proves nothing.
+func IsTailnet(host string) bool {
+	ip, _ := netip.ParseAddr(bare(host))
+	return tailnetRanges[0].Contains(ip) || tailnetRanges[1].Contains(ip)
+}
+
 // CheckExposure refuses a host that strangers could reach, unless the operator
 // has asked for that. It looks up no name, since the answer could change before
 // the port is bound: every name but localhost counts as exposed.
@@ -115,5 +124,5 @@ func CheckExposure(host string, insecure bool) error {
 	if insecure || host == "" || IsLoopback(host) {
 		return nil
 	}
-	return fmt.Errorf("refusing to listen on %s: it is not a loopback address, and anyone who can reach it would be let in (listen on 127.0.0.1, or pass --insecure on a network that you trust)", host)
+	return fmt.Errorf("refusing to listen on %s: it is not a loopback address, and anyone who can reach it would be let in (use 'aether up' or set mesh_key_file, or pass --insecure on a network that you trust)", host)
 }

@@ -23,7 +23,17 @@ const (
 
 	// maxDrainedBytes is how much of a stray HTTP request is read.
 	maxDrainedBytes = 64 << 10
+	firstTLSByte    = 0x16
 )
+
+// KeyNeeded is the answer to a stream that only a holder of the mesh key may open.
+const KeyNeeded = "Key needed: only the mesh's own nodes may open this stream.\n"
+
+// Guarded is a connection to a node that has a mesh key.
+type Guarded interface {
+	// Admits reports whether whoever opened it may speak a kind.
+	Admits(Kind) bool
+}
 
 // Mux shares one listener among several kinds of stream.
 type Mux struct {
@@ -127,6 +137,14 @@ func (m *Mux) route(ctx context.Context, conn net.Conn) bool {
 	if string(preamble[:len(magic)]) != magic || kind == KindPlain {
 		kind, stream = KindPlain, &rewound{Conn: conn, start: preamble[:]}
 	}
+	switch guarded, keyed := conn.(Guarded); {
+	case keyed && !guarded.Admits(kind):
+		refuse(conn, KeyNeeded)
+		return false
+	case !keyed && preamble[0] == firstTLSByte:
+		refuse(conn, "This node has no mesh key, and speaks no TLS.\n")
+		return false
+	}
 	l, ok := m.kinds[kind]
 	if !ok && startsHTTP(string(preamble[:])) {
 		refuseHTTP(conn)
@@ -158,6 +176,9 @@ func (r *rewound) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// NetConn returns the connection as it was accepted.
+func (r *rewound) NetConn() net.Conn { return r.Conn }
+
 // CloseWrite lets an HTTP server end an answer without a reset.
 func (r *rewound) CloseWrite() error {
 	if half, ok := r.Conn.(interface{ CloseWrite() error }); ok {
@@ -177,7 +198,11 @@ func startsHTTP(start string) bool {
 
 func refuseHTTP(conn net.Conn) {
 	const body = "This is Aether's port for clients and peers, not its HTTP port. HTTP is on the status port: by default, this port + 10000.\n"
-	_, _ = fmt.Fprintf(conn, "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
+	refuse(conn, fmt.Sprintf("HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body))
+}
+
+func refuse(conn net.Conn, answer string) {
+	_, _ = io.WriteString(conn, answer)
 	// Closing with the request unread would send a reset, which can overtake
 	// the answer.
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {

@@ -7,6 +7,7 @@ package network
 
 import (
 	"context"
+	"errors"
 	"net"
 )
 
@@ -16,4 +17,28 @@ type Network interface {
 	Listen(addr string) (net.Listener, error)
 	ListenPacket(addr string) (net.PacketConn, error)
 	Dial(ctx context.Context, addr string) (net.Conn, error)
+}
+
+// ErrRefused marks a dial that fails until an operator acts, as with a wrong key.
+var ErrRefused = errors.New("refused")
+
+// Refused marks an error as ErrRefused, and keeps its words.
+func Refused(err error) error { return refusedError{err} }
+
+type refusedError struct{ error }
+
+func (e refusedError) Unwrap() []error { return []error{e.error, ErrRefused} }
+
+// Vectored is a connection with its own way to send many pieces at once.
+type Vectored interface {
+	WriteBuffers(pieces net.Buffers) error
+}
+
+// WriteBuffers sends pieces with as few system calls as conn allows.
+func WriteBuffers(conn net.Conn, pieces net.Buffers) error {
+	if vectored, ok := conn.(Vectored); ok {
+		return vectored.WriteBuffers(pieces)
+	}
+	_, err := pieces.WriteTo(conn)
+	return err
 }

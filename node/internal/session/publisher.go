@@ -85,7 +85,7 @@ type stream struct {
 // NewPublisher adds a publisher to the session.
 func (s *Session) NewPublisher(cfg PublisherConfig) (*Publisher, error) {
 	if s.closed {
-		return nil, ErrClosed
+		return nil, s.errClosed()
 	}
 	p := &Publisher{session: s, cfg: cfg, level: cfg.Level}
 	s.publishers.Add(p)
@@ -103,7 +103,7 @@ func (p *Publisher) renew() {
 	p.streams, p.kept, p.acks, p.keptBytes, p.last, p.freed, p.acked, p.cause = nil, nil, 0, 0, 0, 0, 0, ""
 	p.wake()
 	if !p.closed {
-		p.id = frontier.NewID(s.cfg.Random.Uint64)
+		p.id = frontier.NewID(s.cfg.Random.Uint64).For(s.welcome.User)
 		s.byPublication[p.id] = p
 	}
 }
@@ -124,11 +124,17 @@ func (p *Publisher) detach(l *lane) {
 func (p *Publisher) Check(e *wire.Entry) error {
 	limits := &p.session.welcome.Limits
 	if p.closed {
-		return ErrClosed
+		return p.session.errClosed()
 	}
 	if e.Subject != p.subject || e.Subject == "" {
 		if err := limits.CheckSubject(e.Subject); err != nil {
 			return err
+		}
+		if s := p.session; !s.writes.Allows(e.Subject) {
+			if len(s.lanes) > 0 && s.lanes[0].Queued() < laneQueueBytes {
+				s.lanes[0].Send(&wire.Withheld{Subject: e.Subject})
+			}
+			return wire.DeniedPublish(s.welcome.User, e.Subject)
 		}
 		p.subject = e.Subject
 	}
@@ -283,12 +289,23 @@ func (l *lane) publisherFrame(f wire.Frame) bool {
 		}
 	case *wire.Refuse:
 		if p := publishers[f.Publication]; p != nil {
-			p.fail(f.Cause.Message, f.Cause.Reason != wire.CodeNoDisk)
+			p.refused(&f.Cause)
 		}
 	default:
 		return false
 	}
 	return true
+}
+
+func (p *Publisher) refused(cause *wire.Error) {
+	switch cause.Reason {
+	case wire.CodeNoDisk:
+		p.fail(cause.Message)
+	case wire.CodeDenied:
+		p.fail(cause.Message, ErrOutcomeUnknown, wire.ErrDenied)
+	default:
+		p.fail(cause.Message, ErrOutcomeUnknown)
+	}
 }
 
 // resume also pins the level, so that a failover cannot weaken a default one.
@@ -337,7 +354,7 @@ func (p *Publisher) tick(now time.Duration) {
 			p.renew()
 		}
 	case still >= p.cfg.AckTimeout:
-		p.fail(p.describeTimeout(), true)
+		p.fail(p.describeTimeout(), ErrOutcomeUnknown)
 	case still >= stallAfter && p.avoidedAt <= p.progressAt && len(s.lanes) > 0:
 		p.avoidedAt = now
 		s.avoid(s.lanes[0], "its acks stalled")
@@ -368,11 +385,8 @@ func (f *failure) Unwrap() []error { return f.kinds }
 
 // fail gives up on all that is unacked. Brokers may hold some of it, and will
 // then deliver it, so later messages need a publication without that doubt.
-func (p *Publisher) fail(message string, unknown bool) {
-	err := &failure{message: message}
-	if unknown {
-		err.kinds = append(err.kinds, ErrOutcomeUnknown)
-	}
+func (p *Publisher) fail(message string, kinds ...error) {
+	err := &failure{message: message, kinds: kinds}
 	if p.closed {
 		err.kinds = append(err.kinds, ErrClosed)
 	}
@@ -411,7 +425,7 @@ func (p *Publisher) Close() error {
 	p.closed = true
 	p.session.publishers.Remove(p)
 	last := p.Last()
-	p.fail(fmt.Sprintf("closed with %d messages unacked, which may or may not be delivered", p.last-p.acked), true)
+	p.fail(fmt.Sprintf("closed with %d messages unacked, which may or may not be delivered", p.last-p.acked), ErrOutcomeUnknown)
 	if last != nil {
 		return last.Err
 	}

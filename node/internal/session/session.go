@@ -16,6 +16,7 @@ import (
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -32,7 +33,7 @@ var (
 // Config describes a client. Every field is required: client.Options explains them.
 type Config struct {
 	Servers                             []string
-	Name                                string
+	Name, Token                         string
 	Redundancy                          int
 	Cooldown, PingInterval, PingTimeout time.Duration
 
@@ -60,6 +61,11 @@ type Session struct {
 	welcome   wire.Welcome
 	connected chan struct{}
 	closed    bool
+	// writes is what its user may publish.
+	writes *subject.Permit
+	// barred is closed once refusal says why no broker will let it in.
+	barred  chan struct{}
+	refusal error
 
 	publishers       fifo.Set[*Publisher]
 	hungry           fifo.Set[*Publisher] // wait for room on a lane
@@ -72,7 +78,7 @@ type Session struct {
 // New makes a session. Its first Tick dials.
 func New(cfg Config) *Session {
 	s := &Session{
-		cfg: cfg, id: frontier.NewID(cfg.Random.Uint64), welcome: wire.Welcome{Limits: wire.DefaultLimits}, connected: make(chan struct{}),
+		cfg: cfg, id: frontier.NewID(cfg.Random.Uint64), welcome: wire.Welcome{Limits: wire.DefaultLimits}, connected: make(chan struct{}), barred: make(chan struct{}),
 		byPublication: map[frontier.ID]*Publisher{}, byNumber: map[uint64]*Subscription{},
 	}
 	s.book = book{random: cfg.Random, cooldown: cfg.Cooldown}
@@ -173,7 +179,7 @@ func (s *Session) dial(e *entry, move bool) {
 		if l.Conn = conn; l.ended {
 			conn.Close()
 		} else {
-			l.Send(&wire.Hello{Version: wire.Version, Client: s.id, Name: s.cfg.Name, PingInterval: s.cfg.PingInterval})
+			l.Send(&wire.Hello{Version: wire.Version, Client: s.id, Name: s.cfg.Name, PingInterval: s.cfg.PingInterval, Token: s.cfg.Token})
 		}
 		return l
 	}, l.Closed)
@@ -226,7 +232,12 @@ func (s *Session) promote(l *lane) {
 		s.Reconnects++
 		s.cfg.Logger.Info("now served by another broker", "event_type", "subscriber_reconnected", "broker", l.address())
 	}
-	s.welcome = *l.welcome
+	if s.welcome, s.writes = *l.welcome, nil; s.welcome.Restricted {
+		s.writes, _ = subject.ParsePermit(s.welcome.Publish, s.welcome.DenyPublish) // with none, the broker refuses
+	}
+	for p := range s.publishers.All() {
+		p.subject = ""
+	}
 	for sub := range s.subscriptions.All() {
 		sub.subscribe(l)
 	}
@@ -243,6 +254,7 @@ func (s *Session) failed(l *lane, err error) {
 	if wasFirst && len(s.lanes) > 0 {
 		s.promote(s.lanes[0])
 	}
+	s.checkBarred(err)
 	s.connect()
 }
 

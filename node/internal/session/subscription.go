@@ -71,7 +71,7 @@ type Subscription struct {
 // credit and cursor.
 func (s *Session) Subscribe(request wire.Subscribe) (*Subscription, error) {
 	if s.closed {
-		return nil, ErrClosed
+		return nil, s.errClosed()
 	}
 	sub := &Subscription{Started: make(chan struct{}), Signal: make(chan struct{}, 1), session: s, request: request}
 	s.subscriptions.Add(sub)

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/session"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -21,7 +22,7 @@ func (w *World) AddClient(redundancy int, brokers ...*Broker) *Client {
 	c := &Client{process: &process{world: w, machine: new(machine)}}
 	cfg := session.Config{
 		Redundancy: redundancy, Cooldown: 30 * time.Second, PingInterval: time.Second, PingTimeout: 3 * time.Second,
-		Dialer: dialer{c.process, func(to *Broker, c wire.Conn) wire.Handler { return to.Engine.AcceptClient(c) }},
+		Dialer: dialer{c.process, func(to *Broker, c wire.Conn) wire.Handler { return to.Engine.AcceptClient(c, auth.Trusted) }},
 		Clock:  c.process, Random: rand.New(rand.NewPCG(w.Random.Uint64(), 0)), Logger: w.Logger,
 	}
 	for _, b := range brokers {

@@ -1,7 +1,7 @@
 // Package statusapi serves the small JSON interface on the status port of a
 // bootstrap node or a demo workload.
 //
-// It imports metrics and origin.
+// It imports guard, metrics and origin.
 package statusapi
 
 import (
@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aether/aether/node/internal/auth"
+	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/internal/origin"
 )
@@ -50,6 +52,9 @@ type Config struct {
 	// Names are those by which it may be called, beside the machine's own.
 	Names  []string
 	Logger *slog.Logger
+	// Guard has made the listener, and Brokers lists those to ask who the users are.
+	Guard   *guard.Guard
+	Brokers func() []string
 }
 
 // Server is a running HTTP server.
@@ -71,8 +76,15 @@ func Serve(l net.Listener, cfg Config) *Server {
 		}
 		return http.StatusOK, h
 	}
+	door := guard.Door{
+		Users: cfg.Guard.NewMirror(nil, cfg.Brokers, nil).Find, Need: guard.Usual,
+		Refuse: func(w http.ResponseWriter, _ *http.Request, status int, refusal *auth.Error) {
+			reply(w, status, Error{string(refusal.Reason), refusal.Message})
+		},
+	}
 	s := &Server{done: make(chan struct{}), http: &http.Server{
-		Handler:     handler{routes, origin.New(cfg.Names...)},
+		Handler:     refuseForeignSites(origin.New(cfg.Names...), cfg.Guard.Protect(door, handler(routes))),
+		ConnContext: guard.Remember, MaxHeaderBytes: guard.MaxHeaderBytes,
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 	}}
@@ -92,10 +104,17 @@ func (s *Server) Close() error {
 	return err
 }
 
-type handler struct {
-	routes Routes
-	guard  *origin.Guard
+func refuseForeignSites(sites *origin.Guard, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := sites.Check(r); err != nil {
+			reply(w, http.StatusForbidden, Error{"foreign_origin", err.Error()})
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
 }
+
+type handler Routes
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
@@ -104,23 +123,24 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		other.ServeHTTP(w, r)
 		return
 	}
+	reply(w, code, body)
+}
+
+func reply(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
 }
 
 func (h handler) answer(header http.Header, r *http.Request) (code int, body any) {
-	if err := h.guard.Check(r); err != nil {
-		return http.StatusForbidden, Error{"foreign_origin", err.Error()}
-	}
 	method := r.Method
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	if route, ok := h.routes[method+" "+r.URL.Path]; ok {
+	if route, ok := h[method+" "+r.URL.Path]; ok {
 		return route(r)
 	}
-	known := slices.Sorted(maps.Keys(h.routes))
+	known := slices.Sorted(maps.Keys(h))
 	for _, route := range known {
 		if allowed, path, _ := strings.Cut(route, " "); path == r.URL.Path {
 			header.Set("Allow", allowed)

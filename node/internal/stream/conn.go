@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -61,6 +62,9 @@ func (c *conn) Queued() int             { return c.queued }
 func (c *conn) Received() uint64        { return c.received.Load() }
 func (c *conn) Paused() bool            { return c.paused.Load() }
 func (c *conn) SetFrameLimit(bytes int) { c.frameLimit = bytes }
+
+// Raw returns the connection beneath one that a Loop has made.
+func Raw(c wire.Conn) net.Conn { return c.(*conn).raw }
 
 func (c *conn) Send(head, tail []byte) {
 	if c.closed {
@@ -132,8 +136,7 @@ func (c *conn) write() {
 		for _, p := range taken {
 			vector = append(vector, p.data)
 		}
-		buffers := net.Buffers(vector)
-		_, err := buffers.WriteTo(c.raw)
+		err := network.WriteBuffers(c.raw, vector)
 		for _, p := range taken {
 			if p.chunk != nil {
 				chunks.Put(p.chunk)

@@ -13,6 +13,7 @@ type Hello struct {
 	Client       frontier.ID // the same on all of one client's connections
 	Name         string
 	PingInterval time.Duration
+	Token        string
 }
 
 func (f *Hello) Code(c *codec.Coder) {
@@ -20,6 +21,7 @@ func (f *Hello) Code(c *codec.Coder) {
 	f.Client.Code(c)
 	codec.Text(c, &f.Name)
 	codec.Int(c, &f.PingInterval)
+	codec.Text(c, &f.Token)
 }
 
 // Welcome answers Hello.
@@ -29,6 +31,11 @@ type Welcome struct {
 	Broker      Member
 	Limits      Limits
 	ForgetAfter time.Duration
+	// User is whom the broker takes the client for, and empty in a mesh with no key.
+	User string
+	// Restricted says that the user may publish only what Publish has and DenyPublish lacks.
+	Restricted           bool
+	Publish, DenyPublish []string
 }
 
 func (f *Welcome) Code(c *codec.Coder) {
@@ -37,6 +44,10 @@ func (f *Welcome) Code(c *codec.Coder) {
 	f.Broker.Code(c)
 	f.Limits.Code(c)
 	codec.Int(c, &f.ForgetAfter)
+	codec.Text(c, &f.User)
+	codec.Bool(c, &f.Restricted)
+	codec.List(c, &f.Publish, codec.Text[string])
+	codec.List(c, &f.DenyPublish, codec.Text[string])
 }
 
 // Brokers tells a client which brokers are live, whenever that changes.
@@ -171,3 +182,9 @@ func (f *Refuse) Code(c *codec.Coder) {
 type End struct{ Publication frontier.ID }
 
 func (f *End) Code(c *codec.Coder) { f.Publication.Code(c) }
+
+// Withheld tells the broker of a message that the client did not send, since its
+// user may not. To send it would spoil its whole batch.
+type Withheld struct{ Subject string }
+
+func (f *Withheld) Code(c *codec.Coder) { codec.Text(c, &f.Subject) }

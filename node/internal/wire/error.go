@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -23,6 +24,10 @@ const (
 	CodeWrongMesh   Code = "wrong_mesh"  // the other side belongs to another mesh
 	CodeTwin        Code = "twin"        // two live brokers have one incarnation
 	CodeNotWanted   Code = "not_wanted"  // a second link, or one meant for another broker
+
+	CodeUnauthorized Code = "unauthorized" // no token, an unknown one, or no TLS
+	CodeRevoked      Code = "revoked"      // the token's user was removed, which is final
+	CodeDenied       Code = "denied"       // the user may not use that subject, publication or durable name
 )
 
 // Error is the last frame on a connection, and the cause in Refuse and Reject.
@@ -37,6 +42,22 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// The kinds of Error that a client's callers tell apart.
+var (
+	ErrUnauthorized = errors.New("not logged in")
+	ErrDenied       = errors.New("permission denied")
+)
+
+// Is sorts an Error into those kinds.
+func (e *Error) Is(kind error) bool {
+	return kind == ErrDenied && e.Reason == CodeDenied || kind == ErrUnauthorized && (e.Reason == CodeUnauthorized || e.Reason == CodeRevoked)
+}
+
+// DeniedPublish is said at both ends.
+func DeniedPublish(user, subject string) *Error {
+	return Errorf(CodeDenied, "permission denied: %s may not publish to %.200q", user, subject)
+}
 
 func (e *Error) Code(c *codec.Coder) {
 	codec.Text(c, &e.Reason)

@@ -16,6 +16,7 @@ var frames = [...]func() Frame{
 	24: func() Frame { return new(Waiting) },
 	25: func() Frame { return new(Refuse) },
 	26: func() Frame { return new(End) },
+	27: func() Frame { return new(Withheld) },
 	30: func() Frame { return new(Subscribe) },
 	31: func() Frame { return new(Subscribed) },
 	32: func() Frame { return new(Deliver) },
@@ -60,6 +61,7 @@ func (*Ack) Type() Type          { return 23 }
 func (*Waiting) Type() Type      { return 24 }
 func (*Refuse) Type() Type       { return 25 }
 func (*End) Type() Type          { return 26 }
+func (*Withheld) Type() Type     { return 27 }
 func (*Subscribe) Type() Type    { return 30 }
 func (*Subscribed) Type() Type   { return 31 }
 func (*Deliver) Type() Type      { return 32 }

@@ -50,6 +50,8 @@ type Config struct {
 	Private bool
 	// ConfigFile may be empty.
 	ConfigFile string
+	// Files are secrets to copy into each instance, by their names in its Layout.
+	Files map[string]string
 	// Environ is the part of the agent's environment that instances get.
 	Environ []string
 	// Engine is a URL as in DOCKER_HOST. Empty means that variable, or the usual socket.
@@ -142,7 +144,7 @@ func (d *Driver) owned() filters.Args {
 
 // Layout implements driver.Driver.
 func (d *Driver) Layout(string) driver.Layout {
-	layout := driver.Layout{DataDir: dataDir, Private: d.cfg.Private}
+	layout := driver.Layout{DataDir: dataDir, Supplied: supplyDir, Private: d.cfg.Private}
 	if d.cfg.ConfigFile != "" {
 		layout.ConfigFile = supplyDir + "/" + configName
 	}

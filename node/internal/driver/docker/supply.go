@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"strings"
@@ -30,7 +31,7 @@ type supply struct {
 
 func newSupply(cfg Config) supply {
 	s := supply{files: map[string]string{}, warn: func() {}}
-	if cfg.ConfigFile != "" {
+	if maps.Copy(s.files, cfg.Files); cfg.ConfigFile != "" {
 		s.files[configName] = cfg.ConfigFile
 	}
 	for _, entry := range cfg.Environ {

@@ -1,0 +1,137 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/aether/aether/internal/keyring"
+	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// Scheme starts a connection string:
+//
+//	aether://TOKEN@HOST:PORT,HOST:PORT?pin=PIN
+//
+// The token and the pin may each be left out. In place of a pin, tls=on checks
+// the brokers' certificates as a browser would, and tls=off is Options.Plaintext.
+const Scheme = "aether://"
+
+const maxTokenBytes = 255
+
+// ConnectionString writes o's Servers, Token and Pin as one string.
+func (o Options) ConnectionString() string {
+	text := Scheme + strings.TrimPrefix(o.Token+"@", "@") + strings.Join(o.Servers, ",")
+	switch {
+	case o.Pin != "":
+		return text + "?pin=" + o.Pin
+	case o.TLS != nil:
+		return text + "?tls=on"
+	case o.Plaintext:
+		return text + "?tls=off"
+	}
+	return text
+}
+
+// Expand returns o with each connection string among its Servers taken apart. A
+// field that is set already stays. No error holds a token.
+func (o Options) Expand() (Options, error) {
+	given := o.Servers
+	o.Servers = nil
+	for _, server := range given {
+		if !strings.HasPrefix(server, Scheme) {
+			o.Servers = append(o.Servers, server)
+		} else if err := o.take(strings.TrimSpace(server[len(Scheme):])); err != nil {
+			return o, fmt.Errorf("bad connection string: %w", err)
+		}
+	}
+	for _, addr := range o.Servers {
+		_, port, err := net.SplitHostPort(addr)
+		if strings.ContainsAny(addr, "@/?") || strings.HasPrefix(addr, "ae_") {
+			return o, errors.New("a server is neither host:port nor a whole connection string, which starts with " + Scheme)
+		}
+		if n, _ := strconv.Atoi(port); err != nil || n < 1 || n > 65535 {
+			return o, fmt.Errorf("server %q is not host:port", addr)
+		}
+	}
+	if len(o.Token) > maxTokenBytes || strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return o, errors.New("the token is too long, or has a character that no token does")
+	}
+	if o.Pin != "" {
+		return o, keyring.CheckPin(o.Pin)
+	}
+	return o, nil
+}
+
+func (o *Options) take(text string) error {
+	text, query, _ := strings.Cut(text, "?")
+	if token, rest, found := strings.Cut(text, "@"); found {
+		o.Token, text = cmp.Or(o.Token, token), rest
+	}
+	o.Servers = append(o.Servers, strings.Split(strings.TrimSuffix(text, "/"), ",")...)
+	parameters, err := url.ParseQuery(query)
+	if err != nil {
+		return errors.New("what follows its ? is not name=value")
+	}
+	for name := range parameters {
+		switch value := parameters.Get(name); {
+		case name == "pin" && value != "":
+			o.Pin = cmp.Or(o.Pin, value)
+		case name == "tls" && value == "on":
+			o.TLS = cmp.Or(o.TLS, &tls.Config{})
+		case name == "tls" && value == "off":
+			o.Plaintext = true
+		default:
+			return errors.New("after its ? it takes only pin=PIN, tls=on or tls=off")
+		}
+	}
+	return nil
+}
+
+// Dialer returns the function by which a client with these expanded options
+// connects: Dial, and then TLS. It serves package admin and the HTTP ports too.
+func (o Options) Dialer() func(ctx context.Context, addr string) (net.Conn, error) {
+	if o.Dial == nil {
+		o.Dial = network.Host().Dial
+	}
+	return func(ctx context.Context, addr string) (net.Conn, error) {
+		conn, err := o.Dial(ctx, addr)
+		if err != nil {
+			return nil, err
+		}
+		cfg := o.tlsFor(addr)
+		if cfg == nil {
+			if at, err := netip.ParseAddrPort(conn.RemoteAddr().String()); o.Token != "" && !o.Plaintext && err == nil && !at.Addr().Unmap().IsLoopback() {
+				_ = conn.Close()
+				return nil, wire.Errorf(wire.CodeUnauthorized, "the token would cross the network in clear (use the whole connection string, with its pin)")
+			}
+			return conn, nil
+		}
+		conn, err = keyring.Secure(ctx, conn, cfg)
+		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); distrusted || errors.Is(err, keyring.ErrRefused) {
+			return nil, wire.Errorf(wire.CodeUnauthorized, "%v", err)
+		}
+		return conn, err
+	}
+}
+
+func (o Options) tlsFor(addr string) *tls.Config {
+	switch {
+	case o.Pin != "":
+		return keyring.Pinned(o.Pin)
+	case o.TLS == nil:
+		return nil
+	}
+	cfg := o.TLS.Clone()
+	host, _, _ := net.SplitHostPort(addr)
+	cfg.ServerName, cfg.MinVersion = cmp.Or(cfg.ServerName, host), tls.VersionTLS13
+	return cfg
+}

@@ -1,0 +1,68 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/aether/aether/internal/secret"
+	"github.com/aether/aether/node/client"
+	"github.com/aether/aether/node/trust"
+)
+
+// TLS is for callers that know no pin.
+type TLS struct {
+	CertFile         string `koanf:"cert_file"`
+	KeyFile          string `koanf:"key_file"`
+	CAFile           string `koanf:"ca_file"`
+	PlaintextClients bool   `koanf:"plaintext_clients"`
+}
+
+// Trust describes how this process knows its mesh and its callers.
+func (c *Config) Trust() trust.Config {
+	return trust.Config{
+		KeyFile: c.MeshKeyFile, KeyIsCopy: c.MeshKeyCopy, UsersFile: c.UsersFile, NoLoginFrom: c.NoLoginFrom,
+		CertFile: c.TLS.CertFile, CertKeyFile: c.TLS.KeyFile, PlaintextClients: c.TLS.PlaintextClients,
+	}
+}
+
+// Credentials is ClientOptions with connection strings taken apart, and with what
+// the files of the token and of the certificate authority hold.
+func (c *Config) Credentials() (client.Options, error) {
+	opts := c.ClientOptions()
+	if opts.Token = c.Token; c.TokenFile != "" && c.Token == "" {
+		text, err := secret.Read(c.TokenFile)
+		switch opts.Token = text; {
+		case err != nil:
+			return opts, fmt.Errorf("read the token: %w", err)
+		case text == "":
+			return opts, fmt.Errorf("the token file %s is empty", c.TokenFile)
+		}
+		// What 'aether user add' printed serves as it is.
+		if whole, err := (client.Options{Servers: []string{text}}).Expand(); err == nil && whole.Token != "" {
+			if opts.Token, opts.Pin = whole.Token, whole.Pin; len(c.Server) == 0 {
+				opts.Servers = whole.Servers
+			}
+		}
+	}
+	if c.TLS.CAFile != "" {
+		text, err := secret.Read(c.TLS.CAFile)
+		if err != nil {
+			return opts, fmt.Errorf("read tls.ca_file: %w", err)
+		}
+		if opts.TLS = (&tls.Config{RootCAs: x509.NewCertPool()}); !opts.TLS.RootCAs.AppendCertsFromPEM([]byte(text)) {
+			return opts, errors.New("tls.ca_file " + c.TLS.CAFile + " holds no certificate in PEM form")
+		}
+	}
+	return opts.Expand()
+}
+
+const hidden = "(hidden)"
+
+// secrets finds what users may paste where it does not belong.
+var secrets = regexp.MustCompile(`\bae_[a-z2-7]{8,}|\baether-(key|join)\d-[\w-]+|\btskey-[\w-]+`)
+
+// Redact hides the tokens and keys in text that is to be shown.
+func Redact(text string) string { return secrets.ReplaceAllString(text, hidden) }
