@@ -55,6 +55,7 @@ type Link struct {
 type Connection struct {
 	ID            string               `json:"id"`
 	Name          string               `json:"name"`
+	User          string               `json:"user,omitempty" doc:"Who it logged in as, if the mesh has a key."`
 	Publications  int                  `json:"publications"`
 	Subscriptions []admin.Subscription `json:"subscriptions" nullable:"false"`
 	PublishRate   float64              `json:"publish_rate"`
@@ -148,7 +149,7 @@ func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	}
 	for _, c := range s.Clients {
 		v.Connections = append(v.Connections, Connection{
-			ID: c.ID, Name: c.Name, Publications: c.Publications, Subscriptions: c.Subscriptions,
+			ID: c.ID, Name: c.Name, User: c.User, Publications: c.Publications, Subscriptions: c.Subscriptions,
 			PublishRate: rates[in+c.ID], DeliverRate: rates[out+c.ID],
 		})
 	}

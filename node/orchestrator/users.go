@@ -13,6 +13,7 @@ import (
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/guard"
+	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
@@ -108,6 +109,22 @@ func CallerOf(ctx context.Context) Caller {
 // HasToken reports whether it has logged in, and so can log out.
 func (c Caller) HasToken() bool { return c.user != nil && c.user.Token != auth.Hash{} }
 
+// Anonymous reports whether it was let in with no identity: the mesh has no key, or
+// its address needs no login.
+func (c Caller) Anonymous() bool { return c.user == auth.Anyone || c.user == auth.Exempt }
+
+// MayReadSome is false only if it may get nothing that a filter matches.
+func (c Caller) MayReadSome(filter string) bool {
+	f, err := subject.ParseFilter(filter, subject.DefaultLimits)
+	return c.user != nil && (c.user.Reads == nil || err == nil && c.user.Reads.AllowsSome(f))
+}
+
+// MayReadAll is true only if it may get all that a filter matches.
+func (c Caller) MayReadAll(filter string) bool {
+	f, err := subject.ParseFilter(filter, subject.DefaultLimits)
+	return c.user != nil && (c.user.Reads == nil || err == nil && c.user.Reads.AllowsAll(f))
+}
+
 // MayRead reports whether it may get the messages of a valid subject.
 func (c Caller) MayRead(subject string) bool { return c.user != nil && c.user.Reads.Allows(subject) }
 
@@ -124,6 +141,14 @@ func (o *Orchestrator) Login(w http.ResponseWriter, r *http.Request, token strin
 	}
 	return http.StatusOK, nil
 }
+
+// LoggedIn reports whether a request needs no Login to see the console.
+func (o *Orchestrator) LoggedIn(r *http.Request) bool {
+	return o.guard.Admits(r, o.users.Recall, guard.Viewer)
+}
+
+// NameTarget adds what a request acts on to the line that logs it.
+func NameTarget(ctx context.Context, target string) { guard.NameTarget(ctx, target) }
 
 // Logout ends a browser's session, if it has one.
 func (o *Orchestrator) Logout(w http.ResponseWriter, r *http.Request) { o.guard.Logout(w, r) }

@@ -58,6 +58,7 @@ type contextKey int
 const (
 	connKey contextKey = iota
 	userKey
+	targetKey
 )
 
 // UserOf returns who has made a request, or nil on an open route.
@@ -102,17 +103,37 @@ func (g *Guard) Protect(d Door, next http.Handler) http.Handler {
 				return record.User != nil && (session == nil || !session.ended.Load())
 			})()
 		}
-		if need == Admin && r.Method != http.MethodGet && r.Method != http.MethodHead && g.Keyed() {
-			answer := &statusWriter{ResponseWriter: w, status: http.StatusOK}
-			w = answer
-			defer func() { g.audit(r, user, caller, answer.status) }()
+		ctx := context.WithValue(r.Context(), userKey, user)
+		if r.Method != http.MethodGet && r.Method != http.MethodHead && g.Keyed() {
+			answer, target := &statusWriter{ResponseWriter: w, status: http.StatusOK}, new(string)
+			w, ctx = answer, context.WithValue(ctx, targetKey, target)
+			defer func() {
+				if need == Admin || *target != "" {
+					g.audit(r, user, caller, *target, answer.status)
+				}
+			}()
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey, user)))
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 
-func (g *Guard) audit(r *http.Request, user *auth.User, caller auth.Caller, status int) {
-	action := r.Method + " " + r.URL.RequestURI()
+// NameTarget has a request logged with what it acts on, where its URL does not say.
+// Only the request's own goroutine may call it.
+func NameTarget(ctx context.Context, target string) {
+	if named, ok := ctx.Value(targetKey).(*string); ok {
+		*named = target
+	}
+}
+
+// Admits reports whether a request would meet a need, for a route that has none.
+func (g *Guard) Admits(r *http.Request, users auth.Directory, need Need) bool {
+	token, _ := g.credentials(r)
+	user, refusal := g.check(g.CallerOf(r), token, users)
+	return refusal == nil && permit(user, need) == nil
+}
+
+func (g *Guard) audit(r *http.Request, user *auth.User, caller auth.Caller, target string, status int) {
+	action := strings.TrimSpace(r.Method + " " + r.URL.RequestURI() + " " + target)
 	g.cfg.Logger.LogAttrs(r.Context(), slog.LevelInfo, user.Name+" asked for "+action, slog.String("event_type", "admin_action"),
 		slog.String("user", user.Name), slog.String("from", caller.Address.String()), slog.String("action", action), slog.Int("status", status))
 }
