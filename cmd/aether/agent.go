@@ -21,8 +21,8 @@ their word. It runs Aether's own binary or image, and nothing else.
 
 Components outlive it. Run it again on the same data directory, and it adopts
 them. An orchestrator has an agent built in, so its host needs no other.`,
-		Example: `  aether agent --join 192.168.1.10:9000 --host 192.168.1.11 --insecure
-  aether agent --join 192.168.1.10:9000 --host 192.168.1.12 --insecure --driver docker --label disk=ssd
+		Example: `  aether agent --join 192.168.1.10:9000 --host 192.168.1.11 --mesh-key-file mesh.key
+  aether agent --join 192.168.1.10:9000 --host 192.168.1.12 --mesh-key-file mesh.key --driver docker --label disk=ssd
   aether agent --join 127.0.0.1:9000 --host-id second --broker-port 8100      # a second "host" beside the demo`,
 		Args: arguments(),
 	}
@@ -34,9 +34,14 @@ them. An orchestrator has an agent built in, so its host needs no other.`,
 	stopComponents := stopComponentsFlag(cmd)
 	cmd.RunE = daemon(func(ctx context.Context, in invocation) error {
 		cfg := in.cfg.AgentConfig(agentDataDir)
-		if cfg.Logger = in.log; len(cfg.Join) == 0 {
+		if cfg.Logger = in.log; len(cfg.Join) == 0 && in.cfg.Tailnet.PeerTag == "" {
 			return usagef("an agent needs a member of the mesh to join: pass --join with an orchestrator's host:port, or a broker's")
 		}
+		leave, err := agentOnTailnet(ctx, in, &cfg)
+		if err != nil {
+			return err
+		}
+		defer leave()
 		a, err := agent.Open(ctx, cfg)
 		if err != nil {
 			return err

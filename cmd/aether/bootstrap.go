@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/aether/aether/node/bootstrap"
+	"github.com/aether/aether/node/tailnet"
 )
 
 func newBootstrapCommand() *cobra.Command {
@@ -21,6 +23,11 @@ Any broker serves as well, and messages flow while this is down.`,
 		RunE: daemon(func(ctx context.Context, in invocation) error {
 			cfg := in.cfg.BootstrapConfig()
 			cfg.Logger = in.log
+			leave, err := nodeOnTailnet(ctx, in, filepath.Join(".aether", "bootstrap"), "aether-bootstrap", func(node *tailnet.Node) { cfg.Network = node })
+			if err != nil {
+				return err
+			}
+			defer leave()
 			return bootstrap.Run(ctx, cfg)
 		}, "port"),
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"math"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/tailnet"
 )
 
 func newBrokerCommand() *cobra.Command {
@@ -24,7 +24,7 @@ it joins the others. Give --join from the very first start: a broker that knows
 of no other acks with one copy.`,
 		Example: `  aether broker                     # alone, on 127.0.0.1:8000
   aether broker --broker-id 2 --port 8010 --data-dir data/2 --join 127.0.0.1:8000
-  aether broker --broker-id 2 --config config.yaml --insecure`,
+  aether broker --broker-id 2 --config config.yaml --mesh-key-file mesh.key`,
 		Args: arguments(),
 	}
 	keyFlag(cmd, "broker-id", "broker.id", "`number` of this broker (default 1, where no file lists several)")
@@ -36,7 +36,6 @@ of no other acks with one copy.`,
 	keyFlag(cmd, "host-id", "host_id", "`name` of this machine, so that copies land on different ones (default its host name)")
 	keyFlag(cmd, "snapshot-interval", "snapshot.interval", "time between snapshots; off means only on demand (default 30s)")
 	memberFlags(cmd)
-	tailnetFlags(cmd)
 	keyFlag(cmd, "advertise-loopback", "advertise_loopback", "also advertise 127.0.0.1, for a container whose host publishes --port there")
 	pprofAddr := cmd.Flags().String("pprof", "", "serve Go's profiles at /debug/pprof/ on this loopback `host:port`")
 
@@ -54,14 +53,11 @@ of no other acks with one copy.`,
 			}
 			defer stop()
 		}
-		if in.cfg.Tailnet.Enabled {
-			node, err := joinTailnet(ctx, in, in.cfg.TailnetConfig(filepath.Join(cfg.DataDir, "tailnet"), "aether-"+brokerName(cfg.BrokerID)))
-			if err != nil {
-				return err
-			}
-			defer node.Close()
-			cfg.Network = node
+		leave, err := nodeOnTailnet(ctx, in, cfg.DataDir, "aether-"+brokerName(cfg.BrokerID), func(node *tailnet.Node) { cfg.Network = node })
+		if err != nil {
+			return err
 		}
+		defer leave()
 		return broker.Run(ctx, cfg)
 	}, "port")
 	return cmd
@@ -73,6 +69,7 @@ func memberFlags(cmd *cobra.Command) {
 	keyFlag(cmd, "advertise", "advertise", "`host` that others dial (default --host, or every address for 0.0.0.0)")
 	keyFlag(cmd, "mesh-id", "mesh_id", "`name` that keeps meshes on one network apart (default \"default\")")
 	trustFlags(cmd)
+	tailnetFlags(cmd)
 }
 
 // limitMemory sets Go's soft limit to the broker's budget, and room for the

@@ -29,11 +29,16 @@ Other hosts join with aether agent. Three orchestrators with the same --peers
 survive the loss of one, and each serves the console and the API.`,
 		Example: `  aether orchestrator --data-dir /var/lib/aether
   aether mesh seed
-  aether orchestrator --host 192.168.1.10 --insecure --peers 192.168.1.10:9000,192.168.1.11:9000,192.168.1.12:9000`,
+  aether orchestrator --host 192.168.1.10 --mesh-key-file mesh.key --peers 192.168.1.10:9000,192.168.1.11:9000,192.168.1.12:9000`,
 		Args: arguments(),
 		RunE: daemon(func(ctx context.Context, in invocation) error {
 			cfg := in.cfg.OrchestratorConfig(orchestratorDataDir)
 			cfg.Logger, cfg.Console = in.log, console.New
+			leave, err := orchestratorOnTailnet(ctx, in, &cfg)
+			if err != nil {
+				return err
+			}
+			defer leave()
 			o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
 			if err != nil {
 				return err

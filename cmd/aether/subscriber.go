@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/node/tailnet"
 	"github.com/aether/aether/node/workload"
 )
 
@@ -40,6 +43,12 @@ func newSubscriberCommand() *cobra.Command {
 		}
 		cfg.Port, cfg.StatusPort = cmp.Or(int(flags.port), cfg.Port), int(flags.statusPort)
 		cfg.Logger = in.log
+		name := fmt.Sprint("subscriber-", flags.id)
+		leave, err := nodeOnTailnet(ctx, in, filepath.Join(".aether", name), "aether-"+name, func(node *tailnet.Node) { cfg.Network = node })
+		if err != nil {
+			return err
+		}
+		defer leave()
 		return workload.RunSubscriber(ctx, cfg)
 	})
 	return cmd

@@ -30,6 +30,7 @@ func (f *workloadFlags) add(cmd *cobra.Command, role string, act action) {
 	flags.Uint16Var(&f.port, "port", 0, "`port` that only sets the default of --status-port (default "+role+"s.base_port + id)")
 	flags.Uint16Var(&f.statusPort, "status-port", 0, "`port` to serve /status on (default port + 10000, or a free one)")
 	trustFlags(cmd)
+	tailnetFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("server", "broker-host")
 	cmd.MarkFlagsMutuallyExclusive("server", "broker-port")
 

@@ -16,6 +16,8 @@ const (
 	PathDirect  = "direct"
 	PathRelayed = "relayed"
 	PathIdle    = "idle"
+	// PathLAN is a Member's whose link passes the tailnet by.
+	PathLAN = "lan"
 )
 
 // Tailnet is a node's standing on its tailnet. It holds no secret, and so no

@@ -173,6 +173,9 @@ func (a *Agent) adopt(ctx context.Context) (driver.Driver, error) {
 		if err := json.Unmarshal([]byte(instance.Label), &labels[i]); err != nil {
 			return nil, errors.Join(fmt.Errorf("adopt %s (pid %d): %w (end that process)", instance.Name, instance.PID, err), d.Close())
 		}
+		if labels[i].OnTailnet {
+			labels[i].Host = a.locate(ctx, labels[i].Spec)
+		}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -56,6 +56,8 @@ type Config struct {
 	Trust trust.Config
 	// Network is the host's when nil. It may be a *tailnet.Node.
 	Network network.Network
+	// Tailnet puts its components on that tailnet too. It needs a mesh key.
+	Tailnet *Tailnet
 	// Insecure permits listening beyond loopback with no key, where any member of the mesh
 	// can pass for an orchestrator.
 	Insecure bool
@@ -97,6 +99,8 @@ func (c Config) Validate() error {
 		return errors.New("no data directory is set (pass --data-dir)")
 	case c.HostID != "" && !word.MatchString(c.HostID):
 		return fmt.Errorf("%q cannot name a host: %s", c.HostID, spelling)
+	case c.Tailnet != nil && c.Trust.KeyFile == "":
+		return errors.New("components on a tailnet need a mesh key (set mesh_key_file, or use 'aether up')")
 	case c.MaxComponents < 0:
 		return fmt.Errorf("a host cannot have room for %d components: use 0 for no limit", c.MaxComponents)
 	case len(c.Labels) > maxLabels:
@@ -147,7 +151,12 @@ func (c Config) resolve() (Config, error) {
 	c.MeshID = cmp.Or(c.MeshID, membership.DefaultMeshID)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 5*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	for _, path := range []*string{&c.DataDir, &c.Trust.KeyFile, &c.Trust.CertFile, &c.Trust.CertKeyFile} {
+	paths := []*string{&c.DataDir, &c.Trust.KeyFile, &c.Trust.CertFile, &c.Trust.CertKeyFile}
+	if c.Tailnet != nil {
+		c.Tailnet = new(*c.Tailnet)
+		paths = append(paths, &c.Tailnet.AuthKeyFile)
+	}
+	for _, path := range paths {
 		if *path != "" && err == nil {
 			*path, err = filepath.Abs(*path)
 		}
@@ -158,6 +167,9 @@ func (c Config) resolve() (Config, error) {
 // secrets are the files that its components need, by the flag that names each.
 func (c Config) secrets() map[string]string {
 	files := map[string]string{"mesh-key-file": c.Trust.KeyFile, "tls-cert-file": c.Trust.CertFile, "tls-key-file": c.Trust.CertKeyFile}
+	if c.Tailnet != nil {
+		files["tailnet-auth-key-file"] = c.Tailnet.AuthKeyFile
+	}
 	maps.DeleteFunc(files, func(_, path string) bool { return path == "" })
 	return files
 }

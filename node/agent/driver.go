@@ -18,7 +18,9 @@ var drivers = []string{"host", "docker"}
 
 // private reports whether the driver will give components a network of their
 // own. It must be known even while the driver cannot be opened.
-func (c Config) private() bool { return c.Driver == "docker" && network.IsLoopback(c.Host) }
+func (c Config) private() bool {
+	return c.Driver == "docker" && network.IsLoopback(c.Host) && c.Tailnet == nil
+}
 
 func openDriver(_ context.Context, c Config) (driver.Driver, error) {
 	if c.Driver != "docker" {

@@ -19,8 +19,10 @@ import (
 // Process is the latest run of a component. Its Spec has the ports it was given.
 type Process struct {
 	Spec
-	// Host is where the other components reach it.
-	Host string `json:"host"`
+	// Host is where the other components reach it. For one that is OnTailnet, it is
+	// empty until that has logged in.
+	Host      string `json:"host"`
+	OnTailnet bool   `json:"on_tailnet,omitempty"`
 	// PID is its process id on the host, and OwnPID the one that it sees itself.
 	PID    int `json:"pid"`
 	OwnPID int `json:"own_pid"`
@@ -39,8 +41,13 @@ type Process struct {
 	Exit string `json:"exit,omitempty"`
 }
 
-// Address is its main port, as the other components dial it.
-func (p Process) Address() string { return net.JoinHostPort(p.Host, strconv.Itoa(p.Port)) }
+// Address is its main port, as the other components dial it, and empty while it has no Host.
+func (p Process) Address() string {
+	if p.Host == "" {
+		return ""
+	}
+	return net.JoinHostPort(p.Host, strconv.Itoa(p.Port))
+}
 
 // process adds what the agent needs to act on one.
 type process struct {
@@ -53,7 +60,8 @@ type process struct {
 type label struct {
 	Spec
 	// Host is the agent's address at the start, which the next one's may not be.
-	Host string `json:"host,omitempty"`
+	Host      string `json:"host,omitempty"`
+	OnTailnet bool   `json:"on_tailnet,omitempty"`
 }
 
 // claim keeps others off a name while the driver works on it, which may take
@@ -116,6 +124,9 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 		return fmt.Errorf("start %s: %w", spec.Name, err)
 	}
 	l := label{Spec: spec, Host: a.address}
+	if a.onTailnet() {
+		l.Host, l.OnTailnet = "", true
+	}
 	encoded, err := json.Marshal(l)
 	if err != nil {
 		return err
@@ -123,7 +134,7 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 	// Whoever gives up on it now must still find it in the next report.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), driverPatience)
 	defer cancel()
-	instance, err := d.Start(ctx, driver.Spec{Name: spec.Name.String(), Args: args, Label: string(encoded), Ports: c.ports, Data: spec.Name.Kind == Broker})
+	instance, err := d.Start(ctx, driver.Spec{Name: spec.Name.String(), Args: args, Label: string(encoded), Ports: c.ports, Data: spec.Name.Kind == Broker || a.onTailnet()})
 	if err != nil {
 		return err
 	}
@@ -140,6 +151,11 @@ func (a *Agent) watch(l label, instance driver.Instance) {
 		Spec: l.Spec, Host: cmp.Or(instance.IP, l.Host, a.address), PID: instance.PID, OwnPID: instance.OwnPID, Running: true,
 		Container: instance.Container, ContainerName: instance.ContainerName,
 	}}
+	if p.OnTailnet = l.OnTailnet; l.OnTailnet {
+		if p.Host = l.Host; l.Host == "" && a.onTailnet() {
+			a.watchers.Go(func() { a.awaitAddress(d, p) })
+		}
+	}
 	a.processes[l.Name] = p
 	a.announce()
 	a.watchers.Go(func() {
@@ -237,7 +253,7 @@ func (a *Agent) forget(ctx context.Context, d driver.Driver, name Name, keepData
 	if p, _ := a.find(name); p.Running {
 		return "", fmt.Errorf("forget %s: it is still running", name)
 	}
-	if keptIn, err = d.Forget(ctx, name.String(), keepData); err != nil {
+	if keptIn, err = d.Forget(ctx, name.String(), keepData && name.Kind == Broker); err != nil {
 		return "", fmt.Errorf("clear away the data of %s: %w", name, err)
 	}
 	a.mu.Lock()

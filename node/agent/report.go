@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/disk"
 )
 
@@ -19,8 +20,10 @@ type Host struct {
 	Driver  string `json:"driver"`
 	// Private means that its components have a network of their own, which no
 	// other host's can reach.
-	Private bool              `json:"private,omitempty"`
-	Labels  map[string]string `json:"labels,omitempty"`
+	Private bool `json:"private,omitempty"`
+	// OnTailnet means that each of its components has an address of its own there.
+	OnTailnet bool              `json:"on_tailnet,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
 
 	// Platform is such as linux/arm64.
 	Platform string `json:"platform"`
@@ -39,6 +42,10 @@ type Report struct {
 	// FreeBytes is the room on the data directory's disk, and -1 where the system
 	// does not tell.
 	FreeBytes int64 `json:"free_bytes"`
+	// Tailnet is the agent's own standing there, without the paths.
+	Tailnet *admin.Tailnet `json:"tailnet,omitempty"`
+	// Warning says what will keep a later start from working.
+	Warning string `json:"warning,omitempty"`
 	// Processes has the latest run of each component, ordered by name.
 	Processes []Process `json:"processes"`
 }
@@ -65,9 +72,15 @@ func (a *Agent) Report() Report {
 // report also returns a channel that is closed once the report is out of date.
 func (a *Agent) report() (Report, <-chan struct{}) {
 	r := Report{FreeBytes: -1, Host: Host{
-		Name: a.cfg.HostID, Agent: a.identity.id, Address: a.address, Driver: a.cfg.Driver, Private: a.cfg.private(), Labels: a.cfg.Labels,
+		Name: a.cfg.HostID, Agent: a.identity.id, Address: a.address, Driver: a.cfg.Driver, Private: a.cfg.private(), OnTailnet: a.onTailnet(), Labels: a.cfg.Labels,
 		Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(), MemoryBytes: memoryBytes(), MaxComponents: a.cfg.MaxComponents,
 	}}
+	if r.Tailnet = a.guard.TailnetStatus(); r.Tailnet != nil {
+		r.Tailnet.Paths = []admin.TailnetPath{}
+	}
+	if a.onTailnet() && a.cfg.Tailnet.AuthKeyFile == "" {
+		r.Warning = noAuthKey
+	}
 	if free, known := disk.FreeBytes(a.cfg.DataDir); known {
 		r.FreeBytes = free
 	}

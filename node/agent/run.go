@@ -97,7 +97,7 @@ func (s *search) orchestrators(alive []membership.Member) (addrs []string) {
 func (s *search) remembered() (addrs []string) {
 	report := s.Report()
 	for _, p := range report.Processes {
-		if p.Running && p.Name.Kind.isMember() && !report.Host.Private {
+		if p.Running && p.Name.Kind.isMember() && p.Host != "" && !report.Host.Private {
 			addrs = append(addrs, p.Address())
 		}
 	}

@@ -113,7 +113,7 @@ func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 	flag("config", layout.ConfigFile)
 	// Its output is its log. A log file from the config would be shared by all.
 	args = append(args, "--log-file=")
-	return append(args, a.trustArguments(layout)...), nil
+	return slices.Concat(args, a.trustArguments(layout), a.tailnetArguments(spec.Name, layout)), nil
 }
 
 // trustArguments name files, and never hold a secret themselves.

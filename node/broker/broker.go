@@ -281,6 +281,11 @@ func (b *Broker) Status() (s admin.Status) {
 	host, port, _ := net.SplitHostPort(b.Addr())
 	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
 	s.Port, _ = strconv.Atoi(port)
+	b.addTailnet(&s)
+	return s
+}
+
+func (b *Broker) addTailnet(s *admin.Status) {
 	if s.Tailnet = b.guard.TailnetStatus(); s.Tailnet != nil {
 		s.Health.Tailnet = s.Tailnet.State
 		paths := b.guard.Paths(s.Tailnet)
@@ -290,7 +295,6 @@ func (b *Broker) Status() (s admin.Status) {
 			}
 		}
 	}
-	return s
 }
 
 // WaitReady returns once the broker has joined its mesh and caught up, or has

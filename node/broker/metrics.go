@@ -6,6 +6,7 @@ import (
 	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/internal/wire"
+	"slices"
 )
 
 // report answers a scrape, with figures that are all from one step.
@@ -15,6 +16,13 @@ func (b *Broker) report(out metrics.Scrape) {
 	reportMesh(out, &f)
 	reportMessages(out, &f.Status)
 	reportReaders(out, &f)
+	if b.addTailnet(&f.Status); f.Tailnet != nil {
+		out.Tailnet(f.Tailnet)
+		for _, path := range []string{admin.PathLAN, admin.PathDirect, admin.PathRelayed} {
+			others := slices.DeleteFunc(slices.Clone(f.Members), func(m admin.Member) bool { return m.Path != path })
+			out.Gauge("aether_broker_tailnet_links", "Open links, by the way that they run.", float64(len(others)), metrics.Label{Name: "path", Value: path})
+		}
+	}
 }
 
 func reportMesh(out metrics.Scrape, f *engine.Figures) {

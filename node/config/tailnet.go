@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/aether/aether/node/tailnet"
 )
@@ -25,6 +26,9 @@ type Tailnet struct {
 // unless the keys say otherwise. It is of use only if tailnet.enabled is set.
 func (c *Config) TailnetConfig(dir, hostname string) tailnet.Config {
 	t := c.Tailnet
+	if strings.HasPrefix(c.origin("tailnet.auth_key_file"), "--") { // a flag overrides the key in either form
+		t.AuthKey = ""
+	}
 	return tailnet.Config{
 		Dir: cmp.Or(t.Dir, dir), Hostname: cmp.Or(t.Hostname, hostname), AuthKey: t.AuthKey, AuthKeyFile: t.AuthKeyFile, ControlURL: t.ControlURL,
 		Tags: t.Tags, Ephemeral: t.Ephemeral, PeerTag: t.PeerTag, HTTPS: t.HTTPS, UploadLogs: t.UploadLogs,

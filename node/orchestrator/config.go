@@ -72,6 +72,7 @@ type Config struct {
 	MaxComponents int
 	Driver        string
 	Image         string
+	Tailnet       *agent.Tailnet
 	// RequireDriver makes Start fail if the driver does not work.
 	RequireDriver bool
 	// Executable is the aether binary. Empty means the running program.
@@ -162,7 +163,7 @@ func (c Config) agent() agent.Config {
 		DataDir: c.DataDir, HostID: c.HostID, Labels: c.Labels, MaxComponents: c.MaxComponents,
 		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout,
 		Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure, BrokerPort: c.BrokerPort, BootstrapPort: c.BootstrapPort,
-		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust, Network: c.Network, Logger: c.Logger,
+		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust, Network: c.Network, Tailnet: c.Tailnet, Logger: c.Logger,
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
@@ -30,11 +31,12 @@ const (
 
 // Hosts is the machines and the orchestrators, as one orchestrator sees them.
 type Hosts struct {
-	Hosts         []Host        `json:"hosts" nullable:"false"`
-	Orchestrators []Colleague   `json:"orchestrators" nullable:"false"`
-	Refused       []RefusedHost `json:"refused" nullable:"false" doc:"Agents that keep calling, and are turned away."`
-	Term          uint64        `json:"term" doc:"Raft's, which grows with each election."`
-	Trouble       string        `json:"trouble,omitempty" doc:"Why nothing is being replaced, if so: there is no leader, or most hosts are silent."`
+	Hosts         []Host         `json:"hosts" nullable:"false"`
+	Orchestrators []Colleague    `json:"orchestrators" nullable:"false"`
+	Refused       []RefusedHost  `json:"refused" nullable:"false" doc:"Agents that keep calling, and are turned away."`
+	Tailnet       *admin.Tailnet `json:"tailnet,omitempty" doc:"The standing of the one that answered, if it is on a tailnet."`
+	Term          uint64         `json:"term" doc:"Raft's, which grows with each election."`
+	Trouble       string         `json:"trouble,omitempty" doc:"Why nothing is being replaced, if so: there is no leader, or most hosts are silent."`
 }
 
 // Host is a machine with an agent.
@@ -46,6 +48,9 @@ type Host struct {
 	Drain   bool              `json:"drain" doc:"Whether it is to be kept empty, whatever its status."`
 	Driver  string            `json:"driver"`
 	Labels  map[string]string `json:"labels"`
+
+	Tailnet *admin.Tailnet `json:"tailnet,omitempty" doc:"Its agent's standing, if it is on a tailnet."`
+	Warning string         `json:"warning,omitempty" doc:"What will keep a later start from working, such as the lack of an auth key."`
 
 	Platform      string `json:"platform" example:"linux/arm64"`
 	CPUs          int    `json:"cpus"`
@@ -79,6 +84,7 @@ func (o *Orchestrator) Hosts() Hosts { return o.describeHosts(o.look()) }
 
 func (o *Orchestrator) describeHosts(p picture) Hosts {
 	all := Hosts{Hosts: []Host{}, Orchestrators: o.orchestrators(), Refused: o.fleet.refusals(), Term: o.store.status().Term, Trouble: o.trouble(p)}
+	all.Tailnet = o.guard.TailnetStatus()
 	for i := range p.state.Hosts {
 		all.Hosts = append(all.Hosts, p.describeHost(&p.state.Hosts[i]))
 	}
@@ -130,6 +136,7 @@ func (p picture) describeHost(h *plan.Host) Host {
 	}
 	silent := "its agent has not been heard since this orchestrator started"
 	if r.report != nil {
+		d.Tailnet, d.Warning = r.report.Tailnet, r.report.Warning
 		silent = fmt.Sprintf("its agent has been silent for %v", time.Since(r.heardAt).Round(time.Second))
 	}
 	switch {

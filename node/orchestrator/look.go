@@ -163,7 +163,11 @@ func (p picture) targetOf(host string, process *agent.Process) target {
 	if process.Name.Kind == agent.Broker {
 		port = process.Port
 	}
-	return target{name: process.Name, addr: hostPort(p.outsideHost(host, process), port), launch: process.Launch, pid: process.OwnPID}
+	t := target{name: process.Name, launch: process.Launch, pid: process.OwnPID}
+	if at := p.outsideHost(host, process); at != "" {
+		t.addr = hostPort(at, port)
+	}
+	return t
 }
 
 // isOurs goes by the address too, since a new broker's incarnation is known

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/aether/aether/node/agent"
+	figures "github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
@@ -61,7 +62,7 @@ func newMetrics(o *Orchestrator) *metrics {
 		m.recoveries.WithLabelValues(string(path), "success")
 		m.recoveries.WithLabelValues(string(path), "failure")
 	}
-	m.registry.MustRegister(m.recoveries, m.duration, m.reconnects, m,
+	m.registry.MustRegister(m.recoveries, m.duration, m.reconnects, m, figures.Collector(o.reportTailnet),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -147,5 +148,12 @@ func (m *metrics) collectHosts(out chan<- prometheus.Metric, p picture) {
 	flag(m.troubled, m.o.trouble(p) != "")
 	for _, h := range p.state.Hosts {
 		flag(m.hostUp, p.hosts[h.Name].Standing != plan.Down, h.Name, h.Driver)
+	}
+}
+
+// reportTailnet speaks for every agent, since those have no port to scrape.
+func (o *Orchestrator) reportTailnet(out figures.Scrape) {
+	for _, h := range o.Hosts().Hosts {
+		out.Tailnet(h.Tailnet, figures.Label{Name: "host_id", Value: h.Name})
 	}
 }

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -26,7 +27,8 @@ const (
 type target struct {
 	// name has the id 0 for a broker that the orchestrator does not run.
 	name agent.Name
-	// addr is a broker's main port, or any other component's status port.
+	// addr is a broker's main port, or any other component's status port. It is
+	// empty until one on a tailnet has logged in.
 	addr string
 	// launch tells a process from its successor. pid is the one that it sees
 	// itself, and 0 if that is unknown.
@@ -219,6 +221,9 @@ func (r reading) followedBy(fresh reading, interval time.Duration) reading {
 }
 
 func (m *monitor) fetch(ctx context.Context, t target) (broker *admin.Status, rep *report, err error) {
+	if t.addr == "" {
+		return nil, nil, errors.New("it has yet to log in to the tailnet")
+	}
 	var pid int
 	if t.name.Kind == agent.Broker {
 		var status admin.Status

@@ -41,6 +41,8 @@ type BrokerView struct {
 	SnapshotID         *string  `json:"snapshot_id" doc:"The last round that it took part in."`
 	SnapshotAgeSeconds *float64 `json:"snapshot_age_seconds"`
 
+	Tailnet *admin.Tailnet `json:"tailnet,omitempty"`
+
 	Links       []Link       `json:"links" nullable:"false"`
 	Connections []Connection `json:"connections" nullable:"false"`
 }
@@ -49,6 +51,7 @@ type BrokerView struct {
 type Link struct {
 	To   string  `json:"to" doc:"The peer's hostname."`
 	Rate float64 `json:"rate"`
+	Path string  `json:"path,omitempty" doc:"For a broker on a tailnet: lan, direct or relayed."`
 }
 
 // Connection is a client of a broker, whoever runs it.
@@ -127,7 +130,7 @@ func (p picture) readingOf(c Component) reading {
 func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	s := r.broker
 	v.Answering, v.Messages, v.JournalBytes, v.Behind = true, s.SeenMessageIDs, s.Journal.Bytes, s.Behind
-	v.SnapshotState = s.SnapshotState
+	v.SnapshotState, v.Tailnet = s.SnapshotState, s.Tailnet
 	if latest := s.LatestSnapshot; latest != nil {
 		v.SnapshotID, v.SnapshotAgeSeconds = &latest.SnapshotID, new(latest.AgeSeconds+time.Since(r.answeredAt).Seconds())
 	}
@@ -144,7 +147,7 @@ func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	})
 	for _, m := range s.Members {
 		if name := hostnames[m.Incarnation]; name != "" && m.Linked && !m.Self {
-			v.Links = append(v.Links, Link{To: name, Rate: rates[to+m.Incarnation]})
+			v.Links = append(v.Links, Link{To: name, Path: m.Path, Rate: rates[to+m.Incarnation]})
 		}
 	}
 	for _, c := range s.Clients {

@@ -79,7 +79,7 @@ func (o *Orchestrator) levelUsers() {
 func (o *Orchestrator) keyHolders() (addresses, missing []string) {
 	p := o.look()
 	for t := range o.monitor.snapshot() {
-		if t.name.Kind == agent.Publisher || t.name.Kind == agent.Subscriber {
+		if t.addr != "" && (t.name.Kind == agent.Publisher || t.name.Kind == agent.Subscriber) {
 			addresses = append(addresses, t.addr)
 		}
 	}

@@ -36,7 +36,7 @@ func newComponent(name agent.Name, host string, port, statusPort int) Component 
 		InternalPort: port, InternalStatusPort: statusPort, HostPort: optional(port), HostStatusPort: optional(statusPort),
 		BrokerIDs: []int{},
 	}
-	if port != 0 {
+	if port != 0 && host != "" {
 		c.Address = net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	return c

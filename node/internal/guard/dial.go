@@ -27,7 +27,9 @@ type routes struct {
 	mu sync.Mutex
 	// others maps a tailnet address to the other hosts of the same node.
 	others map[string][]string
-	alive  []string
+	// local does the same for the nodes on this machine.
+	local map[string]string
+	alive []string
 }
 
 // learn takes one node's hosts, best first, and reports whether that was news.
@@ -59,8 +61,11 @@ func (r *routes) neighbours() []string {
 func (r *routes) paths(addr string) []string {
 	host, port, _ := net.SplitHostPort(addr)
 	r.mu.Lock()
-	others := r.others[host]
+	others, local := r.others[host], r.local[host]
 	r.mu.Unlock()
+	if local != "" {
+		return []string{net.JoinHostPort(local, port), addr}
+	}
 	if len(others) == 0 {
 		return []string{addr}
 	}
@@ -184,15 +189,26 @@ func (g *Guard) open(ctx context.Context, addr, path string) (*conn, error) {
 	return c, nil
 }
 
-// HostsAt asks the node at an address which hosts it has.
-func (g *Guard) HostsAt(ctx context.Context, addr string) ([]string, error) {
+// TailnetAddressAt asks a node on this machine for its tailnet address. Dials to
+// that address then go by the machine's own network, which needs no tailnet.
+func (g *Guard) TailnetAddressAt(ctx context.Context, addr string) (string, error) {
 	if !g.Keyed() {
-		return nil, errors.New("only a node with a mesh key can be asked")
+		return "", errors.New("only a node with a mesh key can be asked")
 	}
 	c, err := g.open(ctx, addr, addr)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	g.routes.learn(c.peer.Hosts)
-	return c.peer.Hosts, c.Close()
+	defer c.Close()
+	i := slices.IndexFunc(c.peer.Hosts, network.IsTailnet)
+	if i < 0 {
+		return "", fmt.Errorf("the node at %s is on no tailnet", addr)
+	}
+	g.routes.mu.Lock()
+	defer g.routes.mu.Unlock()
+	if g.routes.local == nil || len(g.routes.local) >= maxRoutes {
+		g.routes.local = map[string]string{}
+	}
+	g.routes.local[c.peer.Hosts[i]] = hostOf(addr)
+	return c.peer.Hosts[i], nil
 }

@@ -113,9 +113,9 @@ func (g *Guard) Paths(status *admin.Tailnet) map[string]string {
 		if c.peer == nil {
 			continue
 		}
-		path, overTailnet := byAddress[c.caller.Address.String()]
-		if !overTailnet {
-			path = "lan"
+		path := byAddress[c.caller.Address.String()]
+		if !network.IsTailnet(c.caller.Address.String()) {
+			path = admin.PathLAN
 		}
 		for _, host := range c.peer.Hosts {
 			paths[host] = path

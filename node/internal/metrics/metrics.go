@@ -1,7 +1,7 @@
 // Package metrics serves a component's figures to Prometheus. They are read off
 // the component at each scrape, so nothing is done for them in between.
 //
-// It imports histogram. Package client must not import it.
+// It imports histogram and admin's types. Package client must not import it.
 package metrics
 
 import (
@@ -19,17 +19,18 @@ import (
 // may call report concurrently.
 func Handler(report func(Scrape)) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(Collector(report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor takes a megabyte of memory, to save ten kilobytes.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
-type collector func(Scrape)
+// Collector is a prometheus.Collector.
+type Collector func(Scrape)
 
 // Describe names nothing, which lets a metric be absent from some scrapes.
-func (collector) Describe(chan<- *prometheus.Desc) {}
+func (Collector) Describe(chan<- *prometheus.Desc) {}
 
-func (report collector) Collect(out chan<- prometheus.Metric) { report(Scrape{out}) }
+func (report Collector) Collect(out chan<- prometheus.Metric) { report(Scrape{out}) }
 
 // Scrape takes the figures for one request.
 type Scrape struct{ out chan<- prometheus.Metric }

@@ -40,8 +40,9 @@ type Error struct {
 
 // Health is the body of /healthz and /readyz.
 type Health struct {
-	Status string `json:"status"`
-	Ready  bool   `json:"ready"`
+	Status  string `json:"status"`
+	Ready   bool   `json:"ready"`
+	Tailnet string `json:"tailnet,omitempty"`
 }
 
 // Config describes a status port. Every field is required.
@@ -66,11 +67,21 @@ type Server struct {
 // Serve takes over l. It adds /metrics; /healthz, which is 200 while the process
 // runs; and /readyz, which is 503 unless Health says that it is ready.
 func Serve(l net.Listener, cfg Config) *Server {
-	routes, scrape := maps.Clone(cfg.Routes), metrics.Handler(cfg.Metrics)
-	routes["GET /metrics"] = func(*http.Request) (int, any) { return http.StatusOK, scrape }
-	routes["GET /healthz"] = func(*http.Request) (int, any) { return http.StatusOK, cfg.Health() }
-	routes["GET /readyz"] = func(*http.Request) (int, any) {
+	routes, scrape := maps.Clone(cfg.Routes), metrics.Handler(func(out metrics.Scrape) {
+		cfg.Metrics(out)
+		out.Tailnet(cfg.Guard.TailnetStatus())
+	})
+	health := func() Health {
 		h := cfg.Health()
+		if tailnet := cfg.Guard.TailnetStatus(); tailnet != nil {
+			h.Tailnet = tailnet.State
+		}
+		return h
+	}
+	routes["GET /metrics"] = func(*http.Request) (int, any) { return http.StatusOK, scrape }
+	routes["GET /healthz"] = func(*http.Request) (int, any) { return http.StatusOK, health() }
+	routes["GET /readyz"] = func(*http.Request) (int, any) {
+		h := health()
 		if !h.Ready {
 			return http.StatusServiceUnavailable, h
 		}

@@ -216,7 +216,10 @@ func (s step) running() *Action {
 // its host's former address. Brokers take turns.
 func (s step) readdressed() bool {
 	h := s.state.Host(s.c.Host)
-	if s.standing() != Up || h.Private || !s.alive() || s.seen.Process.Host == h.Address {
+	if s.standing() != Up || h.Private || !s.alive() {
+		return false
+	}
+	if p := s.seen.Process; p.OnTailnet == h.OnTailnet && (p.OnTailnet || p.Host == h.Address) {
 		return false
 	}
 	return !s.isBroker() || !s.anyOther(func(b *Component) bool { return b.Phase == Starting && b.Crashes == 0 && !b.Homeless })

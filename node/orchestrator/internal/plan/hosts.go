@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net"
 	"slices"
 	"strings"
 
@@ -105,7 +106,11 @@ func (s *State) Presumed(c *Component) *agent.Process {
 	if h == nil || !c.Placed {
 		return nil
 	}
-	return &agent.Process{Spec: agent.Spec{Name: c.Name, Launch: c.Launch, Port: c.Port, StatusPort: c.StatusPort}, Host: h.Address, Running: true}
+	p := &agent.Process{Spec: agent.Spec{Name: c.Name, Launch: c.Launch, Port: c.Port, StatusPort: c.StatusPort}, Host: h.Address, Running: true}
+	if p.OnTailnet = h.OnTailnet; h.OnTailnet { // only a broker's address is on record
+		p.Host, _, _ = net.SplitHostPort(c.Address)
+	}
+	return p
 }
 
 // awaitsSuccessor reports whether an extra is still the last of its component

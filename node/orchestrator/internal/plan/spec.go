@@ -44,7 +44,7 @@ func (d decider) members() []string {
 func (d decider) addresses(kind agent.Kind) []string {
 	var addrs []string
 	for _, c := range d.state.staying(kind) {
-		if seen := d.world.Components[c.Name]; seen.Process != nil && seen.Process.Running {
+		if seen := d.world.Components[c.Name]; seen.Process != nil && seen.Process.Running && seen.Address != "" {
 			addrs = append(addrs, seen.Address)
 		}
 	}
