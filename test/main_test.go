@@ -24,9 +24,15 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	binDir = dir
+	baseEnv = append(baseEnv, userEnv(filepath.Join(dir, "user"))...)
 	code := m.Run()
 	os.RemoveAll(dir)
 	os.Exit(code)
+}
+
+// userEnv has aether keep its contexts and state in dir, and not in the real user's home.
+func userEnv(dir string) []string {
+	return []string{"XDG_CONFIG_HOME=" + filepath.Join(dir, "config"), "XDG_STATE_HOME=" + filepath.Join(dir, "state")}
 }
 
 // binary returns the path of aether, which the first caller builds.

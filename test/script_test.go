@@ -3,6 +3,7 @@ package test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, baseEnv...)
+			env.Vars = slices.Concat(env.Vars, baseEnv, userEnv(env.WorkDir))
 			env.Setenv("PATH", path)
 			// No script may reach a mesh that happens to run on the default port.
 			tb := env.T().(testing.TB)

@@ -32,10 +32,10 @@ replaces no other: if FILE exists, it becomes FILE.incomplete.`,
 		Args: arguments("FILE"),
 	}
 	cmd.AddCommand(newBackupVerifyCommand())
-	serverFlag(cmd)
+	accessFlags(cmd)
 	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "also save the topology of the orchestrator at this `url` (default $AETHER_ORCHESTRATOR_URL)")
 	force := cmd.Flags().Bool("force", false, "replace FILE if it exists")
-	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) error {
 		var saved admin.Backup
 		save := func(dst io.Writer) (complete bool, err error) {
 			saved, err = download(ctx, in, dst)
@@ -89,12 +89,11 @@ func download(ctx context.Context, in invocation, dst io.Writer) (admin.Backup, 
 
 // backupSource makes sure that the topology and the messages are of one mesh.
 func backupSource(ctx context.Context, in invocation) (source *admin.Client, topology json.RawMessage, err error) {
-	servers, timeout := in.cfg.Servers(), in.cfg.Client.ConnectTimeout
 	if len(in.cfg.OrchestratorURLs) == 0 {
-		source, _, err = firstAnswer(ctx, servers, timeout)
+		source, _, err = in.access.firstAnswer(ctx)
 		return source, nil, err
 	}
-	o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURLs, timeout)
+	o, err := in.access.reachOrchestrator(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -103,10 +102,11 @@ func backupSource(ctx context.Context, in invocation) (source *admin.Client, top
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(in.cfg.Server) == 0 {
+	servers := in.access.credentials.Servers
+	if len(servers) == 0 {
 		servers = theirs
 	}
-	source, status, err := firstAnswer(ctx, servers, timeout)
+	source, status, err := in.access.firstAnswerOf(ctx, servers)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -144,7 +144,7 @@ if the backup is damaged, or records gaps.`,
 		Args:    arguments("FILE"),
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) error {
 		var b admin.Backup
 		err := readBackup(ctx, in, "verify", func(src io.Reader, progress broker.Progress) (err error) {
 			b, err = broker.VerifyBackup(src, progress)

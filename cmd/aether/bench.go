@@ -45,9 +45,10 @@ bench starts 3 brokers of its own on free loopback ports, and removes them and
 their files when it ends. A message counts once, when a subscriber on another
 broker than the publisher's has it. A lost or repeated message fails the run.
 
-With --server it measures the throughput and latency of a running mesh, and
-kills nothing. Its messages fill that mesh's journals like any others, so
-retention may drop older ones. For that reason $AETHER_SERVER is not used.`,
+With --server or --context it measures the throughput and latency of a running
+mesh, and kills nothing. Its messages fill that mesh's journals like any others,
+so retention may drop older ones. For that reason neither $AETHER_SERVER nor the
+current context is enough to choose one.`,
 		Example: `  aether bench                                         # everything, in about 30 s
   aether bench --storage memory --measure throughput
   aether bench --measure latency --rate 20000 --json
@@ -56,7 +57,8 @@ retention may drop older ones. For that reason $AETHER_SERVER is not used.`,
 		RunE: tool(f.run),
 	}
 	flags, o := cmd.Flags(), &f.options
-	keyFlag(cmd, "server", "server", "measure the running mesh at `host:port,...`")
+	keyFlag(cmd, "server", "server", "measure the running mesh at `host:port,...`, or of a connection string")
+	credentialFlags(cmd)
 	flags.StringSliceVar(&f.measures, "measure", nil, "`list` of throughput, latency, memory, kill and freeze (default all that apply)")
 	flags.IntVar(&o.PayloadBytes, "size", o.PayloadBytes, "`bytes` in a message")
 	durationFlag(cmd, &o.Duration, "duration", o.Duration, "length of the throughput run; each latency run takes half")
@@ -78,7 +80,11 @@ func (f *benchFlags) run(ctx context.Context, in invocation) error {
 		PayloadBytes: f.options.PayloadBytes, DurationSeconds: f.options.Duration.Seconds(), Rate: f.options.Rate,
 	}
 	prepare := f.ownMesh
-	if in.cmd.Flags().Changed("server") {
+	if namesMesh(in.cmd) {
+		if in.access, err = findAccess(in); err != nil {
+			return err
+		}
+		defer in.access.close()
 		prepare = f.existingMesh
 	}
 	setup, err := prepare(ctx, in, ack, &report)
@@ -99,6 +105,11 @@ func (f *benchFlags) run(ctx context.Context, in invocation) error {
 	return report.print(in.cmd)
 }
 
+// namesMesh reports whether the command line itself asks for a running mesh.
+func namesMesh(cmd *cobra.Command) bool {
+	return slices.ContainsFunc([]string{"server", "context", "token-file", "mesh-key-file", "tailnet"}, cmd.Flags().Changed)
+}
+
 // check refuses what cannot be measured, before anything is started.
 func (f *benchFlags) check(cmd *cobra.Command) (ack client.AckLevel, err error) {
 	if f.options.Measures, err = bench.ParseMeasures(f.measures); err != nil {
@@ -112,7 +123,7 @@ func (f *benchFlags) check(cmd *cobra.Command) (ack client.AckLevel, err error) 
 			return ack, usageError{err}
 		}
 	}
-	if cmd.Flags().Changed("server") {
+	if namesMesh(cmd) {
 		return ack, f.checkExisting(cmd)
 	}
 	switch {
@@ -155,8 +166,16 @@ func (f *benchFlags) ownMesh(_ context.Context, in invocation, ack client.AckLev
 }
 
 func (f *benchFlags) existingMesh(ctx context.Context, in invocation, ack client.AckLevel, report *benchReport) (bench.Setup, error) {
-	found, err := mesh.Find(ctx, in.cfg.Server)
-	if err != nil {
+	opts := in.access.options()
+	var err error
+	if opts.Servers, err = in.access.brokers(ctx); err != nil {
+		return bench.Setup{}, err
+	}
+	found, err := mesh.Find(ctx, opts)
+	if isRefusal(err) {
+		return bench.Setup{}, in.access.explainRefusal(err)
+	}
+	if err = cmp.Or(err, in.access.prepare(ctx, found.Servers...)); err != nil {
 		return bench.Setup{}, err
 	}
 	report.Brokers, report.Storage = len(found.Servers), found.Storage

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,18 +42,71 @@ func newClusterCommand() *cobra.Command {
 func clusterTool(cmd *cobra.Command, f func(ctx context.Context, at cluster.Admin, args []string) error) *cobra.Command {
 	var at cluster.Admin
 	var timeout time.Duration
-	cmd.Flags().StringSliceVar(&at.Members, "at", []string{"127.0.0.1:9000"}, "members to try in order, as `host:port,...`")
+	cmd.Flags().StringSliceVar(&at.Members, "at", nil, "members to try in order, as `host:port,...` (default the context's orchestrators, or 127.0.0.1:9000)")
 	durationFlag(cmd, &timeout, "timeout", 30*time.Second, "give up after this long")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	credentialFlags(cmd)
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) (err error) {
 		if timeout <= 0 {
 			return usagef("--timeout is %v, which leaves no time for an answer", timeout)
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+		a := in.access
+		if at.Network = (dialOnly{a.dialPlain}); a.keyFile != "" {
+			at.Network = dialOnly{a.dialAsNode}
+		}
+		if len(at.Members) == 0 {
+			if at.Members, err = usualMembers(ctx, a); err != nil {
+				return err
+			}
+		}
+		if err := a.prepare(ctx, at.Members[0]); err != nil {
+			return err
+		}
+		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		return f(ctx, at, args)
-	}
+		if err = f(bounded, at, in.args); err != nil && a.keyFile == "" && hasKey(ctx, a, at.Members) {
+			return errClusterNeedsKey
+		}
+		return err
+	})
 	return cmd
 }
+
+var errClusterNeedsKey = errors.New("this mesh has a key, and Raft admits only its holders, whatever their token: pass --mesh-key-file, or run this on a machine of 'aether up'")
+
+func usualMembers(ctx context.Context, a *access) ([]string, error) {
+	switch {
+	case a.source == "":
+		return addressesOf([]string{defaultOrchestratorURL}), nil
+	case a.keyFile == "" && a.credentials.Pin != "":
+		return nil, errClusterNeedsKey
+	}
+	urls, err := a.orchestratorURLs(ctx)
+	return addressesOf(urls), err
+}
+
+// hasKey reports whether any of some nodes speaks TLS, as only one with a key does.
+func hasKey(ctx context.Context, a *access, addrs []string) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return slices.ContainsFunc(addrs, func(addr string) bool {
+		raw, err := a.dialPlain(ctx, addr)
+		if err != nil {
+			return false
+		}
+		defer raw.Close()
+		// Nothing is sent, so it does not matter who answers.
+		return tls.Client(raw, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(ctx) == nil
+	})
+}
+
+// dialOnly is the network of a command, which never listens.
+type dialOnly struct {
+	dial func(context.Context, string) (net.Conn, error)
+}
+
+func (d dialOnly) Dial(ctx context.Context, addr string) (net.Conn, error) { return d.dial(ctx, addr) }
+func (dialOnly) Listen(string) (net.Listener, error)                       { return nil, errors.ErrUnsupported }
+func (dialOnly) ListenPacket(string) (net.PacketConn, error)               { return nil, errors.ErrUnsupported }
 
 func newClusterMembersCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/aether/aether/internal/keyring"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
 )
@@ -21,7 +23,12 @@ var errInterrupted = errors.New("interrupted")
 // connect reaches a broker or gives up soon. Once connected, the client fails
 // over and retries for as long as the command runs.
 func connect(ctx context.Context, in invocation) (*client.Client, error) {
-	opts := in.cfg.ClientOptions()
+	servers, err := in.access.brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opts := in.access.options()
+	opts.Servers = servers
 	opts.Logger, opts.Name = in.log, cmp.Or(opts.Name, fmt.Sprint(in.cmd.Name(), "-", os.Getpid()))
 	attempt, cancel := context.WithTimeout(ctx, in.cfg.Client.ConnectTimeout)
 	defer cancel()
@@ -32,9 +39,23 @@ func connect(ctx context.Context, in invocation) (*client.Client, error) {
 	case ctx.Err() != nil:
 		return nil, errInterrupted
 	case attempt.Err() != nil:
-		return nil, fmt.Errorf("%w\n%s", err, noBrokerRemedy)
+		return nil, fmt.Errorf("%w\n%s", err, in.access.remedy(noBrokerRemedy))
+	case errors.Is(err, client.ErrUnauthorized):
+		return nil, in.access.explainRefusal(err)
 	}
 	return nil, err
+}
+
+// isRefusal reports whether a node was reached, and either end would not have the other.
+func isRefusal(err error) bool {
+	var status int
+	if answer, ok := errors.AsType[*admin.Error](err); ok {
+		status = answer.StatusCode
+	} else if answer, ok := errors.AsType[refusalError](err); ok {
+		status = answer.status
+	}
+	return status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusTooManyRequests ||
+		errors.Is(err, keyring.ErrRefused) || errors.Is(err, client.ErrUnauthorized)
 }
 
 // requestTimeout bounds a command that asks a broker something, should the
@@ -44,8 +65,8 @@ const requestTimeout = time.Minute
 // adminTool is tool for a command that asks the first broker that answers. The
 // answer, that broker's status, is handed on.
 func adminTool(act func(context.Context, invocation, *admin.Client, admin.Status) error) runFunc {
-	return tool(func(ctx context.Context, in invocation) error {
-		broker, status, err := firstAnswer(ctx, in.cfg.Servers(), in.cfg.Client.ConnectTimeout)
+	return clientTool(func(ctx context.Context, in invocation) error {
+		broker, status, err := in.access.firstAnswer(ctx)
 		if err != nil {
 			return err
 		}
@@ -56,9 +77,18 @@ func adminTool(act func(context.Context, invocation, *admin.Client, admin.Status
 	})
 }
 
-// firstAnswer asks all the brokers at once, so that the silent ones cost one
+func (a *access) firstAnswer(ctx context.Context) (*admin.Client, admin.Status, error) {
+	addrs, err := a.brokers(ctx)
+	if err != nil {
+		return nil, admin.Status{}, err
+	}
+	return a.firstAnswerOf(ctx, addrs)
+}
+
+// firstAnswerOf asks all the brokers at once, so that the silent ones cost one
 // timeout between them, and prefers them in order.
-func firstAnswer(ctx context.Context, addrs []string, timeout time.Duration) (*admin.Client, admin.Status, error) {
+func (a *access) firstAnswerOf(ctx context.Context, addrs []string) (*admin.Client, admin.Status, error) {
+	timeout := a.in.cfg.Client.ConnectTimeout
 	type answer struct {
 		status admin.Status
 		err    error
@@ -71,26 +101,32 @@ func firstAnswer(ctx context.Context, addrs []string, timeout time.Duration) (*a
 	for i, addr := range addrs {
 		answers[i] = make(chan answer, 1)
 		asking.Go(func() {
-			status, err := admin.New(addr).Status(attempt)
+			status, err := a.broker(addr).Status(attempt)
 			answers[i] <- answer{status, err}
 		})
 	}
 	var causes []string
+	var refusal error
 	for i, addr := range addrs {
-		a := <-answers[i]
-		_, refused := errors.AsType[*admin.Error](a.err)
+		got := <-answers[i]
+		_, answered := errors.AsType[*admin.Error](got.err)
 		switch {
-		case a.err == nil:
-			return admin.New(addr), a.status, nil
+		case got.err == nil:
+			return a.broker(addr), got.status, nil
 		case ctx.Err() != nil:
 			return nil, admin.Status{}, errInterrupted
-		case errors.Is(a.err, context.DeadlineExceeded):
+		case errors.Is(got.err, context.DeadlineExceeded):
 			causes = append(causes, fmt.Sprintf("%s: no answer in %v", addr, timeout))
-		case refused:
+		case isRefusal(got.err):
+			refusal = cmp.Or(refusal, got.err)
+		case answered:
 			causes = append(causes, addr+": this is an HTTP port, and not a broker's client port")
 		default:
-			causes = append(causes, a.err.Error())
+			causes = append(causes, got.err.Error())
 		}
 	}
-	return nil, admin.Status{}, fmt.Errorf("no broker answers (%s)\n%s", strings.Join(causes, "; "), noBrokerRemedy)
+	if refusal != nil {
+		return nil, admin.Status{}, a.explainRefusal(refusal)
+	}
+	return nil, admin.Status{}, fmt.Errorf("no broker answers (%s)\n%s", strings.Join(causes, "; "), a.remedy(noBrokerRemedy))
 }

@@ -21,7 +21,7 @@ func newDurableListCommand() *cobra.Command {
 		Example: "  aether durable list",
 		Args:    arguments(),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = adminTool(func(ctx context.Context, _ invocation, broker *admin.Client, _ admin.Status) error {
 		durables, err := broker.Durables(ctx)
@@ -54,6 +54,6 @@ func newDurableRemoveCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	return cmd
 }

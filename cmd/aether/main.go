@@ -60,6 +60,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Look after a mesh:",
 		newMeshCommand(),
 		newStatusCommand(),
+		newUserCommand(),
 		newMemberCommand(),
 		newClusterCommand(),
 		newDurableCommand(),
@@ -98,7 +99,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(root.ErrOrStderr(), "aether:", strings.TrimSpace(err.Error()))
+	fmt.Fprintln(root.ErrOrStderr(), "aether:", config.Redact(strings.TrimSpace(err.Error())))
 	if _, misused := errors.AsType[usageError](err); began && !misused {
 		return exitFailure
 	}

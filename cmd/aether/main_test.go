@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"regexp"
 	"strings"
@@ -8,6 +9,16 @@ import (
 
 	"github.com/spf13/cobra"
 )
+
+// TestMain keeps the commands away from the user's own contexts and mesh.
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "aether-user-")
+	if err = errors.Join(err, os.Setenv("XDG_CONFIG_HOME", dir), os.Setenv("XDG_STATE_HOME", dir), os.Unsetenv(contextVariable)); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	m.Run()
+}
 
 func leafCommands(cmd *cobra.Command) []*cobra.Command {
 	if !cmd.HasSubCommands() {

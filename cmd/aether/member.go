@@ -26,7 +26,7 @@ func newMemberListCommand() *cobra.Command {
 		Example: "  aether member list",
 		Args:    arguments(),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = adminTool(func(_ context.Context, _ invocation, _ *admin.Client, status admin.Status) error {
 		if *asJSON {
@@ -62,7 +62,7 @@ cannot join again.`,
 			return nil
 		}),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	return cmd
 }
 

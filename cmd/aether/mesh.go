@@ -28,13 +28,14 @@ func newMeshCommand() *cobra.Command {
 // before anything is dialled.
 func meshTool(cmd *cobra.Command, check func(args []string) error, act func(context.Context, invocation, *remote) error) *cobra.Command {
 	orchestratorURLFlag(cmd)
-	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+	accessFlags(cmd)
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) error {
 		if check != nil {
 			if err := check(in.args); err != nil {
 				return err
 			}
 		}
-		o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURLs, in.cfg.Client.ConnectTimeout)
+		o, err := in.access.reachOrchestrator(ctx)
 		if err != nil {
 			return err
 		}
@@ -45,7 +46,7 @@ func meshTool(cmd *cobra.Command, check func(args []string) error, act func(cont
 }
 
 func orchestratorURLFlag(cmd *cobra.Command) {
-	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...`, of which the first that answers is used (default $AETHER_ORCHESTRATOR_URL, or "+defaultOrchestratorURL+")")
+	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...`, of which the first that answers is used (default $AETHER_ORCHESTRATOR_URL, those that a broker knows, or "+defaultOrchestratorURL+")")
 }
 
 // parseID refuses 0, which the API would take for "any".

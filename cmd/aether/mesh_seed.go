@@ -22,10 +22,11 @@ func newMeshSeedCommand() *cobra.Command {
 		Args: arguments(),
 	}
 	orchestratorURLFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	ifEmpty := cmd.Flags().Bool("if-empty", false, "add nothing to a mesh that has a broker")
 	hosts := cmd.Flags().StringSlice("on", nil, "`host,...` for brokers 1, 2 and so on, which it waits up to 2 minutes for")
-	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) error {
 		o, err := awaitHosts(ctx, in, *hosts)
 		if err != nil {
 			return err
@@ -68,7 +69,7 @@ func seed(ctx context.Context, o *remote, hosts []string, ifEmpty bool) (added [
 func awaitHosts(ctx context.Context, in invocation, hosts []string) (*remote, error) {
 	const patience, interval = 2 * time.Minute, 250 * time.Millisecond
 	for deadline := time.Now().Add(patience); ; {
-		o, err := reachOrchestrator(ctx, in.cfg.OrchestratorURLs, in.cfg.Client.ConnectTimeout)
+		o, err := in.access.reachOrchestrator(ctx)
 		if len(hosts) == 0 {
 			return o, err
 		}

@@ -43,10 +43,10 @@ broker dies.`,
 	flags.Float64Var(&f.rate, "rate", 0, "publish at most this `number` of lines a second")
 	flags.BoolVar(&f.printAcked, "print-acked", false, "print each message once it is acked")
 	flags.StringArrayVar(&f.headers, "header", nil, "add a header, as `key=value`; may be repeated")
-	serverFlag(cmd)
+	accessFlags(cmd)
 	publishFlags(cmd)
 	keyFlag(cmd, "ack-timeout", "client.ack_timeout", "fail after this long without an ack (default 10s)")
-	cmd.RunE = tool(f.run)
+	cmd.RunE = clientTool(f.run)
 	return cmd
 }
 

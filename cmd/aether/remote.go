@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -27,10 +26,10 @@ const (
 // remote is a client of the orchestrators' API.
 type remote struct {
 	// url is the one of urls that is in use.
-	url     string
-	urls    []string
-	timeout time.Duration
-	http    *http.Client
+	url    string
+	urls   []string
+	access *access
+	http   *http.Client
 }
 
 // refusalError is an answer that is no success. It reads as the API's detail.
@@ -48,12 +47,20 @@ type componentAnswer struct {
 
 // reachOrchestrator gives up soon on those that are silent. An action may then
 // take as long as the orchestrator's own timeouts let it.
-func reachOrchestrator(ctx context.Context, urls []string, timeout time.Duration) (*remote, error) {
-	if len(urls) == 0 {
-		urls = []string{defaultOrchestratorURL}
+func (a *access) reachOrchestrator(ctx context.Context) (*remote, error) {
+	urls, err := a.orchestratorURLs(ctx)
+	if err != nil {
+		return nil, err
 	}
-	o := &remote{urls: urls, timeout: timeout, http: &http.Client{
-		Transport: &http.Transport{},
+	return a.reachOneOf(ctx, urls)
+}
+
+func (a *access) reachOneOf(ctx context.Context, urls []string) (*remote, error) {
+	if err := a.prepare(ctx, addressesOf(urls[:1])...); err != nil {
+		return nil, err
+	}
+	o := &remote{urls: urls, access: a, http: &http.Client{
+		Transport: a.transport(),
 		// To follow one would turn a POST into a GET, which succeeds and does nothing.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -70,12 +77,13 @@ func (o *remote) choose(ctx context.Context) error {
 	}
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	attempt, cancel := context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("no answer in %v", o.timeout))
+	timeout := o.access.in.cfg.Client.ConnectTimeout
+	attempt, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
 	defer cancel()
 	answers := make(chan answer, len(o.urls))
 	for _, base := range o.urls {
 		asking.Go(func() {
-			one := &remote{url: strings.TrimRight(base, "/"), http: o.http}
+			one := &remote{url: strings.TrimRight(base, "/"), access: o.access, http: o.http}
 			led, err := one.greet(attempt, len(o.urls) > 1)
 			answers <- answer{one.url, led, err}
 		})
@@ -85,14 +93,14 @@ func (o *remote) choose(ctx context.Context) error {
 	var causes []string
 	for range o.urls {
 		a := <-answers
-		switch refused, _ := errors.AsType[refusalError](a.err); {
+		switch {
 		case a.led:
 			o.url = a.url
 			return nil
 		case a.err == nil:
 			leaderless = cmp.Or(leaderless, a.url)
-		case refused.status == http.StatusForbidden:
-			forbidden = a.err
+		case isRefusal(a.err):
+			forbidden = fmt.Errorf("ask the orchestrator at %s: %w", a.url, a.err)
 		default:
 			causes = append(causes, fmt.Sprintf("%s (%v)", a.url, a.err))
 		}
@@ -104,9 +112,9 @@ func (o *remote) choose(ctx context.Context) error {
 		o.url = leaderless
 		return nil
 	case forbidden != nil:
-		return forbidden
+		return o.access.explainRefusal(forbidden)
 	}
-	return fmt.Errorf("no orchestrator answers at %s\n%s", strings.Join(causes, " or "), noOrchestratorRemedy)
+	return fmt.Errorf("no orchestrator answers at %s\n%s", strings.Join(causes, " or "), o.access.remedy(noOrchestratorRemedy))
 }
 
 // greet makes sure that an orchestrator listens. Whether it has a leader matters
@@ -174,6 +182,9 @@ func call[T any](ctx context.Context, o *remote, method, path string, body map[s
 		return answer, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if token := o.access.credentials.Token; token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	response, err := o.http.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // without the route, which users never gave

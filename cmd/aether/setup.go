@@ -19,6 +19,8 @@ type invocation struct {
 	args []string
 	cfg  *config.Config
 	log  *slog.Logger
+	// access is nil unless the command is a clientTool.
+	access *access
 }
 
 // action is a command's work. Its context ends on SIGINT or SIGTERM.

@@ -28,7 +28,7 @@ func newSnapshotTakeCommand() *cobra.Command {
 		Example: "  aether snapshot take",
 		Args:    arguments(),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = adminTool(func(ctx context.Context, _ invocation, broker *admin.Client, _ admin.Status) error {
 		round, err := broker.TakeSnapshot(ctx)
@@ -56,7 +56,7 @@ func newSnapshotListCommand() *cobra.Command {
 		Example: "  aether snapshot list",
 		Args:    arguments(),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = adminTool(func(ctx context.Context, in invocation, broker *admin.Client, status admin.Status) error {
 		rounds, err := gatherRounds(ctx, in, broker, status)
@@ -90,7 +90,7 @@ sent = received + in flight. With no ID it checks the newest.`,
 		Example: "  aether snapshot verify",
 		Args:    arguments("[ID]"),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = adminTool(func(ctx context.Context, in invocation, broker *admin.Client, status admin.Status) error {
 		r, err := findRound(ctx, in, broker, status)
@@ -159,6 +159,9 @@ func findRound(ctx context.Context, in invocation, broker *admin.Client, status 
 // holders.
 func gatherRounds(ctx context.Context, in invocation, broker *admin.Client, status admin.Status) ([]heldRound, error) {
 	parts, err := broker.Snapshots(ctx)
+	if err == nil {
+		err = in.access.prepare(ctx, status.Peers...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +170,7 @@ func gatherRounds(ctx context.Context, in invocation, broker *admin.Client, stat
 	held, errs := make([][]admin.Snapshot, len(status.Peers)), make([]error, len(status.Peers))
 	var asking sync.WaitGroup
 	for i, addr := range status.Peers {
-		asking.Go(func() { held[i], errs[i] = admin.New(addr).Snapshots(ctx) })
+		asking.Go(func() { held[i], errs[i] = in.access.broker(addr).Snapshots(ctx) })
 	}
 	asking.Wait()
 	for i, err := range errs {

@@ -23,14 +23,16 @@ broker answers, and the exit code is then 1.`,
   aether status --server 127.0.0.1:8010 --json`,
 		Args: arguments(),
 	}
-	serverFlag(cmd)
+	accessFlags(cmd)
 	keyFlag(cmd, "orchestrator-url", "orchestrator_url", "orchestrators, as `url,...` (default $AETHER_ORCHESTRATOR_URL, or those that the broker knows)")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = tool(func(ctx context.Context, in invocation) error {
+	cmd.RunE = clientTool(func(ctx context.Context, in invocation) error {
 		var all overallStatus
-		_, status, silence := firstAnswer(ctx, in.cfg.Servers(), in.cfg.Client.ConnectTimeout)
+		_, status, silence := in.access.firstAnswer(ctx)
 		if silence == nil {
 			all.Status = &status
+		} else if isRefusal(silence) {
+			return silence
 		}
 		if all.Hosts = askHosts(ctx, in, status.Orchestrators); ctx.Err() != nil {
 			return errInterrupted
@@ -51,22 +53,22 @@ type overallStatus struct {
 
 // askHosts only warns if it fails, since a mesh works without its orchestrators.
 func askHosts(ctx context.Context, in invocation, known []string) *orchestrator.Hosts {
-	urls := in.cfg.OrchestratorURLs
+	urls := in.access.orchestrators
 	if len(urls) == 0 {
-		for _, addr := range known {
-			urls = append(urls, "http://"+addr)
-		}
+		urls = urlsOf(known)
 	}
 	// A demo's containers cannot see its orchestrator. Whoever asks the demo's
 	// broker by default means that one, if it is there.
 	guessed := len(urls) == 0
-	if guessed && len(in.cfg.Server)+len(in.cfg.Brokers) > 0 {
-		return nil
+	if guessed {
+		if urls = []string{defaultOrchestratorURL}; len(in.access.credentials.Servers) > 0 || in.access.tailnet.Enabled {
+			return nil
+		}
 	}
-	o, err := reachOrchestrator(ctx, urls, in.cfg.Client.ConnectTimeout)
-	defer o.http.CloseIdleConnections()
 	var hosts orchestrator.Hosts
+	o, err := in.access.reachOneOf(ctx, urls)
 	if err == nil {
+		defer o.http.CloseIdleConnections()
 		hosts, err = get[orchestrator.Hosts](ctx, o, "/api/hosts")
 	}
 	if err == nil {

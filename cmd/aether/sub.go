@@ -49,8 +49,8 @@ retention or lost disks took before they were read.`,
 	flags.Uint64Var(&f.count, "count", 0, "exit after this `number` of messages (default no limit)")
 	flags.StringVar(&f.opts.Durable, "durable", "", "keep its place in the mesh under this `name`, and resume there; --from applies only the first time")
 	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object a line, with the subject, id, time and headers")
-	serverFlag(cmd)
-	cmd.RunE = tool(f.run)
+	accessFlags(cmd)
+	cmd.RunE = clientTool(f.run)
 	return cmd
 }
 

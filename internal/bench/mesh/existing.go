@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -22,20 +23,26 @@ type Existing struct {
 	Servers []string
 	// Storage is that of the publisher's broker.
 	Storage string
+
+	credentials client.Options
 }
 
-// Find asks the first of servers that answers for the rest of its mesh.
-func Find(ctx context.Context, servers []string) (Existing, error) {
+// Find asks the first of the servers that answers for the rest of its mesh. The
+// options are expanded ones.
+func Find(ctx context.Context, opts client.Options) (Existing, error) {
 	var errs []error
-	for _, addr := range servers {
+	for _, addr := range opts.Servers {
 		attempt, cancel := context.WithTimeout(ctx, statusTimeout)
-		status, err := admin.New(addr).Status(attempt)
+		status, err := admin.Access{Dial: opts.Dialer(), Token: opts.Token}.To(addr).Status(attempt)
 		cancel()
+		if refusal, ok := errors.AsType[*admin.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+			return Existing{}, err
+		}
 		if err != nil {
 			errs = append(errs, err)
 			continue
 		}
-		found := Existing{Servers: []string{addr}, Storage: status.Journal.Storage}
+		found := Existing{Servers: []string{addr}, Storage: status.Journal.Storage, credentials: opts}
 		for _, member := range status.Members {
 			if member.Linked && !member.Self {
 				found.Servers = append(found.Servers, member.Address)
@@ -44,13 +51,13 @@ func Find(ctx context.Context, servers []string) (Existing, error) {
 		return found, nil
 	}
 	return Existing{}, fmt.Errorf("no broker answers at %s (leave out --server to measure brokers of the benchmark's own): %w",
-		strings.Join(servers, ", "), errors.Join(errs...))
+		strings.Join(opts.Servers, ", "), errors.Join(errs...))
 }
 
 // Setup measures the mesh and never signals it: it has no victims and no processes.
 func (e Existing) Setup(ack client.AckLevel) bench.Setup {
 	return bench.Setup{Start: func(context.Context, string) (bench.System, error) {
 		// Two benchmarks on one mesh must not receive each other's messages.
-		return &system{Cluster: &bench.Cluster{}, servers: e.Servers, subject: "bench." + rand.Text()[:6], ack: ack}, nil
+		return &system{Cluster: &bench.Cluster{}, servers: e.Servers, credentials: e.credentials, subject: "bench." + rand.Text()[:6], ack: ack}, nil
 	}}
 }

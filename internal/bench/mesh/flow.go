@@ -19,6 +19,8 @@ type system struct {
 	servers []string
 	subject string
 	ack     client.AckLevel
+	// credentials are empty for a mesh with no key.
+	credentials client.Options
 }
 
 type flow struct {
@@ -46,10 +48,10 @@ func (s *system) Connect(ctx context.Context, _ bench.Pattern, sink *bench.Sink)
 
 func (f *flow) open(ctx context.Context, sink *bench.Sink) (err error) {
 	servers := f.system.servers
-	if f.publishing, err = connect(ctx, "bench-publisher", servers); err != nil {
+	if f.publishing, err = f.system.connect(ctx, "bench-publisher", servers); err != nil {
 		return err
 	}
-	if f.receiving, err = connect(ctx, "bench-subscriber", slices.Concat(servers[1:], servers[:1])); err != nil {
+	if f.receiving, err = f.system.connect(ctx, "bench-subscriber", slices.Concat(servers[1:], servers[:1])); err != nil {
 		return err
 	}
 	if at := f.receiving.Stats().Broker; len(servers) > 1 && at == f.publishing.Stats().Broker {
@@ -64,10 +66,12 @@ func (f *flow) open(ctx context.Context, sink *bench.Sink) (err error) {
 	return err
 }
 
-func connect(ctx context.Context, name string, servers []string) (*client.Client, error) {
+func (s *system) connect(ctx context.Context, name string, servers []string) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	return client.Connect(ctx, client.Options{Servers: servers, Name: name})
+	opts := s.credentials
+	opts.Servers, opts.Name = servers, name
+	return client.Connect(ctx, opts)
 }
 
 // receive treats a gap as any other error: the run has lost messages.

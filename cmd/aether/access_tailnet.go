@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/aether/aether/internal/userdir"
+	"github.com/aether/aether/node/config"
+)
+
+const (
+	// maxIdentities bounds the commands of one user that are on a tailnet at once.
+	maxIdentities = 64
+	// discoveryTimeout is the least time that tagged peers get to say what they run.
+	discoveryTimeout = 10 * time.Second
+)
+
+var tailnetRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
+
+func onTailnet(addr string) bool {
+	at, _ := netip.ParseAddrPort(addr)
+	return slices.ContainsFunc(tailnetRanges, func(p netip.Prefix) bool { return p.Contains(at.Addr()) })
+}
+
+// joinFor joins the tailnet, if there is one and the addresses may need it.
+func (a *access) joinFor(ctx context.Context, addrs []string) error {
+	if !a.tailnet.Enabled || a.tailnetOnDemand && !slices.ContainsFunc(addrs, onTailnet) {
+		return nil
+	}
+	return a.join(ctx)
+}
+
+func (a *access) join(ctx context.Context) error {
+	if a.node.Load() != nil {
+		return nil
+	}
+	dir, hostname, lock, err := takeIdentity(a.tailnet)
+	if err != nil {
+		return fmt.Errorf("keep a tailnet identity: %w", err)
+	}
+	cfg := (&config.Config{Tailnet: a.tailnet}).TailnetConfig(dir, hostname)
+	cfg.Dir, cfg.Required = dir, true
+	node, err := joinTailnet(ctx, a.in, cfg)
+	if err != nil {
+		_ = lock.Close() // it holds no data
+		return orInterrupted(ctx, err)
+	}
+	a.node.Store(node)
+	a.leave = func() { _, _ = node.Close(), lock.Close() } // the command's work is done
+	return nil
+}
+
+func (a *access) close() {
+	if a.leave != nil {
+		a.leave()
+	}
+}
+
+// takeIdentity locks the first numbered directory that no other command holds. So
+// commands that run one after another are one machine to the tailnet.
+func takeIdentity(t config.Tailnet) (dir, hostname string, lock *flock.Flock, err error) {
+	base := t.Dir
+	if base == "" {
+		state, err := userdir.State()
+		if err != nil {
+			return "", "", nil, err
+		}
+		control := "tailscale"
+		if u, err := url.Parse(cmp.Or(t.ControlURL, os.Getenv("TS_CONTROL_URL"))); err == nil && u.Host != "" {
+			control = strings.ReplaceAll(u.Host, ":", "_")
+		}
+		base = filepath.Join(state, "cli-tailnet", control)
+	}
+	if err := os.MkdirAll(base, 0o700); err != nil {
+		return "", "", nil, err
+	}
+	machine, _ := os.Hostname() // a machine with no name still gets one
+	machine, _, _ = strings.Cut(machine, ".")
+	for n := 1; n <= maxIdentities; n++ {
+		dir, hostname = filepath.Join(base, strconv.Itoa(n)), strings.TrimSuffix("aether-cli-"+machine, "-")
+		if n > 1 {
+			hostname += "-" + strconv.Itoa(n)
+		}
+		lock = flock.New(dir + ".lock")
+		if locked, err := lock.TryLock(); locked || err != nil {
+			return dir, hostname, lock, err
+		}
+	}
+	return "", "", nil, fmt.Errorf("%d other commands hold all those in %s", maxIdentities, base)
+}
+
+// discover waits for a tagged peer to announce a role.
+func (a *access) discover(ctx context.Context, role string) ([]string, error) {
+	if err := cmp.Or(a.prepare(ctx), a.join(ctx)); err != nil {
+		return nil, err
+	}
+	patience := max(discoveryTimeout, a.in.cfg.Client.ConnectTimeout)
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		if found := a.node.Load().Members(role); len(found) > 0 {
+			return found, nil
+		}
+		if !pause(ctx, 50*time.Millisecond) {
+			return nil, errInterrupted
+		}
+	}
+	return nil, fmt.Errorf("no %s with the tag %s was found on the tailnet in %v (check that one runs with that tag and that the policy lets this machine reach it, or pass --server)",
+		role, a.tailnet.PeerTag, patience)
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
