@@ -47,6 +47,7 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) {
 	} else {
 		_ = control.SetReadDeadline(time.Time{})
 		done, err = c.perform(r.Context(), r.PathValue("action"), r.Form)
+		orchestrator.NameTarget(r.Context(), targetOf(r.Form))
 	}
 	if err != nil {
 		render(w, r, statusOf(err), templates.Refused(err.Error()))
@@ -55,10 +56,23 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) {
 	render(w, r, http.StatusOK, templates.Done(done))
 }
 
+// targetOf writes a form for the log. A payload is never part of it.
+func targetOf(form url.Values) string {
+	var fields []string
+	for _, name := range []string{"name", "added", "on", "rate", "low", "high", "subject"} {
+		if value := form.Get(name); value != "" {
+			fields = append(fields, name+"="+url.QueryEscape(view.Short(value, 200)))
+		}
+	}
+	return strings.Join(fields, " ")
+}
+
 func statusOf(err error) int {
 	switch {
 	case errors.Is(err, orchestrator.ErrInvalid):
 		return http.StatusUnprocessableEntity
+	case errors.Is(err, orchestrator.ErrDenied):
+		return http.StatusForbidden
 	case errors.Is(err, orchestrator.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, orchestrator.ErrConflict):
@@ -69,21 +83,27 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// perform returns what to say if there is no error.
+// perform returns what to say if there is no error. It puts into the form any
+// component that it picks or adds, for the log.
 func (c *console) perform(ctx context.Context, action string, form url.Values) (string, error) {
+	form.Del("added")
+	added := func(component orchestrator.Component, err error) (string, error) {
+		form.Set("added", component.Hostname)
+		return "Added " + component.Hostname + ".", err
+	}
 	switch action {
 	case "seed":
-		added, err := c.operator.Seed(ctx)
-		if len(added) == 0 {
+		seeded, err := c.operator.Seed(ctx)
+		if len(seeded) == 0 {
 			return "There are already at least 3 brokers, 2 publishers and 3 subscribers.", err
 		}
-		return "Added " + view.Counted(len(added), "component") + ".", err
+		return "Added " + view.Counted(len(seeded), "component") + ".", err
 	case "add-broker":
 		return added(c.operator.AddBroker(ctx, orchestrator.Broker{On: form.Get("on")}))
 	case "add-publisher":
-		return c.addPublisher(ctx, form)
+		return added(c.addPublisher(ctx, form))
 	case "add-subscriber":
-		return c.addSubscriber(ctx, form)
+		return added(c.addSubscriber(ctx, form))
 	case "remove":
 		found, err := c.component(form.Get("name"))
 		if err == nil {
@@ -111,11 +131,7 @@ func (c *console) perform(ctx context.Context, action string, form url.Values) (
 	case "publish":
 		return c.publish(ctx, form)
 	}
-	return c.drill(ctx, action, form.Get("name"))
-}
-
-func added(c orchestrator.Component, err error) (string, error) {
-	return "Added " + c.Hostname + ".", err
+	return c.drill(ctx, action, form)
 }
 
 // component refuses an unmanaged broker whose id a managed one has, since the
@@ -162,11 +178,12 @@ func (c *console) drills() map[string]drill {
 	}
 }
 
-func (c *console) drill(ctx context.Context, action, hostname string) (string, error) {
+func (c *console) drill(ctx context.Context, action string, form url.Values) (string, error) {
 	d, known := c.drills()[action]
 	if !known {
 		return "", fmt.Errorf("the console has no action %q: %w", action, orchestrator.ErrNotFound)
 	}
+	hostname := form.Get("name")
 	if hostname == "" {
 		brokers := slices.DeleteFunc(c.mesh().Brokers, func(b orchestrator.BrokerView) bool { return !b.Managed || !slices.Contains(d.suits, b.Condition) })
 		switch {
@@ -176,6 +193,7 @@ func (c *console) drill(ctx context.Context, action, hostname string) (string, e
 			return "", refuse("chaos needs 2 healthy brokers and only %s is: add one, or choose it by name", brokers[0].Hostname)
 		}
 		hostname = brokers[rand.IntN(len(brokers))].Hostname
+		form.Set("name", hostname)
 	}
 	id, err := c.broker(hostname)
 	if err == nil {
@@ -184,42 +202,42 @@ func (c *console) drill(ctx context.Context, action, hostname string) (string, e
 	return fmt.Sprintf(d.done, hostname), err
 }
 
-func (c *console) addPublisher(ctx context.Context, form url.Values) (string, error) {
+func (c *console) addPublisher(ctx context.Context, form url.Values) (none orchestrator.Component, _ error) {
 	const slowest, fastest = 0.001, 1e6
 	rate, err := strconv.ParseFloat(strings.TrimSpace(form.Get("rate")), 64)
 	if inRange := rate >= slowest && rate <= fastest; err != nil || !inRange {
-		return "", refuse("%q is not a rate from 0.001 to 1,000,000 messages a second", form.Get("rate"))
+		return none, refuse("%q is not a rate from 0.001 to 1,000,000 messages a second", form.Get("rate"))
 	}
 	p := orchestrator.Publisher{Interval: time.Duration(float64(time.Second) / rate), On: form.Get("on")}
 	if name := form.Get("name"); name != "" {
 		id, err := c.broker(name)
 		if err != nil {
-			return "", err
+			return none, err
 		}
 		p.BrokerIDs = []int{id}
 	}
-	return added(c.operator.AddPublisher(ctx, p))
+	return c.operator.AddPublisher(ctx, p)
 }
 
-func (c *console) addSubscriber(ctx context.Context, form url.Values) (string, error) {
+func (c *console) addSubscriber(ctx context.Context, form url.Values) (none orchestrator.Component, _ error) {
 	low, lowErr := strconv.ParseUint(strings.TrimSpace(form.Get("low")), 10, 8)
 	high, highErr := strconv.ParseUint(strings.TrimSpace(form.Get("high")), 10, 8)
 	switch {
 	case lowErr != nil || highErr != nil:
-		return "", refuse("low and high must be whole numbers from 0 to 255")
+		return none, refuse("low and high must be whole numbers from 0 to 255")
 	case low > high:
-		return "", refuse("the range %d–%d is inverted: low cannot be above high", low, high)
+		return none, refuse("the range %d–%d is inverted: low cannot be above high", low, high)
 	}
 	s := orchestrator.Subscriber{BrokerID: c.mesh().LeastLoaded(), Low: int(low), High: int(high), On: form.Get("on")}
 	if name := form.Get("name"); name != "" {
 		var err error
 		if s.BrokerID, err = c.broker(name); err != nil {
-			return "", err
+			return none, err
 		}
 	} else if s.BrokerID == 0 {
-		return "", refuse("no broker is healthy: add one first")
+		return none, refuse("no broker is healthy: add one first")
 	}
-	return added(c.operator.AddSubscriber(ctx, s))
+	return c.operator.AddSubscriber(ctx, s)
 }
 
 func (c *console) publish(ctx context.Context, form url.Values) (string, error) {

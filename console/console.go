@@ -3,7 +3,7 @@
 // Config.Console, which also guards it against other sites.
 //
 // It imports templates, static and the orchestrator's types, and reaches the
-// orchestrator only through the interfaces observer and operator.
+// orchestrator only through the interfaces observer, operator and doorkeeper.
 package console
 
 import (
@@ -64,20 +64,22 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 type console struct {
-	observer  observer
-	operator  operator
-	seating   view.Seating
-	feeds     feeds
-	tails     tails
-	catalogue catalogue
+	observer   observer
+	operator   operator
+	doorkeeper doorkeeper
+	identify   func(context.Context) visitor
+	seating    view.Seating
+	feeds      feeds
+	tails      tails
+	catalogue  catalogue
 }
 
 // New returns the handler of / and of all under /console/. It works only while
 // a page is open, and needs no closing.
-func New(o *orchestrator.Orchestrator) http.Handler { return newConsole(o, o).routes() }
+func New(o *orchestrator.Orchestrator) http.Handler { return newConsole(o, o, o).routes() }
 
-func newConsole(observer observer, operator operator) *console {
-	c := &console{observer: observer, operator: operator}
+func newConsole(observer observer, operator operator, doorkeeper doorkeeper) *console {
+	c := &console{observer: observer, operator: operator, doorkeeper: doorkeeper, identify: visitorOf}
 	c.tails.subscribe = observer.Subscribe
 	return c
 }
@@ -97,6 +99,9 @@ func (c *console) routes() http.Handler {
 	mux.HandleFunc("GET /console/range", func(w http.ResponseWriter, r *http.Request) {
 		render(w, r, http.StatusOK, templates.RangeFields(c.mesh().NextRange()))
 	})
+	mux.HandleFunc("GET "+loginPath, c.loginPage)
+	mux.HandleFunc("POST "+loginPath, c.login)
+	mux.HandleFunc("POST /console/logout", c.logout)
 	mux.HandleFunc("POST /console/actions/{action}", c.act)
 	mux.HandleFunc("GET "+static.Prefix+"{version}/{name...}", static.Serve)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -24,6 +24,7 @@ import (
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/client"
 	"github.com/aether/aether/node/orchestrator"
+	"github.com/aether/aether/templates"
 )
 
 // The tests of a real mesh in a real browser are in test/.
@@ -35,7 +36,7 @@ const markup = "\"'><script>x</script>\r\n\r\nevent: forged\u202e"
 
 // scripted is a mesh in which all text that others choose is markup.
 type scripted struct {
-	draws atomic.Int64
+	draws, listeners atomic.Int64
 	// logLines is how many lines a log has. Each read of it gives new ones.
 	logLines int
 }
@@ -45,7 +46,7 @@ func (s *scripted) Overview() orchestrator.Overview {
 	found, _ := s.Inspect("broker-1")
 	found.Component.HostID = markup
 	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Connections: []orchestrator.Connection{
-		{ID: "id", Name: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
+		{ID: "id", Name: markup, User: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
 	}}
 	hosts := orchestrator.Hosts{
 		Trouble: markup, Refused: []orchestrator.RefusedHost{{Name: markup, Address: markup, Reason: markup}},
@@ -96,28 +97,53 @@ func (*scripted) Subjects(context.Context) (admin.Subjects, error) {
 
 func (*scripted) Durables(context.Context) ([]admin.Durable, error) { return nil, nil }
 func (*scripted) Samples(time.Time) []orchestrator.Sample           { return nil }
-func (*scripted) Events(context.Context) <-chan orchestrator.Event  { return nil }
+
+func (s *scripted) Events(context.Context) <-chan orchestrator.Event {
+	s.listeners.Add(1)
+	return nil
+}
 
 func (*scripted) Subscribe(context.Context, string) (*client.Subscription, error) {
 	return nil, errors.New(markup)
 }
 
+// prefix is the right to read the subjects that begin with it.
+type prefix string
+
+func (p prefix) MayRead(subject string) bool    { return strings.HasPrefix(subject, string(p)) }
+func (p prefix) MayReadAll(filter string) bool  { return p.MayRead(filter) }
+func (p prefix) MayReadSome(filter string) bool { return filter == ">" || p.MayRead(filter) }
+
+var anAdmin = visitor{Visitor: templates.Visitor{Operates: true, Publishes: true}, reads: prefix("")}
+
+func adminsConsole(mesh observer) *console {
+	c := newConsole(mesh, (*orchestrator.Orchestrator)(nil), nil)
+	c.identify = func(context.Context) visitor { return anAdmin }
+	return c
+}
+
 func serve(t *testing.T, mesh *scripted) (*console, *httptest.Server) {
-	c := newConsole(mesh, (*orchestrator.Orchestrator)(nil)) // these tests never get as far as acting
+	c := adminsConsole(mesh) // these tests never get as far as acting
 	server := httptest.NewServer(c.routes())
+	closeLater(t, c, server)
+	return c, server
+}
+
+func closeLater(t *testing.T, c *console, servers ...*httptest.Server) {
 	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
+		for _, server := range servers {
+			server.CloseClientConnections()
+			server.Close()
+		}
 		await(t, "the feeds and tails to end", func() bool {
 			c.tails.mu.Lock()
 			defer c.tails.mu.Unlock()
-			for filter, tail := range c.tails.byFilter {
-				c.tails.endIfIdle(filter, tail)
+			for key, tail := range c.tails.byKey {
+				c.tails.endIfIdle(key, tail)
 			}
-			return len(c.tails.byFilter) == 0
+			return len(c.tails.byKey) == 0
 		})
 	})
-	return c, server
 }
 
 func await(t *testing.T, what string, done func() bool) {
@@ -262,7 +288,7 @@ type faulty struct{ scripted }
 func (*faulty) RecentEvents() []orchestrator.Event { panic("a fault in a page") }
 
 func TestAPanicInAPageEndsOnlyItsStreams(t *testing.T) {
-	server := httptest.NewUnstartedServer(newConsole(&faulty{}, nil).routes())
+	server := httptest.NewUnstartedServer(adminsConsole(&faulty{}).routes())
 	logged := make(logLines, 1)
 	server.Config.ErrorLog = log.New(logged, "", 0)
 	server.Start()
@@ -288,14 +314,14 @@ func TestATailThatFoundNoRoomStartsOnceThereIs(t *testing.T) {
 	c, server := serve(t, &scripted{})
 	other := make(chan struct{}, 1)
 	for i := range maxTails {
-		c.tails.follow(fmt.Sprint("other.", i), other)
+		c.tails.follow(fmt.Sprint("other.", i), anAdmin, other)
 	}
 	page := send(t, server, http.MethodGet, "/console/messages", "text/event-stream", "")
 	if text := page.frame(t); !strings.Contains(text, "limit of 32 filters") {
 		t.Fatalf("the page says %s", text)
 	}
 	for i := range maxTails {
-		c.tails.leave(fmt.Sprint("other.", i), other)
+		c.tails.leave(fmt.Sprint("other.", i), anAdmin, other)
 	}
-	await(t, "the tail to start", func() bool { return c.tails.view(">").Problem == markup })
+	await(t, "the tail to start", func() bool { return c.tails.view(">", anAdmin).Problem == markup })
 }

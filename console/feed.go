@@ -12,6 +12,7 @@ import (
 
 	"github.com/aether/aether/node/orchestrator"
 	"github.com/aether/aether/static"
+	"github.com/aether/aether/templates"
 )
 
 const (
@@ -24,11 +25,17 @@ const (
 	maxStreams   = 256
 )
 
-// feeds draws each page once for all the tabs that show it.
+// feeds draws each page once for all the tabs that show it to visitors
+// with the same rights.
 type feeds struct {
 	mu      sync.Mutex
-	byURL   map[string]*feed
+	byKey   map[feedKey]*feed
 	streams int
+}
+
+type feedKey struct {
+	url, reads string
+	controls   templates.Visitor
 }
 
 // feed keeps only its latest frame, so a slow tab skips frames and queues none.
@@ -56,20 +63,20 @@ func (f *feed) publish(next frame) {
 
 // join returns nil when there are too many streams. The first to join starts run,
 // and the last to leave ends its context.
-func (fs *feeds) join(url string, run func(context.Context, *feed)) (f *feed, leave func()) {
+func (fs *feeds) join(key feedKey, run func(context.Context, *feed)) (f *feed, leave func()) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if fs.streams >= maxStreams {
 		return nil, nil
 	}
-	if f = fs.byURL[url]; f == nil {
+	if f = fs.byKey[key]; f == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		f = &feed{stop: stop}
 		f.publish(frame{})
-		if fs.byURL == nil {
-			fs.byURL = map[string]*feed{}
+		if fs.byKey == nil {
+			fs.byKey = map[feedKey]*feed{}
 		}
-		fs.byURL[url] = f
+		fs.byKey[key] = f
 		go run(ctx, f)
 	}
 	fs.streams++
@@ -80,27 +87,28 @@ func (fs *feeds) join(url string, run func(context.Context, *feed)) (f *feed, le
 		fs.streams--
 		if f.watchers--; f.watchers == 0 {
 			f.stop()
-			delete(fs.byURL, url)
+			delete(fs.byKey, key)
 		}
 	}
 }
 
 // draw renders a page each second, and sooner when something happens.
-func (c *console) draw(ctx context.Context, f *feed, p page) {
+func (c *console) draw(ctx context.Context, f *feed, p page, v visitor) {
 	defer func() { // a fault in a page must not stop the orchestrator
 		if cause := recover(); cause != nil {
 			f.publish(frame{failure: fmt.Sprintf("draw a page: %v\n%s", cause, debug.Stack())})
 		}
 	}()
+	ctx = templates.For(ctx, v.Visitor)
 	news := make(chan struct{}, 1)
 	if p.filter != "" {
-		defer c.tails.leave(p.filter, news)
+		defer c.tails.leave(p.filter, v, news)
 	}
 	events := c.observer.Events(ctx)
 	for ctx.Err() == nil {
 		began := time.Now()
 		if p.filter != "" {
-			c.tails.follow(p.filter, news) // again each time, in case there was no room
+			c.tails.follow(p.filter, v, news) // again each time, in case there was no room
 		}
 		var regions [][]byte
 		for _, region := range p.draw(ctx, c.mesh()).Regions {
@@ -155,8 +163,8 @@ func event(name string, data []byte) []byte {
 }
 
 // stream sends every region, and after that each one that changes.
-func (c *console) stream(w http.ResponseWriter, r *http.Request, p page) {
-	f, leave := c.feeds.join(r.URL.RequestURI(), func(ctx context.Context, f *feed) { c.draw(ctx, f, p) })
+func (c *console) stream(w http.ResponseWriter, r *http.Request, p page, v visitor) {
+	f, leave := c.feeds.join(feedKey{r.URL.RequestURI(), v.readsKey, v.Visitor}, func(ctx context.Context, f *feed) { c.draw(ctx, f, p, v) })
 	if f == nil {
 		http.Error(w, fmt.Sprintf("the console has its limit of %d open pages: close some", maxStreams), http.StatusServiceUnavailable)
 		return

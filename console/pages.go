@@ -22,7 +22,8 @@ const (
 	seriesOverlap = 5 * time.Second
 )
 
-// page is what a request asks to see. It outlives the request, in a feed.
+// page is what a request asks to see. It outlives the request, in a feed,
+// so of its visitor it may use only the rights.
 type page struct {
 	draw func(ctx context.Context, m view.Mesh) templates.Screen
 	// filter is that of the tail which the page follows, if it does.
@@ -34,15 +35,21 @@ type page struct {
 // serve answers with the page, or, to its own script, with the stream of its updates.
 func (c *console) serve(open func(*http.Request) page) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v := c.identify(r.Context())
+		if v.stranger { // by a path that the orchestrator took for an open one
+			seeOther(w, loginPath)
+			return
+		}
 		p := open(r)
 		if strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
-			c.stream(w, r, p)
+			c.stream(w, r, p, v.nameless())
 			return
 		}
 		status, m := http.StatusOK, c.mesh()
 		if p.missing {
 			status = http.StatusNotFound
 		}
+		r = r.WithContext(templates.For(r.Context(), v.Visitor))
 		render(w, r, status, templates.Document(p.draw(r.Context(), m), m))
 	})
 }
@@ -87,15 +94,16 @@ func (c *console) snapshotsPage(*http.Request) page {
 }
 
 func (c *console) messagesPage(r *http.Request) page {
-	query := r.URL.Query()
+	query, v := r.URL.Query(), c.identify(r.Context())
 	asked := templates.Traffic{
 		Filter: cmp.Or(strings.TrimSpace(query.Get("filter")), ">"), Find: strings.TrimSpace(query.Get("find")),
-		Format: choice(query, "format", view.AsText, view.AsJSON, view.AsHex),
+		Format: choice(query, "format", view.AsText, view.AsJSON, view.AsHex), Rights: v.reads,
 	}
 	return page{filter: asked.Filter, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
 		t := asked
 		t.Catalogue = c.catalogue.get(ctx, c.observer)
-		t.Tail = c.tails.view(t.Filter)
+		t.Subjects = view.ReadableSubjects(t.Subjects, v.reads)
+		t.Tail = c.tails.view(t.Filter, v)
 		return templates.Messages(m, t)
 	}}
 }
@@ -147,11 +155,16 @@ func (c *console) eventsPage(r *http.Request) page {
 }
 
 func (c *console) componentPage(r *http.Request) page {
-	name := r.PathValue("name")
+	name, reads := r.PathValue("name"), c.identify(r.Context()).reads
 	_, err := c.observer.Inspect(name)
 	return page{missing: err != nil, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
 		found, err := c.observer.Inspect(name)
+		found.Status = view.ReadableStatus(found.Status, reads)
 		d := templates.Dossier{Name: name, Gone: err != nil, Inspection: found}
+		if !reads.MayReadAll(">") {
+			d.NoLog = "a log can name any subject, so it is shown only to those who may read them all"
+			return templates.Component(m, d)
+		}
 		log, err := c.observer.Logs(ctx, name, "")
 		lines := log.Lines
 		if d.Log = view.Log(lines, maxLogLines); err != nil {

@@ -2,6 +2,7 @@
 // beside the control when no answer comes.
 
 import { narrow } from "./live.js";
+import { logInAgain } from "./login.js";
 
 const dialog = document.getElementById("confirm");
 
@@ -54,12 +55,21 @@ document.addEventListener("htmx:sendError", (event) => {
   complain(slotOf(event), "The orchestrator did not answer, so this may or may not have been done.");
 });
 
+/** @param {XMLHttpRequest} xhr */
+function reasonOf(xhr) {
+  if (xhr.status === 403 && xhr.getResponseHeader("Content-Type") === "application/problem+json") {
+    return `Not allowed: ${JSON.parse(xhr.responseText).detail}.`;
+  }
+  return `The request failed with ${xhr.status}: ${xhr.responseText.slice(0, 300)}`;
+}
+
 // An answer that is not the console's, such as a proxy's, is shown as text.
 document.addEventListener("htmx:beforeSwap", (event) => {
   const { xhr } = event.detail;
   if (xhr.getResponseHeader("Content-Security-Policy") && xhr.getResponseHeader("Content-Type")?.startsWith("text/html")) return;
   event.detail.shouldSwap = false;
-  complain(slotOf(event), `The request failed with ${xhr.status}: ${xhr.responseText.slice(0, 300)}`);
+  if (xhr.status === 401) logInAgain();
+  else complain(slotOf(event), reasonOf(xhr));
 });
 
 document.addEventListener("animationend", (event) => event.target.matches(".result .done") && event.target.remove());

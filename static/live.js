@@ -3,7 +3,10 @@
 //
 // After each region it dispatches aether:region on the document.
 
+import { logInAgain, loginHasEnded } from "./login.js";
+
 const silenceLimit = 6000;
+const breakRetry = 200;
 const firstRetry = 1000;
 const lastRetry = 10000;
 
@@ -14,6 +17,7 @@ const offline = document.getElementById("offline");
 let source = null;
 let timer = 0;
 let retry = firstRetry;
+let lastBreak = -Infinity;
 /** The latest HTML of each paused region, if any has come. @type {Map<string, Element | null>} */
 const paused = new Map();
 
@@ -41,6 +45,22 @@ function giveUp() {
   retry = Math.min(2 * retry, lastRetry);
 }
 
+// The end of a login cuts the stream, and only the next one is refused. So a first
+// break is tried again at once, before the page says that it is offline.
+async function broken() {
+  const failed = source;
+  if (failed.readyState === EventSource.CLOSED) {
+    if (await loginHasEnded()) return logInAgain();
+    if (source === failed) giveUp();
+  } else if (connection.dataset.state === "live" && performance.now() - lastBreak > silenceLimit) {
+    lastBreak = performance.now();
+    disconnect();
+    timer = setTimeout(connect, breakRetry);
+  } else {
+    giveUp();
+  }
+}
+
 function expectBeat() {
   clearTimeout(timer);
   timer = setTimeout(giveUp, silenceLimit);
@@ -52,7 +72,7 @@ function connect() {
   if (document.hidden) return;
   source = new EventSource(location.pathname + location.search);
   expectBeat();
-  source.addEventListener("error", giveUp);
+  source.addEventListener("error", broken);
   source.addEventListener("beat", (event) => {
     if (event.data !== document.documentElement.dataset.version) location.reload();
     retry = firstRetry;

@@ -4,7 +4,8 @@
 /** @typedef {{x: number, y: number}} Point */
 
 const viewport = document.getElementById("viewport");
-const victim = document.getElementById("victim");
+// A viewer has no picker, and chooses a broker only to bring out its links.
+const victim = document.getElementById("victim") ?? document.createElement("input");
 const stillness = matchMedia("(prefers-reduced-motion: reduce)");
 const all = (selector) => viewport.querySelectorAll(selector);
 

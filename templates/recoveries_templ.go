@@ -114,7 +114,7 @@ func timelines(list []view.Timeline) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = empty("No broker has died yet. Kill one, and its story is told here.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = empty("No broker has died yet."+ifElse(operates(ctx), " Kill one, and its story is told here.", "")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -33,6 +33,13 @@ func needsChromium(t testing.TB) string {
 
 func openTab(t testing.TB, url string) *tab {
 	t.Helper()
+	b := openBrowser(t)
+	b.visit(url)
+	return b
+}
+
+func openBrowser(t testing.TB) *tab {
+	t.Helper()
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(needsChromium(t)), chromedp.DisableGPU, chromedp.WindowSize(1440, 900),
 		// The browser can reach nothing but loopback.
@@ -69,7 +76,6 @@ func openTab(t testing.TB, url string) *tab {
 			b.mu.Unlock()
 		}
 	})
-	b.visit(url)
 	return b
 }
 

@@ -99,23 +99,24 @@ func Subscriptions(b orchestrator.BrokerView) (n int) {
 // Subscription is one of any client's, with where it is served.
 type Subscription struct {
 	admin.Subscription
-	Client, Broker string
+	Client, User, Broker string
 }
 
 // Subscriptions returns those that lag most, and how many there are. A durable
-// one that is not connected has no Broker.
-func (m Mesh) Subscriptions(durables []admin.Durable, most int) (list []Subscription, all int) {
+// one that is not connected has no Broker, and one that is concealed no Filter.
+func (m Mesh) Subscriptions(durables []admin.Durable, r Rights, most int) (list []Subscription, all int) {
 	connected := map[string]bool{}
 	for _, b := range m.Brokers {
 		for _, c := range b.Connections {
 			for _, s := range c.Subscriptions {
-				list, connected[s.Durable] = append(list, Subscription{s, clientName(c), b.Hostname}), true
+				list, connected[s.Durable] = append(list, Subscription{conceal(s, r), clientName(c), c.User, b.Hostname}), true
 			}
 		}
 	}
 	for _, d := range durables {
 		if !connected[d.Name] {
-			list = append(list, Subscription{Subscription: admin.Subscription{Filter: d.Filter, Low: d.Low, High: d.High, Durable: d.Name, Lag: d.Lag}})
+			s := admin.Subscription{Filter: d.Filter, Low: d.Low, High: d.High, Durable: d.Name, Lag: d.Lag}
+			list = append(list, Subscription{Subscription: conceal(s, r), User: d.Owner})
 		}
 	}
 	if all = len(list); all > most {

@@ -30,6 +30,8 @@ type ClientNode struct {
 	Kind string
 	// Name is in full, and Tag short enough for a dense drawing.
 	Name, Tag, Note string
+	// User is who it logged in as, if the mesh has a key and it is not managed.
+	User string
 	// Managed is true if it has a page.
 	Managed bool
 	// Trouble is the look of a managed one that is not healthy.
@@ -77,7 +79,7 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 }
 
 func stranger(conn orchestrator.Connection) *ClientNode {
-	c := &ClientNode{Key: Key("id", conn.ID), Kind: "client", Name: clientName(conn), Tag: "C", connections: map[string]orchestrator.Connection{}}
+	c := &ClientNode{Key: Key("id", conn.ID), Kind: "client", Name: clientName(conn), User: Short(conn.User, 64), Tag: "C", connections: map[string]orchestrator.Connection{}}
 	switch publishes, subscribes := conn.Publications > 0, len(conn.Subscriptions) > 0; {
 	case publishes && !subscribes:
 		c.Kind, c.Tag = "publisher", "P"

@@ -9,6 +9,8 @@ type Tail struct {
 	Listening bool
 	// Sampled is true while messages come faster than they are shown.
 	Sampled bool
+	// Partial is true if the filter may match subjects that are left out.
+	Partial bool
 	// Entries are newest first.
 	Entries []TailEntry
 }
