@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 .PHONY: image demo-docker up down ps logs status observability clean
 
 GO ?= go
@@ -151,6 +151,9 @@ benchmark: bench ## The same as bench
 
 bench-recovery: ## Time the replacement of a process, a container, a leader and a host (Linux; needs root and Docker)
 	$(GO) test ./test -run '^$$' -bench 'Recovery$$' -benchtime 9x -timeout 20m
+
+bench-trust: ## Measure the mesh over plain TCP, TLS and tsnet (Linux; needs root)
+	$(GO) test ./test -run '^$$' -bench 'Trust$$' -benchtime 5x -timeout 20m
 
 bench-cluster: ## Measure a replicated service beside bare Raft, and the time to a new leader
 	$(GO) run ./node/cluster/internal/bench $(ARGS)

@@ -101,10 +101,16 @@ const loadLineWidth = 9
 
 func startLoad(t testing.TB, server string) *load {
 	t.Helper()
-	l := &load{t: t}
-	l.sub = command{args: []string{"sub", "load", "--server", server}, env: []string{"AETHER_CLIENT_NAME=reader"}}.start(t)
+	return startLoadOf(t,
+		command{args: []string{"sub", "load", "--server", server}, env: []string{"AETHER_CLIENT_NAME=reader"}},
+		command{args: []string{"pub", "load", "--lines", "--server", server}, env: []string{"AETHER_CLIENT_NAME=writer"}})
+}
+
+func startLoadOf(t testing.TB, reader, writer command) *load {
+	t.Helper()
+	l := &load{t: t, sub: reader.start(t)}
 	l.sub.awaitStderr("subscribed")
-	pub, stdin := command{args: []string{"pub", "load", "--lines", "--server", server}, env: []string{"AETHER_CLIENT_NAME=writer"}}.startPiped(t)
+	pub, stdin := writer.startPiped(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	var writing sync.WaitGroup
 	writing.Go(func() { l.write(ctx, stdin) })
