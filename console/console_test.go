@@ -34,6 +34,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // markup would end an attribute, an element and a server-sent event.
 const markup = "\"'><script>x</script>\r\n\r\nevent: forged\u202e"
 
+var tailnet = &admin.Tailnet{State: markup, Name: markup, Address: markup, Problem: markup}
+
 // scripted is a mesh in which all text that others choose is markup.
 type scripted struct {
 	draws, listeners atomic.Int64
@@ -45,14 +47,14 @@ func (s *scripted) Overview() orchestrator.Overview {
 	s.draws.Add(1)
 	found, _ := s.Inspect("broker-1")
 	found.Component.HostID = markup
-	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Connections: []orchestrator.Connection{
+	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Tailnet: tailnet, Connections: []orchestrator.Connection{
 		{ID: "id", Name: markup, User: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
 	}}
 	hosts := orchestrator.Hosts{
 		Trouble: markup, Refused: []orchestrator.RefusedHost{{Name: markup, Address: markup, Reason: markup}},
 		Orchestrators: []orchestrator.Colleague{{Name: markup, Address: markup, Leader: true}},
 		Hosts: []orchestrator.Host{
-			{Name: "a", Address: markup, Status: orchestrator.HostFaulty, Detail: markup, Driver: markup, Platform: markup},
+			{Name: "a", Address: markup, Status: orchestrator.HostFaulty, Detail: markup, Driver: markup, Platform: markup, Warning: markup, Tailnet: tailnet},
 			{Name: "b", Status: orchestrator.HostUp, Components: []string{"broker-1"}},
 		},
 	}
@@ -63,7 +65,7 @@ func (*scripted) Inspect(name string) (orchestrator.Inspection, error) {
 	if name != "broker-1" {
 		return orchestrator.Inspection{}, fmt.Errorf("no %s: %w", name, orchestrator.ErrNotFound)
 	}
-	status, err := json.Marshal(markup)
+	status, err := json.Marshal(admin.Status{HostID: markup, Tailnet: tailnet})
 	return orchestrator.Inspection{Status: status, Component: orchestrator.Component{
 		Type: agent.Broker, ID: 1, Hostname: name, Managed: true, Condition: orchestrator.Suspect, Detail: markup, Address: markup,
 	}}, err

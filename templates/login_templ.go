@@ -100,7 +100,7 @@ func Login(next, problem string) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "</div><button class=\"primary\">Log in</button></form><footer id=\"token-source\" class=\"hint\"><p>The first admin's token comes from <code>aether up</code> or <code>aether init</code>. An admin makes more with</p><pre>aether user add NAME --role viewer</pre><p>A whole connection string works here too.</p></footer></section></main></body></html>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "</div><button class=\"primary\">Log in</button></form><footer id=\"token-source\" class=\"hint\"><p>The first admin's token comes from <code>aether up</code> or <code>aether init</code>. An admin makes more with</p><pre>aether user add NAME --role viewer --subscribe '&gt;'</pre><p>A whole connection string works here too.</p></footer></section></main></body></html>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -20,7 +20,7 @@ import (
 // Mesh is the first page. latest is nil before any recovery.
 func Mesh(m view.Mesh, t view.Topology, latest *view.Timeline, news []view.News) Screen {
 	return newScreen(m, "Mesh", "Mesh", meshPage(m, t, latest, news),
-		meshStats(m), ackWarning(m), topology(t), topologyNote(t), victimPicker(m), lastRecovery(m, latest), recentNews(news),
+		meshStats(m), ackWarning(m), topology(t), legend(t), topologyNote(t), victimPicker(m), lastRecovery(m, latest), recentNews(news),
 		brokerTable(m), workloadTable(m, agent.Publisher), workloadTable(m, agent.Subscriber), entryPicker(m), homePicker(m),
 		workloadPlacePicker(m, agent.Publisher), workloadPlacePicker(m, agent.Subscriber))
 }
@@ -172,7 +172,7 @@ func meshPage(m view.Mesh, t view.Topology, latest *view.Timeline, news []view.N
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = legend().Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = legend(t).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -62,7 +62,7 @@ func (m Mesh) Tolerance() string {
 	case spare == 0:
 		return "none to spare"
 	default:
-		return Count(spare) + " may fail"
+		return "of which " + Count(spare) + " may fail"
 	}
 }
 

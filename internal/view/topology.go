@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -25,6 +26,8 @@ type Topology struct {
 	Edges    []Edge
 	// IdleLinksHidden is true when only links with traffic are drawn.
 	IdleLinksHidden bool
+	// OnTailnet is true if a link could be relayed.
+	OnTailnet bool
 }
 
 // Host is a band behind its brokers. A mesh's only host has no Band.
@@ -53,6 +56,8 @@ type Edge struct {
 	// Kind is link, broken, publish or subscribe.
 	Kind string
 	Bend float64
+	// Relayed is true for a link that crosses the tailnet by a relay.
+	Relayed bool
 	// Rate is from From to To, and Back the other way.
 	Rate, Back float64
 	Title      string
@@ -198,25 +203,31 @@ func (t Topology) ViewBox() string {
 
 // link draws one edge for each pair of brokers, curved towards the middle.
 func (t *Topology) link(size scale) {
-	rates := map[[2]string]float64{}
+	links := map[[2]string]orchestrator.Link{}
 	for _, b := range t.Brokers {
+		t.OnTailnet = t.OnTailnet || b.Tailnet != nil
 		for _, l := range b.Links {
-			rates[[2]string{b.Hostname, l.To}] = l.Rate
+			links[[2]string{b.Hostname, l.To}] = l
 		}
 	}
 	for i, a := range t.Brokers {
 		for _, b := range t.Brokers[i+1:] {
-			there, linked := rates[[2]string{a.Hostname, b.Hostname}]
-			back, linkedBack := rates[[2]string{b.Hostname, a.Hostname}]
+			there, linked := links[[2]string{a.Hostname, b.Hostname}]
+			back, linkedBack := links[[2]string{b.Hostname, a.Hostname}]
 			bend := bendInwards(a.At, b.At, size.bend)
 			e := Edge{
-				Key: a.Key + b.Key, From: a.Key, To: b.Key, Kind: "link", Bend: bend, Path: curve(a.At, b.At, bend), Rate: there, Back: back,
-				Title: a.Hostname + " to " + b.Hostname + ": " + Rate(there) + ", and back: " + Rate(back),
+				Key: a.Key + b.Key, From: a.Key, To: b.Key, Kind: "link", Bend: bend, Path: curve(a.At, b.At, bend), Rate: there.Rate, Back: back.Rate,
+				Title: a.Hostname + " to " + b.Hostname + ": " + Rate(there.Rate) + ", and back: " + Rate(back.Rate),
+			}
+			if e.Relayed = there.Path == admin.PathRelayed || back.Path == admin.PathRelayed; e.Relayed {
+				e.Title += ". It goes by a relay, which is slower than a direct path"
+			} else if path := cmp.Or(there.Path, back.Path); path != "" {
+				e.Title += ". Its path is " + Short(path, 20)
 			}
 			switch {
 			case !linked && !linkedBack && a.Condition == orchestrator.Healthy && b.Condition == orchestrator.Healthy:
 				e.Kind, e.Title = "broken", a.Hostname+" and "+b.Hostname+" have no link"
-			case !a.Answering || !b.Answering || !linked && !linkedBack, t.IdleLinksHidden && there+back == 0:
+			case !a.Answering || !b.Answering || !linked && !linkedBack, t.IdleLinksHidden && e.Rate+e.Back == 0 && !e.Relayed:
 				continue
 			}
 			t.Edges = append(t.Edges, e)

@@ -1,0 +1,36 @@
+package view
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/orchestrator"
+)
+
+func TestAKeyIsWarnedOfInItsLastFourteenDays(t *testing.T) {
+	const day = 24 * 3600
+	for left, want := range map[float64]Look{
+		14 * day: {"Expires in 14 days", "clock", Quiet}, 13 * day: {"Expires in 13 days", "clock", Warn}, 0: {"Expired", "alert", Bad},
+	} {
+		var m Mesh
+		m.Hosts.Tailnet = &admin.Tailnet{State: admin.TailnetRunning, Name: "pi.example.ts.net", KeyExpiresAt: &left}
+		m.Hosts.Hosts = []orchestrator.Host{{Name: "pi", Tailnet: m.Hosts.Tailnet}}
+		list, warnings := m.Standings(Time(0)), strings.Join(m.Warnings(Time(0)), "")
+		if len(list) != 1 || list[0].Key != want || strings.HasPrefix(warnings, "the host pi") != (want.Tone != Quiet) {
+			t.Errorf("with %v s left: %+v, and the warnings %q", left, list, warnings)
+		}
+	}
+}
+
+func TestALinkIsRelayedIfEitherEndSaysSo(t *testing.T) {
+	var m Mesh
+	for id, links := range [][]orchestrator.Link{{{To: "b", Path: "direct"}, {To: "c", Path: "lan"}}, {{To: "a", Path: "relayed"}}, {{To: "a"}}} {
+		m.Brokers = append(m.Brokers, orchestrator.BrokerView{Component: orchestrator.Component{ID: id, Hostname: "abc"[id : id+1]}, Answering: true, Links: links})
+	}
+	edges := new(Seating).Draw(m, nil, time.Now()).Edges
+	if len(edges) != 2 || !edges[0].Relayed || edges[1].Relayed || !strings.Contains(edges[0].Title, "relay") {
+		t.Errorf("the edges are %+v", edges)
+	}
+}
