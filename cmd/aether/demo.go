@@ -41,7 +41,8 @@ Ctrl-C stops everything. A second run on the same data directory resumes with
 the same messages, and adopts whatever a killed demo left running.
 
 With --driver docker each component is a container, and the default data
-directory is .aether/demo-docker.`,
+directory is .aether/demo-docker. The containers share a mesh key, which is kept
+there. Callers on this machine still need no login.`,
 		Example: `  aether demo
   aether demo --snapshot-interval off      # a dead broker takes Path B
   aether demo --driver docker
@@ -64,6 +65,9 @@ func runDemo(ctx context.Context, in invocation) error {
 	cfg := in.cfg.OrchestratorConfig(dataDir)
 	cfg.Logger, cfg.Console, cfg.MovePort = in.log, console.New, in.cfg.Orchestrator.Port == nil
 	cfg.Peers, cfg.RequireDriver = nil, true
+	if err := keyDockerDemo(&cfg); err != nil {
+		return err
+	}
 	// Even if it is interrupted it must get far enough to stop what it adopts.
 	o, err := orchestrator.Start(context.WithoutCancel(ctx), cfg)
 	if err != nil {

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aether/aether/node/internal/driver"
+	"github.com/aether/aether/node/trust"
 )
 
 // Kind is a kind of component.
@@ -130,5 +132,22 @@ func (a *Agent) trustArguments(layout driver.Layout) (args []string) {
 		args = append(args, "--"+name+"="+layout.File(name, secrets[name]))
 	}
 	// The orchestrator brings the users.
-	return append(args, "--mesh-key-copy", "--users-file=", "--plaintext-clients="+strconv.FormatBool(t.PlaintextClients), "--no-login-from="+strings.Join(t.NoLoginFrom, ","))
+	return append(args, "--mesh-key-copy", "--users-file=", "--plaintext-clients="+strconv.FormatBool(t.PlaintextClients), "--no-login-from="+strings.Join(exemptions(t, layout), ","))
+}
+
+// exemptions follows the host's loopback into a private network, where its callers
+// come from the gateway. Other instances there have addresses of their own.
+func exemptions(t trust.Config, layout driver.Layout) []string {
+	ranges, _ := t.Exempt() // it has been validated
+	published := netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	if !layout.Private || !slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(published) }) {
+		return t.NoLoginFrom
+	}
+	list := []string{driver.Gateway}
+	for _, r := range ranges {
+		if !r.Masked().Addr().IsLoopback() {
+			list = append(list, r.String())
+		}
+	}
+	return list
 }

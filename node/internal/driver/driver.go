@@ -52,6 +52,11 @@ type Layout struct {
 	Private bool
 }
 
+// Gateway stands, in the arguments of an instance whose Layout is Private, for the
+// address that the host's callers come from. Only Start can know that, since it may
+// make the network anew.
+const Gateway = "{gateway}"
+
 // File is where an instance finds one of the agent's secret files.
 func (l Layout) File(name, original string) string {
 	if l.Supplied == "" {

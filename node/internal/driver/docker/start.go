@@ -105,7 +105,7 @@ func (l *launch) run(ctx context.Context) (none driver.Instance, err error) {
 }
 
 // prepare makes what a container refers to.
-func (l *launch) prepare(ctx context.Context) error {
+func (l *launch) prepare(ctx context.Context) (err error) {
 	if err := l.checkDir(); err != nil {
 		return err
 	}
@@ -117,6 +117,9 @@ func (l *launch) prepare(ctx context.Context) error {
 	}
 	if l.cfg.Private {
 		if err := l.ensureNetwork(ctx); err != nil {
+			return err
+		}
+		if l.spec.Args, err = l.withGateway(ctx, l.spec.Args); err != nil {
 			return err
 		}
 	}
