@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
-.PHONY: image demo-docker up down ps logs status observability clean
+.PHONY: image demo-docker up down ps logs status observability prometheus-token clean
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -29,6 +29,8 @@ BROKER_PORTS ?= 80
 CONSOLE = http://127.0.0.1:$(CONSOLE_PORTS)0
 # OBSERVE=1 adds Prometheus, Loki and Grafana to make up.
 OBSERVE ?=
+# Prometheus runs as another user, so all may read this. They need no login on the published ports anyway.
+PROMETHEUS_TOKEN = docker/prometheus/token
 DOCKER_DEMO := .aether/demo-docker
 # Only on Linux can the binary be its own image.
 FOREIGN = $(filter-out Linux,$(shell uname -s))
@@ -68,9 +70,22 @@ up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana
 		echo 'Compose could not start, as it says above. For a taken port or subnet, set CONSOLE_PORTS, BROKER_PORTS or MESH_SUBNET (see docs/docker.md).' >&2; \
 		exit 1; }
 	@test "$$(docker wait $$($(STACK) ps -a -q seed))" = 0 || { $(STACK) logs seed; exit 1; }
+	$(if $(OBSERVE),@$(MAKE) --no-print-directory prometheus-token)
 	@echo 'The console is at $(CONSOLE)0, and a broker at 127.0.0.1:$(BROKER_PORTS)00.'
 
+# The brokers of a mesh that has just resumed may not answer yet.
+prometheus-token: build
+	@for try in $$(seq 60); do \
+		token=$$(bin/aether user add prometheus --role viewer --replace --token-only --context none \
+			--server 127.0.0.1:$(BROKER_PORTS)00,127.0.0.1:$(BROKER_PORTS)11,127.0.0.1:$(BROKER_PORTS)22 2>bin/token.log) && break; \
+		test $$try -lt 60 || { cat bin/token.log >&2; exit 1; }; \
+		sleep 1; \
+	done; \
+	echo "$$token" >$(PROMETHEUS_TOKEN) && chmod 644 $(PROMETHEUS_TOKEN)
+
+# The Docker demo would refuse another mesh's token, and needs none.
 observability: ## Start only Prometheus, Loki and Grafana, for a demo
+	@: >$(PROMETHEUS_TOKEN) && chmod 644 $(PROMETHEUS_TOKEN)
 	$(STACK) --profile observability up -d grafana otel-collector
 
 down: ## Stop what Compose runs, and keep its data
@@ -89,7 +104,7 @@ status: build ## Show Compose's hosts and components, through any host that is u
 # built on one of ours inherits the label, so images go by their names too. One
 # that a container uses stays.
 clean: ## Delete bin, and the containers, data and images of up and demo-docker
-	rm -rf bin
+	rm -rf bin $(PROMETHEUS_TOKEN)
 	@docker info >/dev/null 2>&1 || { echo 'No Docker engine answers, so nothing of Docker was cleaned.'; exit 0; }; \
 	set -e; \
 	demo=$$(cd $(DOCKER_DEMO) 2>/dev/null && pwd -P || echo "$$(pwd -P)/$(DOCKER_DEMO)"); \

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/aether/aether/internal/history"
+	"github.com/aether/aether/internal/keyring"
 	"github.com/aether/aether/node/client"
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -71,6 +72,8 @@ func TestContainersFromTheBinarySurviveKillAndPauseByPathA(t *testing.T) {
 	c.program = program
 	demo := awaitDemo(c.start(t), dir)
 	requireText(t, demo.stdout(), "docker kill "+demo.broker(1).ContainerName)
+	key := requireKeyedDemo(t, demo)
+	t.Run("Prometheus needs no token", func(t *testing.T) { startPrometheus(t, demo, "").awaitData(allUp) })
 	surviveDocker(t, demo, "replacement")
 
 	containers := owned(t, dir, "container")
@@ -78,6 +81,9 @@ func TestContainersFromTheBinarySurviveKillAndPauseByPathA(t *testing.T) {
 	demo = awaitDemo(c.start(t), dir)
 	if adopted := owned(t, dir, "container"); !slices.Equal(adopted, containers) {
 		t.Errorf("after the demo's own death there are %v, want still %v", adopted, containers)
+	}
+	if ring, err := keyring.Load(filepath.Join(dir, "mesh.key")); err != nil || ring[0].ID() != key.ID() {
+		t.Errorf("the second run has %v (%v), want still %v", ring, err, key)
 	}
 	stopDockerDemo(t, demo)
 }

@@ -7,9 +7,7 @@ import (
 	"maps"
 	"math"
 	"net/url"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/aether/aether/node/admin"
 )
 
 // prometheus is a real one that scrapes a demo.
@@ -26,15 +26,11 @@ type prometheus struct {
 }
 
 // startPrometheus runs the shipped config with the demo's address and shorter intervals.
-func startPrometheus(t *testing.T, demo *managed) prometheus {
-	dir, addr := t.TempDir(), loopback(freePort(t))
+func startPrometheus(t *testing.T, demo *managed, token string) prometheus {
+	addr := loopback(freePort(t))
 	config := strings.NewReplacer("127.0.0.1:9000", strings.TrimPrefix(demo.url, "http://"), "_interval: 5s", "_interval: 1s").
 		Replace(stackFile(t, "prometheus/prometheus.yml"))
-	for name, text := range map[string]string{"prometheus.yml": config, "alerts.yml": stackFile(t, "prometheus/alerts.yml")} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
+	dir := prometheusDir(t, config, token)
 	var log strings.Builder
 	cmd := exec.CommandContext(t.Context(), needs(t, "prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+addr)
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = dir, &log, endWithParent()
@@ -82,12 +78,25 @@ func (p prometheus) awaitData(expr string) {
 	}
 }
 
+// allUp is the orchestrator, a bootstrap node, 3 brokers, 2 publishers and 3 subscribers.
+const allUp = `sum(up) == 10 and count(up) == 10`
+
+func TestPrometheusScrapesAKeyedMeshWhileItsTokenHolds(t *testing.T) {
+	needs(t, "prometheus")
+	dir, keyFile := meshDir(t), newKeyFile(t)
+	m := holdingKey(startDemo(t, dir, "--mesh-key-file", keyFile), keyFile)
+	prom := startPrometheus(t, m.managed, m.addUser(admin.User{Name: "prometheus", Role: admin.RoleViewer})+"\n")
+	prom.awaitData(allUp)
+	if err := m.users().RemoveUser(t.Context(), "prometheus"); err != nil {
+		t.Fatal(err)
+	}
+	prom.awaitData(`sum(up) == 0 and count(up) == 10`)
+}
+
 func TestPrometheusWatchesARecovery(t *testing.T) {
 	needs(t, "prometheus")
 	demo := startDemo(t, meshDir(t))
-	prom := startPrometheus(t, demo)
-	// The orchestrator, a bootstrap node, 3 brokers, 2 publishers and 3 subscribers.
-	const allUp = `sum(up) == 10 and count(up) == 10`
+	prom := startPrometheus(t, demo, "ae_ofanothermesh") // which a mesh with no key ignores
 	prom.awaitData(allUp)
 
 	demo.send("publisher-1", syscall.SIGKILL)

@@ -116,6 +116,18 @@ func requireDocumented(t *testing.T, pattern string, names []string) {
 	}
 }
 
+// prometheusDir is docker/prometheus with the token file that make writes there.
+func prometheusDir(t *testing.T, config, token string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range map[string]string{"prometheus.yml": config, "alerts.yml": stackFile(t, "prometheus/alerts.yml"), "token": token} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
 func promtool(t *testing.T, stdin string, args ...string) {
 	t.Helper()
 	cmd := exec.Command(needs(t, "promtool"), args...)
@@ -138,7 +150,7 @@ func TestAlertRules(t *testing.T) {
 		}
 	}
 	requireDocumented(t, `Aether\w+`, names)
-	promtool(t, "", "check", "config", "prometheus.yml")
+	promtool(t, "", "check", "config", filepath.Join(prometheusDir(t, stackFile(t, "prometheus/prometheus.yml"), ""), "prometheus.yml"))
 	promtool(t, "", "check", "rules", "alerts.yml")
 	promtool(t, "", "test", "rules", "alerts_test.yml")
 }
