@@ -95,7 +95,7 @@ func measureOver(t testing.TB, transport string) bench.Figures {
 		}[transport]
 		p := h.start(command{env: env, args: append([]string{"broker", "--broker-id", strconv.Itoa(i + 1), "--host-id", h.name, "--join=" + join}, args...)})
 		if p.awaitStderr("broker_started"); i == 0 {
-			join = regexp.MustCompile(`"address":"([^"]+)"`).FindStringSubmatch(p.stderr())[1]
+			join = regexp.MustCompile(`"address":"([^"]+:8000)"`).FindStringSubmatch(p.stderr())[1]
 		}
 		brokers = append(brokers, p)
 	}
@@ -110,26 +110,21 @@ func measureOver(t testing.TB, transport string) bench.Figures {
 		benches := []string{"bench.>"}
 		options.Pin, options.Token = s.key.Pin(), s.key.tokenFor(t, s.hosts[0].dial, own, admin.User{Name: "bench", Role: admin.RoleViewer, Publish: benches, Subscribe: benches})
 	}
-	idle := largest(t, brokers, "VmRSS")
+	idle := largest(brokers, "VmRSS:")
 	run := s.hosts[3].start(command{env: env, args: append(args, "--server", options.ConnectionString())})
 	run.succeeds()
 	var report struct{ Figures bench.Figures }
 	if err := json.Unmarshal([]byte(run.stdout()), &report); err != nil {
 		t.Fatal(err)
 	}
-	report.Figures[bench.IdleRSS], report.Figures[bench.LoadedRSS] = idle, largest(t, brokers, "VmHWM")
+	report.Figures[bench.IdleRSS], report.Figures[bench.LoadedRSS] = idle, largest(brokers, "VmHWM:")
 	return report.Figures
 }
 
 // largest is a figure of /proc/PID/status, in megabytes.
-func largest(t testing.TB, processes []*process, field string) (most float64) {
+func largest(processes []*process, field string) (most float64) {
 	for _, p := range processes {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		kibibytes, _ := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(text)[1]), 64)
-		most = max(most, kibibytes*1024/1e6)
+		most = max(most, float64(p.procNumber(p.proc("status"), field)<<10)/1e6)
 	}
 	return most
 }
