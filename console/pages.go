@@ -155,14 +155,14 @@ func (c *console) eventsPage(r *http.Request) page {
 }
 
 func (c *console) componentPage(r *http.Request) page {
-	name, reads := r.PathValue("name"), c.identify(r.Context()).reads
+	name, v := r.PathValue("name"), c.identify(r.Context())
 	_, err := c.observer.Inspect(name)
 	return page{missing: err != nil, draw: func(ctx context.Context, m view.Mesh) templates.Screen {
 		found, err := c.observer.Inspect(name)
-		found.Status = view.ReadableStatus(found.Status, reads)
+		found.Status = view.ReadableStatus(found.Status, v.reads)
 		d := templates.Dossier{Name: name, Gone: err != nil, Inspection: found}
-		if !reads.MayReadAll(">") {
-			d.NoLog = "a log can name any subject, so it is shown only to those who may read them all"
+		if !v.Operates {
+			d.NoLog = "a log can name any subject, and hold a tailnet's login link, so it is shown only to admins"
 			return templates.Component(m, d)
 		}
 		log, err := c.observer.Logs(ctx, name, "")

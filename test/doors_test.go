@@ -7,7 +7,9 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"io"
 	"maps"
+	"net"
 	"net/http"
 	"path/filepath"
 	"regexp"
@@ -15,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -68,14 +71,15 @@ var doors = map[string]map[string]int{
 			GET /api/state, GET /api/state/topology, GET /api/state/wanted, GET /api/metrics, GET /api/metrics/history, GET /api/overview,
 			GET /api/assignment, GET /api/assignments, GET /api/snapshots, GET /api/snapshots/latest, GET /api/broker-snapshot-status,
 			GET /api/recoveries, GET /api/events, GET /api/hosts, GET /api/subjects, GET /api/durables,
-			GET /api/components/{name}, GET /api/components/{name}/logs,
+			GET /api/components/{name},
 			GET /console/, GET /console/{$}, GET /console/hosts, GET /console/recoveries, GET /console/snapshots, GET /console/messages,
 			GET /console/metrics, GET /console/events, GET /console/components/{name}, GET /console/range, POST /console/actions/publish`),
 		routesFor(admins, `POST /api/brokers, POST /api/publishers, POST /api/subscribers, POST /api/seed, POST /api/snapshots, POST /api/chaos,
 			DELETE /api/brokers/{id}, DELETE /api/publishers/{id}, DELETE /api/subscribers/{id},
 			POST /api/brokers/{id}/kill, POST /api/brokers/{id}/freeze, POST /api/brokers/{id}/hang, POST /api/brokers/{id}/thaw,
 			POST /api/brokers/{id}/drain, POST /api/brokers/{id}/undrain, POST /api/components/{name}/move,
-			POST /api/hosts/{name}/drain, POST /api/hosts/{name}/undrain, DELETE /api/hosts/{name}, POST /console/actions/{action}`)),
+			POST /api/hosts/{name}/drain, POST /api/hosts/{name}/undrain, DELETE /api/hosts/{name}, POST /console/actions/{action},
+			GET /api/components/{name}/logs`)),
 }
 
 // routesInSource finds the patterns that some packages spell out.
@@ -152,7 +156,10 @@ func TestEveryRouteAsAStrangerAClientAViewerAnAdminAndANode(t *testing.T) {
 				as.http = m.http
 			} else if caller != strangers {
 				headers = []string{"Authorization", "Bearer " + tokens[caller]}
-				as.await("know "+name, func() bool { status, _ := as.request("GET /none", headers...); return status != http.StatusUnauthorized })
+				as.await("know "+name, func() bool {
+					status, _ := as.request("GET /none", headers...)
+					return status != http.StatusUnauthorized
+				})
 			}
 			for _, route := range slices.Backward(slices.Sorted(maps.Keys(table))) { // so that a drain is undone
 				status, body := as.request(fill.Replace(route)+" %", headers...)
@@ -235,4 +242,25 @@ func TestTheOrchestratorKeepsToPermissionsAndKnowsItsUsersWithNoBroker(t *testin
 		self, err := admin.Access{Token: strings.TrimPrefix(kept[1], "Bearer ")}.To(m.broker(1).Address).Self(t.Context())
 		return err == nil && self.Name == "kept"
 	})
+}
+
+func TestAStrangersStalledBodyHoldsNoConnection(t *testing.T) {
+	t.Parallel()
+	m := startOrchestrator(t, meshDir(t), 0, "--mesh-key-file", newMeshKey(t).file)
+	var conns []net.Conn
+	for _, line := range []string{"GET /healthz", "POST /api/seed"} {
+		conn, err := dialTCP(t.Context(), strings.TrimPrefix(m.url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, line+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n")
+		conns = append(conns, conn)
+	}
+	for _, conn := range conns {
+		_ = conn.SetDeadline(time.Now().Add(patience / 2))
+		if _, err := io.ReadAll(conn); err != nil {
+			t.Error(err)
+		}
+	}
 }

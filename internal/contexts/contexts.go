@@ -13,7 +13,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/aether/aether/internal/secret"
 	"github.com/aether/aether/internal/userdir"
+	"github.com/aether/aether/internal/word"
 )
 
 const version = 1
@@ -61,11 +61,9 @@ type File struct {
 	Contexts map[string]Context `json:"contexts"`
 }
 
-var validName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,63}$`)
-
 // CheckName quotes nothing, since a secret may have been pasted in a name's place.
 func CheckName(name string) error {
-	if !validName.MatchString(name) || name == None || strings.HasPrefix(name, "ae_") {
+	if !word.Is(name, 64, ".-") || name == None || strings.HasPrefix(name, "ae_") {
 		return errors.New("a context's name has up to 64 letters, digits and . _ -, and is neither a token nor " + None)
 	}
 	return nil

@@ -180,6 +180,13 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 	if err != nil {
 		return err
 	}
+	reports, err := o.tell(ctx, ring, Order{})
+	if obstacles := Obstacles(reports); err == nil && len(obstacles) > 0 && !force {
+		err = errors.New("nothing was changed: " + strings.Join(obstacles, "; "))
+	}
+	if err != nil {
+		return err
+	}
 	accept := Order{Add: next.Text()}
 	// The first is given twice, for a process that started with the old file just then.
 	for i, step := range []struct {

@@ -17,14 +17,14 @@ const (
 	// FirstByte starts every TLS connection.
 	FirstByte = 0x16
 	// maxHandshakeBytes is what a stranger may send before the handshake is done.
-	maxHandshakeBytes = 64 << 10
+	maxHandshakeBytes = 24 << 10
 	recordBytes       = 16 << 10
 	bufferBytes       = 128 << 10
 )
 
 var (
 	buffers      = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
-	errLongHello = errors.New("its TLS handshake is over 64 KiB")
+	errLongHello = errors.New("its TLS handshake is over 24 KiB")
 )
 
 // Conn is a TLS connection whose handshake is done.

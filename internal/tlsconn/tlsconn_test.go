@@ -113,7 +113,7 @@ func TestALongHandshakeIsCutOff(t *testing.T) {
 		}
 		_, _ = dialled.Write(records)
 	}()
-	if _, err := tlsconn.Server(t.Context(), accepted, nil, config()); err == nil || !strings.Contains(err.Error(), "over 64 KiB") {
+	if _, err := tlsconn.Server(t.Context(), accepted, nil, config()); err == nil || !strings.Contains(err.Error(), "over 24 KiB") {
 		t.Errorf("got %v", err)
 	}
 }

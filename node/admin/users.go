@@ -29,8 +29,9 @@ type User struct {
 	// DenyPublish and DenySubscribe take subjects out of those.
 	DenyPublish   []string `json:"deny_publish,omitempty"`
 	DenySubscribe []string `json:"deny_subscribe,omitempty"`
-	// CreatedAt is in Unix seconds, and is set by the broker.
-	CreatedAt int64 `json:"created_at,omitempty"`
+	// The broker sets these. CreatedAt is in Unix seconds.
+	CreatedAt int64  `json:"created_at,omitempty"`
+	CreatedBy string `json:"created_by,omitempty"`
 }
 
 // NewUser is the one answer that ever holds a user's token.

@@ -8,11 +8,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/aether/aether/internal/word"
 	"github.com/aether/aether/node/internal/driver/host"
 	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/membership"
@@ -86,8 +86,8 @@ const (
 	maxLabels = 32
 )
 
-// word keeps names fit for a URL, a table and a key=value selector.
-var word = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.:-]{0,254}$`)
+// isWord keeps names fit for a URL, a table and a key=value selector.
+func isWord(text string) bool { return word.Is(text, 255, ".:-") }
 
 // Validate touches nothing.
 func (c Config) Validate() error {
@@ -97,7 +97,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("there is no driver %q: use %s", c.Driver, strings.Join(drivers, " or "))
 	case c.DataDir == "":
 		return errors.New("no data directory is set (pass --data-dir)")
-	case c.HostID != "" && !word.MatchString(c.HostID):
+	case c.HostID != "" && !isWord(c.HostID):
 		return fmt.Errorf("%q cannot name a host: %s", c.HostID, spelling)
 	case c.Tailnet != nil && c.Trust.KeyFile == "":
 		return errors.New("components on a tailnet need a mesh key (set mesh_key_file, or use 'aether up')")
@@ -107,7 +107,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("there are %d labels, and a host can have %d", len(c.Labels), maxLabels)
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
-		if !word.MatchString(key) || !word.MatchString(c.Labels[key]) {
+		if !isWord(key) || !isWord(c.Labels[key]) {
 			return fmt.Errorf("%q is no label: write key=value, and for each %s", key+"="+c.Labels[key], spelling)
 		}
 	}

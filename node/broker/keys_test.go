@@ -3,9 +3,11 @@ package broker_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,6 +64,12 @@ func TestRotationUnderLoadLosesNothingAndShutsTheOldKeyOut(t *testing.T) {
 
 	operator := keyring.Operator{File: keyFile(t, m.key), Dial: network.Host().Dial, Seeds: []string{m.brokers[0].Addr()}}
 	eventually(t, "a survey to find all", func() bool { return len(must(operator.Survey(ctx))) == 3 })
+	old := must(keyring.NewNode(keyring.Ring{m.key}, "", nil))
+	lurking, _, err := old.Greet(ctx, must(network.Host().Dial(ctx, operator.Seeds[0])), keyring.KeysProtocol)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer lurking.Close()
 	next, rotated := m.key.Successor(), make(chan error, 1)
 	go func() { rotated <- operator.Rotate(ctx, next, false, func(string, int) {}) }()
 	for n, after := 0, 0; after < 100; n++ {
@@ -73,6 +81,10 @@ func TestRotationUnderLoadLosesNothingAndShutsTheOldKeyOut(t *testing.T) {
 	}
 	if err := <-rotated; err != nil {
 		t.Fatal(err)
+	}
+	_ = json.NewEncoder(lurking).Encode(keyring.Order{Add: m.key.Text()})
+	if answer, _ := io.ReadAll(lurking); len(answer) > 0 {
+		t.Errorf("the dropped key's order got %s", answer)
 	}
 	for _, file := range append(m.files, operator.File) {
 		if ids := must(keyring.Load(file)).IDs(); !slices.Equal(ids, []string{next.ID()}) {
@@ -105,6 +117,9 @@ func TestARotationStopsForABrokerThatIsDownAndFilesRotateToo(t *testing.T) {
 	next := m.key.Successor()
 	operator := keyring.Operator{File: keyFile(t, m.key), Dial: network.Host().Dial, Seeds: []string{m.brokers[0].Addr(), m.brokers[1].Addr()}}
 	requireError(t, operator.Rotate(t.Context(), next, false, func(string, int) {}), "is out of reach")
+	if ring := must(keyring.Load(m.files[0])); len(ring) != 1 {
+		t.Errorf("it left the keys %v", ring)
+	}
 	for _, ring := range []keyring.Ring{{next, m.key}, {next}} {
 		if err := errors.Join(ring.Save(m.files[0]), ring.Save(m.files[1]), ring.Save(operator.File)); err != nil {
 			t.Fatal(err)

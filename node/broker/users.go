@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -32,7 +33,13 @@ func (b *Broker) protect(routes http.Handler) http.Handler {
 	return b.guard.Protect(guard.Door{
 		Need: need,
 		Users: func(token auth.Hash) (r auth.Record, known bool) {
-			b.loop.Do(func() { r, known = b.engine.FindToken(token) })
+			// Until it has joined, which takes 5 s at most, it may have missed a removal.
+			b.await(context.Background(), b.closing, func() bool {
+				if b.engine.Joined() {
+					r, known = b.engine.FindToken(token)
+				}
+				return b.engine.Joined()
+			})
 			return r, known
 		},
 		Refuse: func(w http.ResponseWriter, _ *http.Request, status int, refusal *auth.Error) {
@@ -60,7 +67,7 @@ func (b *Broker) addUser(r *http.Request) (any, *admin.Error) {
 	if err != nil {
 		return nil, refuse(http.StatusBadRequest, "bad_user", "%v", err)
 	}
-	user.CreatedAt = time.Now().Unix()
+	user.CreatedAt, user.CreatedBy = time.Now().Unix(), guard.UserOf(r.Context()).Name
 	replace, _ := strconv.ParseBool(r.URL.Query().Get("replace"))
 	added, err := ask(b, r, func(done func(admin.NewUser, error)) {
 		token := auth.NewToken()

@@ -1,21 +1,26 @@
 package broker_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aether/aether/internal/keyring"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/node/client"
 	"github.com/aether/aether/node/internal/auth"
+	"github.com/aether/aether/node/internal/network"
+	"github.com/aether/aether/node/internal/wire"
 	"github.com/aether/aether/node/trust"
 )
 
@@ -196,5 +201,56 @@ func TestUsersOutlastARestartAsHashesAndAFileCannotBringOneBack(t *testing.T) {
 	})
 	if strings.Contains(kept, second) || !strings.Contains(kept, auth.HashOf(second).String()) {
 		t.Error("the broker keeps the token, or not its hash")
+	}
+}
+
+// distant delays a broker's dials, as a real network does.
+type distant struct{ network.Network }
+
+func (d distant) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	time.Sleep(200 * time.Millisecond)
+	return d.Network.Dial(ctx, addr)
+}
+
+func TestABrokerThatMissedARemovalHearsOfItBeforeItLetsAnybodyIn(t *testing.T) {
+	t.Parallel()
+	ctx, m := t.Context(), startKeyed(t, 1)
+	token, cfg := m.add(admin.User{Name: "gone", Role: admin.RoleAdmin}), broker.Config{
+		BrokerID: 2, DataDir: t.TempDir(), Trust: trust.Config{KeyFile: m.files[0]}, Join: []string{m.brokers[0].Addr()}, Network: distant{network.Host()},
+	}
+	b := start(t, cfg)
+	if err := errors.Join(b.WaitReady(ctx), b.Close(), m.admin(0).RemoveUser(ctx, "gone")); err != nil {
+		t.Fatal(err)
+	}
+	b = start(t, cfg)
+	connected := make(chan error)
+	go func() {
+		_, err := client.Connect(ctx, client.Options{Servers: []string{b.Addr()}, Token: token})
+		connected <- err
+	}()
+	_, err := admin.Access{Token: token}.To(b.Addr()).AddUser(ctx, admin.User{Name: "back", Role: admin.RoleAdmin}, false)
+	requireError(t, err, "has been removed")
+	requireError(t, <-connected, "has been removed")
+}
+
+func TestANameThatWasFreeCannotBeTakenOverLater(t *testing.T) {
+	t.Parallel()
+	ctx, m := t.Context(), startKeyed(t, 1)
+	ann := m.connect(0, m.add(admin.User{Name: "ann", Role: admin.RoleClient, Subscribe: []string{"orders"}}))
+	bob := m.speak(network.KindClient)
+	claim := func(generation uint64) wire.Frame {
+		return &wire.Subscribe{Interest: wire.Interest{Filter: "own", High: 255}, Durable: "billing", Start: wire.FromCursor, Generation: generation}
+	}
+	bob.say(&wire.Hello{Version: 1, Token: m.add(admin.User{Name: "bob", Role: admin.RoleClient, Subscribe: []string{"own"}})}, claim(1<<62))
+	heard := []string{bob.hear(), bob.hear()}
+	bob.say(claim(5))
+	heard = append(heard, bob.hear())
+	must(ann.Subscribe(ctx, "orders", client.SubscribeOptions{Durable: "billing"}))
+	bob.say(&wire.Commit{Serial: 1})
+	if heard = append(heard, bob.hear()); fmt.Sprint(heard) != "[Welcome durable Subscribed denied]" {
+		t.Errorf("bob heard %v", heard)
+	}
+	if all := must(m.admin(0).Durables(ctx)); len(all) != 1 || all[0].Owner != "ann" {
+		t.Errorf("the durables are %+v", all)
 	}
 }

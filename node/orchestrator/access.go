@@ -25,6 +25,8 @@ func need(r *http.Request) guard.Need {
 		return guard.Nothing
 	case at == "/api/messages", at == "/api/whoami": // its own permissions decide
 		return guard.Client
+	case strings.HasSuffix(at, "/logs"): // which can name any subject, and hold a tailnet's login link
+		return guard.Admin
 	case at == "/console/actions/publish":
 		return guard.Viewer
 	}
@@ -32,7 +34,7 @@ func need(r *http.Request) guard.Need {
 }
 
 func (o *Orchestrator) protect(next http.Handler) http.Handler {
-	protected := o.guard.Protect(guard.Door{Users: o.users.Recall, Need: need, Refuse: o.refuse}, next)
+	protected := o.guard.Protect(guard.Door{Users: o.findToken, Need: need, Refuse: o.refuse}, next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A page that asks for a token must not come in clear either.
 		if o.guard.CallerOf(r).Exposed && isPage(r) {

@@ -30,13 +30,13 @@ const (
 
 func (o *Orchestrator) newServer() *http.Server {
 	return &http.Server{
-		Handler:           o.handler(),
-		BaseContext:       func(net.Listener) context.Context { return o.life },
-		ConnContext:       guard.Remember,
-		MaxHeaderBytes:    guard.MaxHeaderBytes,
-		ReadHeaderTimeout: readTimeout,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(o.log.Handler(), slog.LevelWarn),
+		Handler:        o.handler(),
+		BaseContext:    func(net.Listener) context.Context { return o.life },
+		ConnContext:    guard.Remember,
+		MaxHeaderBytes: guard.MaxHeaderBytes,
+		ReadTimeout:    readTimeout, // which ends with the body, and so cuts no stream short
+		IdleTimeout:    2 * time.Minute,
+		ErrorLog:       slog.NewLogLogger(o.log.Handler(), slog.LevelWarn),
 	}
 }
 

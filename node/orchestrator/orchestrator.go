@@ -39,6 +39,8 @@ type Orchestrator struct {
 	users   *guard.Mirror
 	// unlevel has a broker whose users differ from those.
 	unlevel chan string
+	// usersHeard is closed once one has had the same.
+	usersHeard chan struct{}
 
 	port    *port
 	store   *store
@@ -91,7 +93,8 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	}
 	cfg.Network = g
 	o := &Orchestrator{
-		cfg: cfg, log: cfg.Logger, started: time.Now(), guard: g, brokers: admin.Access{Dial: g.Dial}, unlevel: make(chan string, 1), door: door{dial: g.Dial},
+		cfg: cfg, log: cfg.Logger, started: time.Now(), guard: g, brokers: admin.Access{Dial: g.Dial}, door: door{dial: g.Dial},
+		unlevel: make(chan string, 1), usersHeard: make(chan struct{}),
 		tracker: newTracker(), events: newHub(), wake: make(chan struct{}, 1),
 		audits: audits{baselines: map[uint64]baseline{}}, told: told{down: map[string]bool{}, untroubledAt: time.Now()},
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/aether/aether/internal/secret"
 	"github.com/aether/aether/node/admin"
@@ -50,13 +51,34 @@ func (o *Orchestrator) answeringBrokers() (addrs []string) {
 	return addrs
 }
 
-// noticeUsers follows a poll of a broker.
+// findToken gives the brokers a moment after the start, since the saved copy may
+// have missed a removal.
+func (o *Orchestrator) findToken(token auth.Hash) (auth.Record, bool) {
+	if wait := time.Until(o.started.Add(askPatience * o.cfg.PollTimeout)); wait > 0 && len(o.store.state().All(agent.Broker)) > 0 {
+		select {
+		case <-o.usersHeard:
+		case <-time.After(wait):
+		}
+	}
+	return o.users.Recall(token)
+}
+
+// noticeUsers follows a poll of a broker. Calls never overlap.
 func (o *Orchestrator) noticeUsers(addr string, s *admin.Status) {
-	if o.guard.Keyed() && s.UsersDigest != o.users.Digest() {
+	if !o.guard.Keyed() {
+		return
+	}
+	if s.UsersDigest != o.users.Digest() {
 		select {
 		case o.unlevel <- addr:
 		default: // the next poll tells again
 		}
+		return
+	}
+	select {
+	case <-o.usersHeard:
+	default:
+		close(o.usersHeard)
 	}
 }
 
@@ -136,7 +158,7 @@ func (c Caller) MayPublish(subject string) bool {
 // Login gives a browser a session cookie, if the token is a viewer's or an admin's.
 // Otherwise it returns the HTTP status to answer with.
 func (o *Orchestrator) Login(w http.ResponseWriter, r *http.Request, token string) (status int, err error) {
-	if refusal := o.guard.Login(w, r, token, o.users.Recall, guard.Viewer); refusal != nil {
+	if refusal := o.guard.Login(w, r, token, o.findToken, guard.Viewer); refusal != nil {
 		return guard.StatusOf(refusal), refusal
 	}
 	return http.StatusOK, nil
@@ -144,7 +166,7 @@ func (o *Orchestrator) Login(w http.ResponseWriter, r *http.Request, token strin
 
 // LoggedIn reports whether a request needs no Login to see the console.
 func (o *Orchestrator) LoggedIn(r *http.Request) bool {
-	return o.guard.Admits(r, o.users.Recall, guard.Viewer)
+	return o.guard.Admits(r, o.findToken, guard.Viewer)
 }
 
 // NameTarget adds what a request acts on to the line that logs it.

@@ -39,6 +39,13 @@ func TestEachAddressGetsFewGuesses(t *testing.T) {
 	if here, elsewhere := try("fd00::3", right, time.Minute), try("fd00:1::3", right, time.Minute); here != Throttled || elsewhere != "" {
 		t.Errorf("the right token got %q from the same network, and %q from another", here, elsewhere)
 	}
+	for now := time.Minute; now < 10*time.Minute; now += time.Second {
+		try("fd00:1::4", HashOf(NewToken()), now)
+		try("fd00:1::4", HashOf(NewToken()), now)
+	}
+	if got := try("fd00:1::3", right, 10*time.Minute-time.Second); got != "" {
+		t.Errorf("after others' guesses, a token that has worked got %q", got)
+	}
 	for i := range 3 * maxAddresses {
 		try(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}).String(), stale, time.Minute)
 	}

@@ -64,7 +64,8 @@ type Logins struct{ byAddress map[netip.Prefix]*guesser }
 type guesser struct {
 	// freeAt is when all its guesses are forgiven.
 	freeAt time.Duration
-	tried  []Hash
+	// The known tokens are kept apart, so that guesses cannot push them out.
+	known, wrong []Hash
 }
 
 // Check returns the user that a caller is. A zero token stands for none.
@@ -82,18 +83,23 @@ func (l *Logins) Check(c Caller, token Hash, find Directory, now time.Duration) 
 		return nil, Refuse(Unauthorized, "this mesh needs a token, and none was given ('aether user add' makes one)")
 	}
 	g := l.guesser(c.Address, now)
-	seen := slices.Contains(g.tried, token)
+	seen := slices.Contains(g.known, token) || slices.Contains(g.wrong, token)
 	if wait := g.freeAt - now - (maxGuesses-1)*guessInterval; wait > 0 && !seen {
 		return nil, Refuse(Throttled, "too many wrong tokens have come from %s: try again in %v", c.Address, wait.Truncate(time.Second)+time.Second)
 	}
-	if !seen {
-		g.tried = append(g.tried[max(0, len(g.tried)+1-maxTokens):], token)
-	}
 	record, known := find(token)
-	if !known && !seen {
-		g.freeAt = max(g.freeAt, now) + guessInterval
+	if known {
+		g.known = latest(g.known, token)
+	} else if !seen {
+		g.wrong, g.freeAt = latest(g.wrong, token), max(g.freeAt, now)+guessInterval
 	}
 	return Admit(record, known)
+}
+
+// latest puts a token last, and drops the first beyond the bound.
+func latest(tokens []Hash, token Hash) []Hash {
+	tokens = slices.DeleteFunc(tokens, func(h Hash) bool { return h == token })
+	return append(tokens[max(0, len(tokens)+1-maxTokens):], token)
 }
 
 // Admit returns the user of a record that a Directory gave.

@@ -8,18 +8,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
+	"github.com/aether/aether/internal/word"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/subject"
 )
 
 // maxUserBytes lets a user's filters fit in a handshake.
 const maxUserBytes = 8 << 10
-
-// The other kinds of caller have names that this leaves free.
-var userName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.@-]{0,63}$`)
 
 // roles are in order of power.
 var roles = []admin.Role{admin.RoleClient, admin.RoleViewer, admin.RoleAdmin}
@@ -50,7 +47,7 @@ func (u *User) Is(role admin.Role) bool {
 
 // Validate says what is wrong with a user that is to get a token.
 func Validate(u admin.User) error {
-	if !userName.MatchString(u.Name) {
+	if !word.Is(u.Name, 64, ".@-") { // which leaves free the names of the other kinds of caller
 		return fmt.Errorf("%.80q cannot name a user: use up to 64 letters, digits and . _ @ -", u.Name)
 	}
 	if u.Role == admin.RoleAdmin && len(u.Publish)+len(u.Subscribe)+len(u.DenyPublish)+len(u.DenySubscribe) > 0 {

@@ -14,6 +14,10 @@ import (
 // owner's name, and its cursor the last commit.
 const durablePrefix = "durable/"
 
+// maxGenerationsMissed bounds how far a client may be ahead of a broker, so that
+// none can use up a name's generations.
+const maxGenerationsMissed = 1 << 20
+
 func (s *subscription) entry(cursor frontier.Frontier) table.Entry {
 	return table.Entry{
 		Key: durablePrefix + s.request.Durable, Generation: s.request.Generation,
@@ -25,7 +29,7 @@ func (s *subscription) entry(cursor frontier.Frontier) table.Entry {
 func (s *subscription) superseded() *wire.Error {
 	own := s.entry(nil)
 	stored := s.hub.cfg.Table.Get(own.Key)
-	if own.Generation > 0 && own.Generation < table.Final &&
+	if own.Generation > 0 && own.Generation <= min(s.hub.cfg.Table.Next(own.Key), table.Final/2)+maxGenerationsMissed &&
 		(stored.Generation < own.Generation || (stored.Generation == own.Generation && !stored.Deleted && stored.Value == own.Value)) {
 		return nil
 	}
@@ -107,7 +111,11 @@ func (c *Subscriber) Commit(f *wire.Commit) {
 	if s == nil || s.request.Durable == "" {
 		return
 	}
-	if err := s.superseded(); err != nil {
+	err := s.claim() // the name may have been free when it subscribed
+	if err == nil {
+		err = s.superseded()
+	}
+	if err != nil {
 		s.reject(err)
 		return
 	}

@@ -138,13 +138,12 @@ var refusalCodes = map[auth.Reason]wire.Code{auth.Revoked: wire.CodeRevoked, aut
 // login lets the client in, or cuts it off.
 func (c *client) login(token string) bool {
 	e := c.engine
+	if token != "" && c.caller.User != auth.Anyone && !e.life.joined {
+		c.fail(wire.Errorf(wire.CodeUnavailable, "%s has yet to hear from its peers who the users are", e.cfg.Self.Name()))
+		return false
+	}
 	user, refusal := e.users.logins.Check(c.caller, auth.Presented(token), e.FindToken, e.watch.Now())
-	switch {
-	case refusal == nil:
-		c.user = user
-	case refusal.Reason == auth.Unauthorized && token != "" && !e.life.joined:
-		c.fail(wire.Errorf(wire.CodeUnavailable, "%s does not know the token, and has yet to hear from its peers", e.cfg.Self.Name()))
-	default:
+	if c.user = user; refusal != nil {
 		c.warn("login_refused", "refused a client: "+refusal.Message)
 		c.fail(wire.Errorf(cmp.Or(refusalCodes[refusal.Reason], wire.CodeUnauthorized), "%s", refusal.Message))
 	}

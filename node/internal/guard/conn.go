@@ -135,7 +135,7 @@ func (c *conn) greet() error {
 	c.caller = auth.Caller{Address: from, TLS: first[0] == tlsconn.FirstByte}
 	if !c.caller.TLS {
 		c.unread = first
-	} else if isNode, err := c.secure(ctx, first); err != nil || isNode {
+	} else if isNode, err := c.secure(ctx, cancel, first); err != nil || isNode {
 		return err
 	}
 	exempt := slices.ContainsFunc(g.exempt, func(p netip.Prefix) bool { return p.Contains(from) })
@@ -148,8 +148,13 @@ func (c *conn) greet() error {
 }
 
 // secure shakes hands with a node or a client, by the protocol that it asks for.
-func (c *conn) secure(ctx context.Context, first []byte) (isNode bool, err error) {
-	g, node := c.guard, c.guard.keys.node()
+func (c *conn) secure(ctx context.Context, abort func(), first []byte) (isNode bool, err error) {
+	g := c.guard
+	leave, err := g.handshakes.enter(ctx, abort)
+	if err != nil {
+		return false, err
+	}
+	node := g.keys.node()
 	c.tls, err = tlsconn.Server(ctx, c.Conn, first, &tls.Config{
 		MinVersion: tls.VersionTLS13, GetCertificate: g.certificateFor, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
@@ -159,7 +164,7 @@ func (c *conn) secure(ctx context.Context, first []byte) (isNode bool, err error
 			return nil, nil
 		},
 	})
-	if err != nil {
+	if leave(); err != nil {
 		g.cfg.Logger.Debug("a TLS handshake failed", "from", c.caller.Address.String(), "error", err)
 	}
 	if err != nil || !isNode {
@@ -172,7 +177,7 @@ func (c *conn) secure(ctx context.Context, first []byte) (isNode bool, err error
 		return true, errors.Join(err, c.Conn.Close())
 	}
 	if state.NegotiatedProtocol == keyring.KeysProtocol {
-		g.serveOrder(c.tls)
+		g.serveOrder(c.tls, peer)
 		return true, io.EOF
 	}
 	c.peer, c.caller.User = &peer, auth.Node

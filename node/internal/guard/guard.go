@@ -63,6 +63,7 @@ type Guard struct {
 	certificates certificates
 	routes       routes
 	sessions     sessions
+	handshakes   handshakes
 
 	mu     sync.Mutex
 	conns  map[*conn]struct{} // of nodes, and of tailnet identities

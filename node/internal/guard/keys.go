@@ -3,6 +3,7 @@ package guard
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -54,9 +55,14 @@ func (k *keys) reload() (changed bool, err error) {
 	return k.set(ring)
 }
 
-func (k *keys) follow(order keyring.Order) (changed bool, err error) {
+var errKeyDropped = errors.New("its key has been dropped since it connected")
+
+func (k *keys) follow(from keyring.Peer, order keyring.Order) (changed bool, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if !k.node().Accepts(from) {
+		return false, errKeyDropped
+	}
 	ring, err := order.Apply(k.node().Ring)
 	if err != nil || slices.Equal(ring.IDs(), k.node().Ring.IDs()) {
 		return false, err
@@ -143,7 +149,7 @@ func (g *Guard) Expect(list func() (addresses, missing []string)) {
 }
 
 // serveOrder answers a holder of the key.
-func (g *Guard) serveOrder(c net.Conn) {
+func (g *Guard) serveOrder(c net.Conn, from keyring.Peer) {
 	var order keyring.Order
 	if json.NewDecoder(io.LimitReader(c, keyring.MaxOrderBytes)).Decode(&order) != nil {
 		return
@@ -156,8 +162,10 @@ func (g *Guard) serveOrder(c net.Conn) {
 		more, missing := expect()
 		report.Neighbours, report.Missing = append(report.Neighbours, more...), missing
 	}
-	changed, err := g.keys.follow(order)
-	if err != nil {
+	changed, err := g.keys.follow(from, order)
+	if errors.Is(err, errKeyDropped) {
+		return
+	} else if err != nil {
 		report.Problem = err.Error()
 	}
 	if changed {

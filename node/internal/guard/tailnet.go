@@ -60,9 +60,11 @@ func (g *Guard) reviewGrants() {
 		}
 		if _, asked := now[c.caller.Address]; !asked {
 			ctx, cancel := context.WithTimeout(g.ctx, upkeepInterval)
-			name, grants, _ := g.tailnet.Identify(ctx, c.Conn)
+			name, grants, open := g.tailnet.Identify(ctx, c.Conn)
+			if cancel(); !open {
+				continue
+			}
 			now[c.caller.Address] = fmt.Sprintf("%s %s", name, grants)
-			cancel()
 		}
 		if now[c.caller.Address] != *c.grants {
 			g.Warn("user_cut_off", "cut a caller off, since its grants have changed", "user", c.caller.User.Name)

@@ -34,12 +34,12 @@ func Validate(allowed []string) error {
 
 // New returns a guard that knows the names of this machine, and the allowed ones.
 func New(allowed ...string) *Guard {
-	// No stranger's name server answers for these: they resolve on the machine,
-	// by multicast DNS, or by a tailnet's MagicDNS.
-	g := &Guard{names: []string{"localhost"}, suffixes: []string{".localhost", ".local", ".ts.net"}}
+	// No stranger's name server answers for these: they resolve on the machine, or by
+	// a tailnet's MagicDNS. Any neighbour on a LAN can answer for a name under .local.
+	g := &Guard{names: []string{"localhost"}, suffixes: []string{".localhost", ".ts.net"}}
 	if machine, err := os.Hostname(); err == nil {
 		short, _, _ := strings.Cut(machine, ".")
-		allowed = slices.Concat(allowed, []string{machine, short})
+		allowed = slices.Concat(allowed, []string{machine, short, short + ".local"})
 	}
 	for _, entry := range allowed {
 		if domain, ok := strings.CutPrefix(canonical(entry), "*"); ok {

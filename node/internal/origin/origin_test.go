@@ -25,7 +25,7 @@ func TestCheck(t *testing.T) {
 		{host: "192.0.2.7"},
 		{host: "LOCALHOST.:9000"},
 		{host: machine + ":9000"},
-		{host: "pi.local:9000"},
+		{host: "a-neighbour.local:9000", refusal: "allowed_hosts"},
 		{host: "pi.tail1234.ts.net"},
 		{host: "console.example.org:443"},
 		{host: "a.b.lab.example"},

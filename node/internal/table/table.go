@@ -88,14 +88,14 @@ func (t *Table) List(prefix string) []Entry {
 
 // Put starts a key's next generation, and returns it.
 func (t *Table) Put(key, value string, cursor frontier.Frontier) uint64 {
-	generation := t.next(key)
+	generation := t.Next(key)
 	t.Merge(Entry{Key: key, Generation: generation, Value: value, Cursor: cursor})
 	return generation
 }
 
-// next is the generation that overrides a key's. Without an entry, that must
+// Next is the generation that overrides a key's. Without an entry, that must
 // also pass any tombstone that has expired here and lives on at a peer.
-func (t *Table) next(key string) uint64 {
+func (t *Table) Next(key string) uint64 {
 	if r := t.rows[key]; r != nil {
 		return min(r.Generation, Final-1) + 1
 	}
@@ -104,7 +104,7 @@ func (t *Table) next(key string) uint64 {
 
 // Delete leaves a tombstone that a later Put overrides.
 func (t *Table) Delete(key string) {
-	t.Merge(Entry{Key: key, Generation: t.next(key), Deleted: true})
+	t.Merge(Entry{Key: key, Generation: t.Next(key), Deleted: true})
 }
 
 // Merge applies an entry, whose cursor may be only the part that has moved.
