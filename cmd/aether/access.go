@@ -27,11 +27,14 @@ type access struct {
 	credentials   client.Options
 	orchestrators []string
 	keyFile       string
+	// offered, unless nil, is a key on trial, which stands in for that of keyFile.
+	offered keyring.Ring
 
 	// source names the context in use, and passedOver one that gave way to an address.
 	source, passedOver string
 	// dir is that of 'aether up', if the context has one.
-	dir meshdir.Dir
+	dir    meshdir.Dir
+	meshID string
 
 	tailnet config.Tailnet
 	// tailnetOnDemand spares a command that stays on this machine the login.
@@ -47,8 +50,12 @@ func accessFlags(cmd *cobra.Command) {
 	credentialFlags(cmd)
 }
 
-func credentialFlags(cmd *cobra.Command) {
+func contextFlag(cmd *cobra.Command) {
 	cmd.Flags().String("context", "", "`name` of the saved mesh to use, or none (default $"+contextVariable+", or the current one)")
+}
+
+func credentialFlags(cmd *cobra.Command) {
+	contextFlag(cmd)
 	keyFlag(cmd, "token-file", "token_file", "`file` with a token or a connection string (default $AETHER_TOKEN)")
 	keyFlag(cmd, "mesh-key-file", "mesh_key_file", "`file` with the mesh key, whose holder is an admin")
 	keyFlag(cmd, "tls-ca-file", "tls.ca_file", "PEM `file` with the authority to trust, where there is no pin")
@@ -156,9 +163,10 @@ func dirAccess(in invocation, dir meshdir.Dir) (*access, error) {
 		return nil, err
 	}
 	known := dir.Addresses()
-	a := &access{in: in, dir: dir, keyFile: cfg.MeshKeyFile, orchestrators: urlsOf(known.Orchestrators), tailnet: cfg.Tailnet, tailnetOnDemand: true}
+	a := &access{in: in, dir: dir, meshID: cfg.MeshID, keyFile: cfg.MeshKeyFile, orchestrators: urlsOf(known.Orchestrators), tailnet: cfg.Tailnet, tailnetOnDemand: true}
 	a.credentials.Servers = known.Brokers
 	a.tailnet.Dir, a.tailnet.Hostname = "", "" // which are the node's
+	a.tailnet.AuthKeyFile = cmp.Or(a.tailnet.AuthKeyFile, keptAuthKey(dir.DataDir()))
 	return a, nil
 }
 
@@ -169,7 +177,7 @@ func (a *access) passOver(name string, c contexts.Context, given []string) {
 		known := dir.Addresses()
 		ours := slices.Concat(known.Brokers, known.Orchestrators)
 		if theirs, err := dirAccess(a.in, dir); err == nil && !slices.ContainsFunc(given, func(addr string) bool { return !slices.Contains(ours, addr) }) {
-			a.dir, a.keyFile = dir, cmp.Or(a.keyFile, theirs.keyFile)
+			a.dir, a.meshID, a.keyFile = dir, theirs.meshID, cmp.Or(a.keyFile, theirs.keyFile)
 			a.takeTailnet(theirs)
 			return
 		}
@@ -181,7 +189,7 @@ func (a *access) passOver(name string, c contexts.Context, given []string) {
 func (a *access) fillFrom(theirs *access) error {
 	c, saved := &a.credentials, theirs.credentials
 	byOwnKey := a.asNode()
-	a.dir, a.keyFile = theirs.dir, cmp.Or(a.keyFile, theirs.keyFile)
+	a.dir, a.meshID, a.keyFile = theirs.dir, theirs.meshID, cmp.Or(a.keyFile, theirs.keyFile)
 	a.takeTailnet(theirs)
 	if len(a.orchestrators) == 0 {
 		a.orchestrators = theirs.orchestrators

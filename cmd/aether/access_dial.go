@@ -27,23 +27,28 @@ func (a *access) dialPlain(ctx context.Context, addr string) (net.Conn, error) {
 
 // dialAsNode reads the key each time, so that a long command outlasts a rotation.
 func (a *access) dialAsNode(ctx context.Context, addr string) (net.Conn, error) {
-	ring, err := keyring.Load(a.keyFile)
+	ring, err := a.ring()
 	if err != nil {
 		return nil, err
 	}
-	self, err := keyring.NewNode(ring, "", nil)
+	conn, _, err := a.greet(ctx, ring, a.meshID, addr)
+	return conn, err
+}
+
+func (a *access) greet(ctx context.Context, ring keyring.Ring, meshID, addr string) (net.Conn, keyring.Peer, error) {
+	self, err := keyring.NewNode(ring, meshID, nil)
 	if err != nil {
-		return nil, err
+		return nil, keyring.Peer{}, err
 	}
 	raw, err := a.dialPlain(ctx, addr)
 	if err != nil {
-		return nil, err
+		return nil, keyring.Peer{}, err
 	}
-	conn, _, err := self.Greet(ctx, raw, keyring.NodeProtocol)
+	conn, peer, err := self.Greet(ctx, raw, keyring.NodeProtocol)
 	if err != nil {
-		return nil, err
+		return nil, peer, err
 	}
-	return conn, nil
+	return conn, peer, nil
 }
 
 // options are those of a client, with whatever servers were named.
@@ -76,7 +81,7 @@ func (a *access) transport() *http.Transport {
 // dialled, so that neither passes for their silence.
 func (a *access) prepare(ctx context.Context, addrs ...string) error {
 	if a.asNode() {
-		if _, err := keyring.Load(a.keyFile); err != nil {
+		if _, err := a.ring(); err != nil {
 			return err
 		}
 	}

@@ -127,3 +127,12 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// keptAuthKey is the file in which a node keeps an auth key that came as text, or "".
+func keptAuthKey(dataDir string) string {
+	path := filepath.Join(dataDir, "tailnet.key")
+	if _, err := os.Stat(path); err != nil {
+		return ""
+	}
+	return path
+}

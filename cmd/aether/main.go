@@ -47,7 +47,9 @@ func newRootCommand() *cobra.Command {
 	config.Flag(flags, "log-file", "logging.log_file", "also log to this `file`, at every level")
 
 	addGroup(root, "Run a mesh:",
-		newDemoCommand(),
+		withContextNotice(newDemoCommand()),
+		newUpCommand(),
+		newInitCommand(),
 		newOrchestratorCommand(),
 		newAgentCommand(),
 		newBrokerCommand(),
@@ -56,11 +58,13 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Publish and subscribe:",
 		newPubCommand(),
 		newSubCommand(),
+		newContextCommand(),
 	)
 	addGroup(root, "Look after a mesh:",
 		newMeshCommand(),
 		newStatusCommand(),
 		newUserCommand(),
+		newKeyCommand(),
 		newMemberCommand(),
 		newClusterCommand(),
 		newDurableCommand(),
@@ -69,6 +73,7 @@ func newRootCommand() *cobra.Command {
 		newBackupCommand(),
 		newRestoreCommand(),
 		newConfigCommand(),
+		newDoctorCommand(),
 	)
 	addGroup(root, "Make load:",
 		newBenchCommand(),

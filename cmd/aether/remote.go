@@ -59,12 +59,25 @@ func (a *access) reachOneOf(ctx context.Context, urls []string) (*remote, error)
 	if err := a.prepare(ctx, addressesOf(urls[:1])...); err != nil {
 		return nil, err
 	}
-	o := &remote{urls: urls, access: a, http: &http.Client{
+	o := a.newRemote(urls)
+	return o, o.choose(ctx)
+}
+
+// remoteAt is one orchestrator, which may not answer. A URL that was given for it
+// decides the scheme.
+func (a *access) remoteAt(addr string) *remote {
+	if i := slices.Index(addressesOf(a.orchestrators), addr); i >= 0 {
+		return a.newRemote(a.orchestrators[i : i+1])
+	}
+	return a.newRemote(urlsOf([]string{addr}))
+}
+
+func (a *access) newRemote(urls []string) *remote {
+	return &remote{url: strings.TrimRight(urls[0], "/"), urls: urls, access: a, http: &http.Client{
 		Transport: a.transport(),
 		// To follow one would turn a POST into a GET, which succeeds and does nothing.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	return o, o.choose(ctx)
 }
 
 // choose asks all the orchestrators at once, and settles on the first to answer

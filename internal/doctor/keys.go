@@ -1,0 +1,166 @@
+package doctor
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aether/aether/internal/keyring"
+	"github.com/aether/aether/internal/secret"
+)
+
+const (
+	expiryNotice = 30 * 24 * time.Hour
+	// Skew beyond the first is worth a word, and beyond the second a failure.
+	notableSkew, harmfulSkew = 2 * time.Second, 5 * time.Minute
+
+	finishRotation = "run 'aether key rotate' again, with every node in reach"
+	presentKey     = "on the machine that is behind, give 'aether up' a fresh secret from 'aether key join-secret', or copy the present key file there"
+)
+
+func (e *exam) checkKeyFiles() {
+	for _, path := range append([]string{e.KeyFile, e.CertKeyFile}, e.SecretFiles...) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && runtime.GOOS != "windows" {
+			// A group may have been chosen for a service.
+			if mode := info.Mode().Perm(); mode&0o066 != 0 {
+				level := map[bool]Level{true: Failure, false: Warning}[mode&0o006 != 0]
+				e.add("keys", level, "chmod 600 "+path+", and replace the secret if strangers use this machine", "%s is open to other users (mode %04o)", path, mode)
+			}
+		}
+	}
+	e.checkCertificate()
+	if e.KeyFile == "" {
+		e.ok("keys", "no mesh key is set here")
+		return
+	}
+	ring, err := keyring.Load(e.KeyFile)
+	switch e.keyed = err == nil; {
+	case err != nil:
+		e.add("keys", Failure, "give 'aether up' a secret from another machine's 'aether key join-secret', or copy that machine's key file", "%v", err)
+	case len(ring) > 1:
+		e.add("keys", Warning, finishRotation, "a rotation is unfinished: %s has the keys %s", e.KeyFile, strings.Join(ring.IDs(), ", "))
+	default:
+		e.ok("keys", "%s has the key %s", e.KeyFile, ring[0].ID())
+	}
+}
+
+func (e *exam) checkCertificate() {
+	if e.CertFile == "" {
+		return
+	}
+	const renew = "renew it; the files are read again with no restart"
+	chain, err := secret.Read(e.CertFile)
+	key, keyErr := secret.Read(e.CertKeyFile)
+	var pair tls.Certificate
+	if err = errors.Join(err, keyErr); err == nil {
+		pair, err = tls.X509KeyPair([]byte(chain), []byte(key))
+	}
+	if err != nil {
+		e.add("keys", Failure, "give tls.cert_file and tls.key_file a PEM certificate and its key", "the certificate %s cannot be used: %v", e.CertFile, err)
+		return
+	}
+	switch until := pair.Leaf.NotAfter; {
+	case e.Now().After(until):
+		e.add("keys", Failure, renew, "the certificate %s expired on %s", e.CertFile, until.Format(time.DateOnly))
+	case e.Now().Before(pair.Leaf.NotBefore):
+		e.add("keys", Failure, "check this machine's clock", "the certificate %s is not valid until %s", e.CertFile, pair.Leaf.NotBefore.Format(time.RFC3339))
+	case until.Sub(e.Now()) < expiryNotice:
+		e.add("keys", Warning, renew, "the certificate %s expires on %s", e.CertFile, until.Format(time.DateOnly))
+	default:
+		e.ok("keys", "the certificate %s is valid until %s", e.CertFile, until.Format(time.DateOnly))
+	}
+}
+
+// span is when a node was being asked, by this machine's clock.
+type span struct{ from, to time.Time }
+
+// skew is the least by which a clock that was read within the span is off.
+func (s span) skew(clock time.Time) time.Duration {
+	return min(clock.Sub(s.from), 0) + max(clock.Sub(s.to), 0)
+}
+
+// timedConn tells when it is closed.
+type timedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c timedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
+
+// checkNodes compares every node's keys and clock with this machine's.
+func (e *exam) checkNodes(ctx context.Context) {
+	ring, err := keyring.Load(e.KeyFile)
+	if !e.keyed || err != nil {
+		if len(e.brokers) > 0 {
+			e.ok("clock", "the peers' clocks are not compared, which needs a mesh key")
+		}
+		return
+	}
+	var mu sync.Mutex
+	spans := map[string]span{}
+	operator := keyring.Operator{File: e.KeyFile, Seeds: slices.Concat(e.Brokers, e.Orchestrators, e.Join)}
+	operator.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+		defer cancel()
+		from := e.Now()
+		conn, err := e.Dial(ctx, addr)
+		if err != nil {
+			return nil, err
+		}
+		_ = conn.SetDeadline(time.Now().Add(e.Timeout)) // without one, the survey's own holds
+		return timedConn{conn, sync.OnceFunc(func() {
+			mu.Lock()
+			defer mu.Unlock()
+			spans[addr] = span{from, e.Now()}
+		})}, nil
+	}
+	if reports, err := operator.Survey(ctx); err == nil {
+		e.compareNodes(ring, reports, spans)
+	}
+}
+
+func (e *exam) compareNodes(ring keyring.Ring, reports []keyring.Report, spans map[string]span) {
+	answered := slices.DeleteFunc(slices.Clone(reports), func(r keyring.Report) bool { return r.Problem != "" })
+	if len(answered) == 0 { // which the peers' check has explained
+		return
+	}
+	sameKeys, sameTime := true, true
+	for _, r := range reports {
+		if r.Problem != "" {
+			if !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Level != OK && strings.Contains(f.Detail, r.Address) }) {
+				e.add("peers", Failure, fixFor(errors.New(r.Problem)), "the node at %s, which others name, does not answer this machine: %s", r.Address, r.Problem)
+			}
+			continue
+		}
+		if !slices.Equal(r.Keys, ring.IDs()) {
+			sameKeys = false
+			e.add("keys", Warning, finishRotation, "a rotation is unfinished: the %s at %s has the keys %s, and this machine has %s",
+				r.Role, r.Address, strings.Join(r.Keys, ", "), strings.Join(ring.IDs(), ", "))
+		}
+		if r.Unsaved != "" {
+			e.add("keys", Warning, "let it write to its key file's directory, or hand out new keys yourself ('aether key new --successor')",
+				"the %s at %s could not save a rotated key: %s", r.Role, r.Address, r.Unsaved)
+		}
+		if skew := spans[r.Address].skew(r.Clock); skew.Abs() > notableSkew {
+			sameTime = false
+			e.add("clock", map[bool]Level{true: Failure, false: Warning}[skew.Abs() > harmfulSkew], setClock, "the clock of the %s at %s is %v %s this machine's",
+				r.Role, r.Address, skew.Abs().Round(time.Second), map[bool]string{true: "ahead of", false: "behind"}[skew > 0])
+		}
+	}
+	if sameKeys {
+		e.ok("keys", "every node that answers (%d) has the same", len(answered))
+	}
+	if sameTime {
+		e.ok("clock", "every node that answers (%d) is within %v of it", len(answered), notableSkew)
+	}
+}
