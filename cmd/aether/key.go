@@ -55,8 +55,17 @@ and last drop the old one.`,
 		Args: arguments("[FILE]"),
 	}
 	successor := cmd.Flags().Bool("successor", false, "keep the present key's pin, and so every connection string")
+	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed, and change nothing, if FILE already holds a key")
 	keyFileFlags(cmd)
 	cmd.RunE = tool(func(_ context.Context, in invocation) error {
+		if *ifMissing {
+			if len(in.args) == 0 || in.args[0] == "-" {
+				return usagef("--if-missing needs a FILE to look for")
+			}
+			if _, err := keyring.Load(in.args[0]); !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
 		key := keyring.New()
 		if *successor {
 			a, err := findAccess(in)
