@@ -143,6 +143,9 @@ func TestAnAdminLogsInToTheConsoleAndOut(t *testing.T) {
 	if !cookie.HTTPOnly || cookie.SameSite != network.CookieSameSiteLax || cookie.Session || strings.Contains(cookie.Value, token) {
 		t.Errorf("the cookie is %+v", cookie)
 	}
+	if !m.loginByTLS(token).Secure || cookie.Secure {
+		t.Error("the cookie must be Secure by TLS, and cannot be without")
+	}
 	b.visit(m.url + "/console/login")
 	b.choose("victim", "broker-2")
 	b.click(`#chaos [data-action="undrain"]`)
@@ -171,6 +174,21 @@ func TestAnAdminLogsInToTheConsoleAndOut(t *testing.T) {
 	if strings.Contains(m.stderr()+again.stderr(), token) {
 		t.Error("the log holds the token")
 	}
+}
+
+func (m lockedMesh) loginByTLS(token string) *http.Cookie {
+	m.t.Helper()
+	client := *m.http
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	resp, err := client.PostForm(m.url+"/console/login", url.Values{"token": {token}})
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if len(resp.Cookies()) != 1 {
+		m.t.Fatalf("a login gives %s and %d cookies", resp.Status, len(resp.Cookies()))
+	}
+	return resp.Cookies()[0]
 }
 
 func (m lockedMesh) asStranger() *managed { return &managed{process: m.process, url: m.url} }
