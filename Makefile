@@ -64,6 +64,7 @@ demo-docker: build $(if $(FOREIGN),image) ## Run the demo with each component in
 
 # A first start that fails is taken down again. Whatever was there before is left alone.
 up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana
+	$(if $(OBSERVE),@touch $(PROMETHEUS_TOKEN))
 	@before=$$($(STACK) --profile observability ps -a -q) || exit; \
 	$(if $(OBSERVE),MESH_OTEL_ENDPOINT=http://otel-collector:4318 $(STACK) --profile observability,$(STACK)) up -d || { \
 		test -n "$$before" || $(STACK) --profile observability down; \

@@ -16,6 +16,8 @@ x-aether: &aether
 x-host: &host
   <<: *aether
   restart: unless-stopped
+  depends_on:
+    key: {condition: service_completed_successfully}
   environment:
     # A broker's port has the same number on this machine's loopback.
     AETHER_ADVERTISE_LOOPBACK: "true"
@@ -24,11 +26,23 @@ x-host: &host
 
 x-peers: &peers --peers=${MESH_SUBNET:-10.213.77}.11:9000,${MESH_SUBNET:-10.213.77}.12:9000,${MESH_SUBNET:-10.213.77}.13:9000
 
+x-key: &key --mesh-key-file=/keys/mesh.key
+
+# The callers of a published port come from the gateway. No other container does.
+x-no-login: &no-login --no-login-from=${MESH_SUBNET:-10.213.77}.1
+
 x-observability: &observability
   profiles: [observability]
   restart: unless-stopped
 
 services:
+  key:
+    <<: *aether
+    command: [key, new, --if-missing, /keys/mesh.key]
+    network_mode: none
+    volumes:
+      - keys:/keys
+
   host-1:
     <<: *host
     command:
@@ -38,7 +52,8 @@ services:
       - --broker-port=${BROKER_PORTS:-80}00
       - *peers
       - --data-dir=/data
-      - --insecure
+      - *key
+      - *no-login
     networks:
       mesh:
         ipv4_address: ${MESH_SUBNET:-10.213.77}.11
@@ -47,6 +62,7 @@ services:
       - 127.0.0.1:${BROKER_PORTS:-80}00-${BROKER_PORTS:-80}04:${BROKER_PORTS:-80}00-${BROKER_PORTS:-80}04
     volumes:
       - host-1:/data
+      - keys:/keys
 
   host-2:
     <<: *host
@@ -57,7 +73,8 @@ services:
       - --broker-port=${BROKER_PORTS:-80}10
       - *peers
       - --data-dir=/data
-      - --insecure
+      - *key
+      - *no-login
     networks:
       mesh:
         ipv4_address: ${MESH_SUBNET:-10.213.77}.12
@@ -66,6 +83,7 @@ services:
       - 127.0.0.1:${BROKER_PORTS:-80}10-${BROKER_PORTS:-80}14:${BROKER_PORTS:-80}10-${BROKER_PORTS:-80}14
     volumes:
       - host-2:/data
+      - keys:/keys
 
   host-3:
     <<: *host
@@ -76,7 +94,8 @@ services:
       - --broker-port=${BROKER_PORTS:-80}20
       - *peers
       - --data-dir=/data
-      - --insecure
+      - *key
+      - *no-login
     networks:
       mesh:
         ipv4_address: ${MESH_SUBNET:-10.213.77}.13
@@ -85,11 +104,14 @@ services:
       - 127.0.0.1:${BROKER_PORTS:-80}20-${BROKER_PORTS:-80}24:${BROKER_PORTS:-80}20-${BROKER_PORTS:-80}24
     volumes:
       - host-3:/data
+      - keys:/keys
 
   seed:
     <<: *aether
-    command: [mesh, seed, --if-empty, "--on=host-1,host-2,host-3", "--orchestrator-url=http://${MESH_SUBNET:-10.213.77}.11:9000"]
+    command: [mesh, seed, --if-empty, "--on=host-1,host-2,host-3", "--orchestrator-url=http://${MESH_SUBNET:-10.213.77}.11:9000", *key]
     networks: [mesh]
+    volumes:
+      - keys:/keys:ro
     depends_on: [host-1, host-2, host-3]
 
   # A demo listens on loopback, which only the host's network reaches. So
@@ -159,6 +181,7 @@ networks:
           gateway: ${MESH_SUBNET:-10.213.77}.1
 
 volumes:
+  keys:
   host-1:
   host-2:
   host-3:

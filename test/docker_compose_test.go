@@ -7,10 +7,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/aether/aether/internal/history"
+	"github.com/aether/aether/internal/keyring"
+	"github.com/aether/aether/internal/secret"
 	"github.com/aether/aether/node/client"
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -99,6 +102,31 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 	for console := range 3 {
 		awaitBrokers(console, 3)
 	}
+	dir := t.TempDir()
+	readKey := func() *keyring.Key {
+		t.Helper()
+		docker(t, "cp", host("host-2")+":/keys/mesh.key", dir)
+		ring, err := keyring.Load(filepath.Join(dir, "mesh.key"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ring[0]
+	}
+	key, tokenFile := readKey(), filepath.Join(dir, "token")
+	requireStranger(t, host("host-1"), brokers*100, key)
+	said := succeed(t, makeCommand(env, "prometheus-token", "PROMETHEUS_TOKEN="+tokenFile))
+	token, err := secret.Read(tokenFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mesh := &managed{process: &process{t: t}, url: "http://" + loopback(consoles*100)}
+	_, self := mesh.request("GET /api/whoami", "Authorization", "Bearer "+token)
+	requireText(t, self, `"name":"prometheus"`, `"role":"viewer"`)
+	requireDiscreet(t, docker(t, "ps", "-aq", "--filter", ours), []string{key.Text(), token}, said)
+	t.Run("Prometheus reaches every component", func(t *testing.T) {
+		startPrometheus(t, mesh, token).awaitData(`sum(up) == count(up) and count(up) >= 9`)
+	})
+
 	w, first := newWitness(t), asOnDockerDesktop(loopback(brokers*100))
 	reader := w.reader(first, history.Rules{})
 	stop := w.writer(first, client.Durable).keepWriting()
@@ -117,6 +145,9 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 	target("down")
 	target("up")
 	awaitBrokers(0, 3)
+	if again := readKey(); again.ID() != key.ID() {
+		t.Errorf("the second start has the %v, want still the %v", again, key)
+	}
 	w.audit(only(first.Servers[0], first.Dial))
 	if added := docker(t, "logs", host("seed")); len(added) > 0 {
 		t.Errorf("the second start has added %v", added)

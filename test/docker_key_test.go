@@ -3,11 +3,12 @@
 package test
 
 import (
-	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -18,7 +19,7 @@ import (
 func requireStranger(t *testing.T, container string, port int, key *keyring.Key) {
 	t.Helper()
 	where := docker(t, "inspect", "--format", "{{.Image}} {{.HostConfig.NetworkMode}} {{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", container)
-	server := fmt.Sprintf("aether://%s:%d?pin=%s", where[2], port, key.Pin())
+	server := "aether://" + net.JoinHostPort(where[2], strconv.Itoa(port)) + "?pin=" + key.Pin()
 	out, err := exec.Command("docker", "run", "--rm", "--network", where[1], where[0], "status", "--server", server).CombinedOutput()
 	if err == nil {
 		t.Errorf("another container on the network was let in:\n%s", out)

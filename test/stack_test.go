@@ -170,7 +170,7 @@ func TestTheStackIsPinnedAndStaysOnLoopback(t *testing.T) {
 		if observes := slices.Contains(service.Profiles, "observability"); observes != pinned || observes == ours {
 			t.Errorf("%s is %+v, want Aether's image with no profile, or a pinned one in observability", name, service)
 		}
-		if service.NetworkMode != "" && (binds[name] == "" || !strings.Contains(stackFile(t, "compose.yaml"), binds[name])) {
+		if service.NetworkMode != "" && service.NetworkMode != "none" && (binds[name] == "" || !strings.Contains(stackFile(t, "compose.yaml"), binds[name])) {
 			t.Errorf("%s is on the network %s, and no setting keeps it on loopback", name, service.NetworkMode)
 		}
 		for _, port := range service.Ports {
