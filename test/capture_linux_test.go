@@ -66,7 +66,7 @@ func TestACaptureOfTheLANShowsNothingInClear(t *testing.T) {
 			key, l := newMeshKey(t), &lab{lan: newLAN(t, 4)}
 			stop, outside := l.capture(), l.hosts[3]
 			var env []string
-			dial, options := dialFunc(outside.dial), client.Options{Dial: outside.dial}
+			dial, options := outside.dial, client.Options{Dial: outside.dial}
 			if keyed {
 				env, dial = []string{"AETHER_MESH_KEY_FILE=" + key.file}, key.holder(outside.dial)
 			}

@@ -172,6 +172,11 @@ func TestEveryRouteAsAStrangerAClientAViewerAnAdminAndANode(t *testing.T) {
 		}
 	}
 
+	for _, path := range []string{"/console/static%2Fa/b", "/console/static/../hosts", "/healthz/../status", "/console%2Flogin", "//status"} {
+		if status, _ := (&managed{process: m.process, url: m.url, http: httpOver(dialTCP)}).request("GET " + path); status != http.StatusUnauthorized {
+			t.Errorf("%s, as a stranger: %d", path, status)
+		}
+	}
 	m.awaitStderr(`"user":"a","from":"127.0.0.1","action":"DELETE /api/brokers/99"`)
 	status, body := m.request("GET /api/components/broker-1")
 	for _, secret := range append(tokens[clients:nodes], key.Text()) {

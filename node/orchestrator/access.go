@@ -21,12 +21,13 @@ const (
 
 func need(r *http.Request) guard.Need {
 	switch at := r.URL.Path; {
+	case strings.HasSuffix(at, "/logs"): // which can name any subject, and hold a tailnet's login link
+		return guard.Admin
+	case r.URL.RawPath != "": // a mux does not take an escaped slash for a slash
 	case at == loginPath, at == logoutPath, strings.HasPrefix(at, assetsPath) && path.Clean(at) == at && r.Method == http.MethodGet:
 		return guard.Nothing
 	case at == "/api/messages", at == "/api/whoami": // its own permissions decide
 		return guard.Client
-	case strings.HasSuffix(at, "/logs"): // which can name any subject, and hold a tailnet's login link
-		return guard.Admin
 	case at == "/console/actions/publish":
 		return guard.Viewer
 	}
