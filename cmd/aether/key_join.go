@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,9 @@ import (
 
 // These keep a join secret within the 1024 bytes that any terminal takes in a line.
 const maxHostsOfOne, maxJoinAddresses = 3, 7
+
+// These are how long other nodes still get once one has answered so.
+const afterAcceptance, afterRefusal = 250 * time.Millisecond, 2 * time.Second
 
 func newKeyJoinSecretCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -92,6 +96,8 @@ type greeting struct {
 
 type greetings []greeting
 
+// greetAll does not wait long for the silent once any has answered, since some
+// addresses are those of a LAN that this machine is not on.
 func (a *access) greetAll(ctx context.Context, ring keyring.Ring, meshID string, addrs []string) greetings {
 	timeout := a.in.cfg.Client.ConnectTimeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -101,9 +107,13 @@ func (a *access) greetAll(ctx context.Context, ring keyring.Ring, meshID string,
 	for i, addr := range addrs {
 		asking.Go(func() {
 			conn, peer, err := a.greet(ctx, ring, meshID, addr)
-			if err == nil {
+			switch {
+			case err == nil:
 				_ = conn.Close() // nothing was written
-			} else if ctx.Err() != nil {
+				time.AfterFunc(afterAcceptance, cancel)
+			case errors.Is(err, keyring.ErrRefused):
+				time.AfterFunc(afterRefusal, cancel)
+			case ctx.Err() != nil:
 				err = fmt.Errorf("no answer in %v", timeout)
 			}
 			all[i] = greeting{addr, peer.Hosts, err}

@@ -37,7 +37,8 @@ func newRootCommand() *cobra.Command {
 		Short: "A pub-sub broker mesh that heals itself and keeps what it acknowledged",
 		Example: `  aether demo                       # 3 brokers, with publishers and subscribers
   aether sub 'orders.>'             # in a second terminal
-  aether pub orders.new hello       # in a third`,
+  aether pub orders.new hello       # in a third
+  aether up                         # a private mesh, on each of your machines`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -268,6 +268,8 @@ func (e *exam) checkJoin(ctx context.Context) {
 			e.ok("peers", "the join address %s answers", a.addr)
 		case errors.Is(a.err, keyring.ErrRefused):
 			e.add("peers", Failure, fixFor(a.err), "the join address %s: %v", a.addr, a.err)
+		case enough && e.Tailnet != nil: // which spans sites whose LANs do not meet
+			e.ok("peers", "the join address %s does not answer, and others serve in its place", a.addr)
 		case slices.Contains(e.Brokers, a.addr) && e.MayBeDown && !enough: // it is to start with the rest
 			e.add("peers", Warning, fixFor(a.err), "the join address %s does not answer: %v", a.addr, cause(a.err))
 		default:
