@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -92,6 +93,9 @@ func TestDoctorOnTheDemoAndOnAMeshThatIsCut(t *testing.T) {
 	all := machinesOn(t, l.hosts)
 	a, b, laptop := all[0], all[1], all[2]
 	b.awaitUp(b.feed(a.awaitUp(a.try("up --host-id a")), "up --host-id b"))
+	eventually(t, "the news of b to reach every node", func() bool {
+		return strings.Contains(fmt.Sprint(b.diagnose("").findings), "(5) has the same") && !b.diagnose("").fails()
+	})
 	b.diagnose("").passes().has(doctor.OK, "ports", "0.0.0.0:9010 is held by this mesh").has(doctor.OK, "clock", "(5) is within").has(doctor.OK, "keys", "(5) has the same")
 
 	// Whoever has a context is told how to reach a demo.
@@ -106,8 +110,9 @@ func TestDoctorOnTheDemoAndOnAMeshThatIsCut(t *testing.T) {
 	l.cut([]*host{laptop.host}, []*host{b.host})
 	laptop.diagnose("").has(doctor.Failure, "peers", "broker-2 at 10.77.0.2:8001 does not answer: no answer in 2s")
 	b.up.stop()
-	a.diagnose("").has(doctor.Failure, "peers", "the host b at 10.77.0.2 is")
 	removal := a.try("user remove eye")
 	removal.succeeds()
 	requirePhrases(t, removal.stderr(), "out of reach", "broker 2 at 10.77.0.2:8001")
+	eventually(t, "the orchestrator to miss b", func() bool { return strings.Contains(a.do("mesh hosts --json"), "silent") })
+	a.diagnose("").has(doctor.Failure, "peers", "the host b at 10.77.0.2 is")
 }

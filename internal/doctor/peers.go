@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/aether/aether/internal/keyring"
 	"github.com/aether/aether/node/admin"
@@ -33,7 +34,8 @@ func askAll[T any](ctx context.Context, e *exam, addrs []string, ask func(contex
 	for i, addr := range addrs {
 		asking.Go(func() {
 			value, err := ask(ctx, addr)
-			if err != nil && ctx.Err() != nil {
+			// A dial has a timer of its own, which may fire before the context's.
+			if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
 				err = silenceError(fmt.Sprint("no answer in ", e.Timeout))
 			}
 			answers[i] = answer[T]{addr, value, err}
