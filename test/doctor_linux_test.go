@@ -102,7 +102,7 @@ func TestDoctorOnTheDemoAndOnAMeshThatIsCut(t *testing.T) {
 	laptop.feed(a.do("user add eye --role viewer"), "context add home").succeeds()
 	demo := laptop.try("demo --data-dir " + meshDir(t))
 	demo.awaitStdout("Aether is ready")
-	requirePhrases(t, demo.stderr(), "export AETHER_CONTEXT=none")
+	requirePhrases(t, demo.stdout(), "export AETHER_CONTEXT=none")
 	laptop.do("pub orders.new hello", "AETHER_CONTEXT=none")
 	laptop.diagnose("", "AETHER_CONTEXT=none").passes().has(doctor.OK, "ports", "127.0.0.1:9000 is held by this mesh").has(doctor.OK, "peers", "broker-3 at")
 	demo.stop()

@@ -209,14 +209,14 @@ func TestTheAPIAnswersOnlyToItsOwnNames(t *testing.T) {
 		{"GET /ws/events", handshake, http.StatusSwitchingProtocols},
 	} {
 		with := func(headers ...string) []string { return slices.Concat(route.headers, headers) }
-		for _, host := range []string{"elsewhere.example", "console.example.elsewhere.example:9000", "evillab.example"} {
+		for _, host := range []string{"elsewhere.example", "console.example.elsewhere.example:9000", "evillab.example", "a-neighbour.local"} {
 			o.refuses(route.line, http.StatusForbidden, "allowed_hosts", with("Host", host)...)
 			// A page whose own name was pointed at this port sends a matching Origin.
 			o.refuses(route.line, http.StatusForbidden, "allowed_hosts", with("Host", host, "Origin", "http://"+host)...)
 		}
 		o.refuses(route.line, http.StatusForbidden, "Origin", with("Origin", "https://elsewhere.example")...)
 		o.refuses(route.line, http.StatusForbidden, "Origin", with("Host", "console.example", "Origin", "https://a.lab.example")...)
-		for _, host := range []string{"localhost:9000", "[::1]:9000", "desk.local", "console.example", "a.lab.example:443"} {
+		for _, host := range []string{"localhost:9000", "[::1]:9000", "desk.tail0000.ts.net", "console.example", "a.lab.example:443"} {
 			if status, body := o.request(route.line, with("Host", host, "Origin", "http://"+host)...); status != route.status {
 				t.Errorf("%s as %s: %d %.200s", route.line, host, status, body)
 			}

@@ -22,8 +22,9 @@ import (
 const (
 	// maxIdentities bounds the commands of one user that are on a tailnet at once.
 	maxIdentities = 64
-	// discoveryTimeout is the least time that tagged peers get to say what they run.
-	discoveryTimeout = 10 * time.Second
+	// tailnetPatience outlasts two lost WireGuard handshakes, of 5 s each. A peer
+	// drops one that comes before it has heard of a new machine.
+	tailnetPatience = 12 * time.Second
 )
 
 var tailnetRanges = []netip.Prefix{netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("fd7a:115c:a1e0::/48")}
@@ -59,6 +60,14 @@ func (a *access) join(ctx context.Context) error {
 	a.node.Store(node)
 	a.leave = func() { _, _ = node.Close(), lock.Close() } // the command's work is done
 	return nil
+}
+
+// patience is how long a node gets to answer for the first time.
+func (a *access) patience() time.Duration {
+	if a.tailnet.Enabled && (!a.tailnetOnDemand || a.node.Load() != nil) {
+		return max(tailnetPatience, a.in.cfg.Client.ConnectTimeout)
+	}
+	return a.in.cfg.Client.ConnectTimeout
 }
 
 func (a *access) close() {
@@ -105,7 +114,7 @@ func (a *access) discover(ctx context.Context, role string) ([]string, error) {
 	if err := cmp.Or(a.prepare(ctx), a.join(ctx)); err != nil {
 		return nil, err
 	}
-	patience := max(discoveryTimeout, a.in.cfg.Client.ConnectTimeout)
+	patience := a.patience()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		if found := a.node.Load().Members(role); len(found) > 0 {
 			return found, nil

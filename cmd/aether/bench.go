@@ -171,7 +171,7 @@ func (f *benchFlags) existingMesh(ctx context.Context, in invocation, ack client
 	if opts.Servers, err = in.access.brokers(ctx); err != nil {
 		return bench.Setup{}, err
 	}
-	found, err := mesh.Find(ctx, opts)
+	found, err := mesh.Find(ctx, opts, in.access.patience())
 	if isRefusal(err) {
 		return bench.Setup{}, in.access.explainRefusal(err)
 	}

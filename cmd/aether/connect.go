@@ -30,7 +30,7 @@ func connect(ctx context.Context, in invocation) (*client.Client, error) {
 	opts := in.access.options()
 	opts.Servers = servers
 	opts.Logger, opts.Name = in.log, cmp.Or(opts.Name, fmt.Sprint(in.cmd.Name(), "-", os.Getpid()))
-	attempt, cancel := context.WithTimeout(ctx, in.cfg.Client.ConnectTimeout)
+	attempt, cancel := context.WithTimeout(ctx, in.access.patience())
 	defer cancel()
 	c, err := client.Connect(attempt, opts)
 	switch {
@@ -88,7 +88,7 @@ func (a *access) firstAnswer(ctx context.Context) (*admin.Client, admin.Status, 
 // firstAnswerOf asks all the brokers at once, so that the silent ones cost one
 // timeout between them, and prefers them in order.
 func (a *access) firstAnswerOf(ctx context.Context, addrs []string) (*admin.Client, admin.Status, error) {
-	timeout := a.in.cfg.Client.ConnectTimeout
+	timeout := a.patience()
 	type answer struct {
 		status admin.Status
 		err    error

@@ -169,14 +169,3 @@ func newContextShowCommand() *cobra.Command {
 	})
 	return cmd
 }
-
-// withContextNotice has the demo say how to reach it, to a user whose commands
-// would go to another mesh.
-func withContextNotice(demo *cobra.Command) *cobra.Command {
-	demo.PreRun = func(cmd *cobra.Command, _ []string) {
-		if name, _, err := chooseContext(""); err == nil && name != "" {
-			say(cmd, "warning: your commands go to %s. Before you try them on this demo, run in each terminal:\n\n  export %s=%s\n", name, contextVariable, contexts.None)
-		}
-	}
-	return demo
-}

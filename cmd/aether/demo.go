@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aether/aether/console"
+	"github.com/aether/aether/internal/contexts"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -166,6 +167,9 @@ func printWelcome(w io.Writer, cfg orchestrator.Config, status orchestrator.Stat
 }
 
 func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first orchestrator.Component) {
+	if name, _, err := chooseContext(""); err == nil && name != "" {
+		fmt.Fprintf(w, "  export %s=%s    # or else your commands go to %s\n", contextVariable, contexts.None, name)
+	}
 	if first.Address != demoServer {
 		fmt.Fprintf(w, "  export AETHER_SERVER=%s\n", first.Address)
 	}

@@ -131,7 +131,7 @@ func addPort(p *doctor.Patient, role, host string, number int, movable bool) {
 
 // connectPatient gives the checks the command's own way to the mesh.
 func connectPatient(p *doctor.Patient, a *access) {
-	p.Dial, p.Refused, p.Timeout, p.Now = a.dialPlain, isRefusal, a.in.cfg.Client.ConnectTimeout, time.Now
+	p.Dial, p.Refused, p.Timeout, p.Now = a.dialPlain, isRefusal, a.patience(), time.Now
 	p.Status = func(ctx context.Context, addr string) (admin.Status, error) { return a.broker(addr).Status(ctx) }
 	p.Hosts = func(ctx context.Context, addr string) (orchestrator.Hosts, error) {
 		o := a.remoteAt(addr)

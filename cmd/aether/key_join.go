@@ -99,7 +99,7 @@ type greetings []greeting
 // greetAll does not wait long for the silent once any has answered, since some
 // addresses are those of a LAN that this machine is not on.
 func (a *access) greetAll(ctx context.Context, ring keyring.Ring, meshID string, addrs []string) greetings {
-	timeout := a.in.cfg.Client.ConnectTimeout
+	timeout := a.patience()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	all := make(greetings, len(addrs))

@@ -76,7 +76,7 @@ pose as the mesh to its clients. Every connection string must then be reissued.`
 func (a *access) operator(ctx context.Context) (o keyring.Operator, err error) {
 	o = keyring.Operator{File: a.keyFile, Seeds: slices.Concat(a.credentials.Servers, addressesOf(a.orchestrators), a.in.cfg.Join)}
 	o.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, a.in.cfg.Client.ConnectTimeout)
+		ctx, cancel := context.WithTimeout(ctx, a.patience())
 		defer cancel()
 		return a.dialPlain(ctx, addr)
 	}

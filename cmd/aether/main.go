@@ -48,7 +48,7 @@ func newRootCommand() *cobra.Command {
 	config.Flag(flags, "log-file", "logging.log_file", "also log to this `file`, at every level")
 
 	addGroup(root, "Run a mesh:",
-		withContextNotice(newDemoCommand()),
+		newDemoCommand(),
 		newUpCommand(),
 		newInitCommand(),
 		newOrchestratorCommand(),

@@ -90,7 +90,7 @@ func (o *remote) choose(ctx context.Context) error {
 	}
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	timeout := o.access.in.cfg.Client.ConnectTimeout
+	timeout := o.access.patience()
 	attempt, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
 	defer cancel()
 	answers := make(chan answer, len(o.urls))

@@ -165,7 +165,7 @@ func gatherRounds(ctx context.Context, in invocation, broker *admin.Client, stat
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, in.cfg.Client.ConnectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, in.access.patience())
 	defer cancel()
 	held, errs := make([][]admin.Snapshot, len(status.Peers)), make([]error, len(status.Peers))
 	var asking sync.WaitGroup

@@ -119,6 +119,7 @@ func (n *Node) start(key string, last saved) (err error) {
 	if n.local, err = n.server.LocalClient(); err != nil {
 		return errors.New(n.secrets.clean(err.Error()))
 	}
+	n.limitWindow()
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
 	n.server.RegisterFallbackTCPHandler(n.route)

@@ -14,8 +14,6 @@ import (
 	"github.com/aether/aether/node/client"
 )
 
-const statusTimeout = 3 * time.Second
-
 // Existing is a running mesh that belongs to someone else.
 type Existing struct {
 	// Servers starts with the publisher's broker. The subscriber's is next,
@@ -29,10 +27,10 @@ type Existing struct {
 
 // Find asks the first of the servers that answers for the rest of its mesh. The
 // options are expanded ones.
-func Find(ctx context.Context, opts client.Options) (Existing, error) {
+func Find(ctx context.Context, opts client.Options, patience time.Duration) (Existing, error) {
 	var errs []error
 	for _, addr := range opts.Servers {
-		attempt, cancel := context.WithTimeout(ctx, statusTimeout)
+		attempt, cancel := context.WithTimeout(ctx, patience)
 		status, err := admin.Access{Dial: opts.Dialer(), Token: opts.Token}.To(addr).Status(attempt)
 		cancel()
 		if refusal, ok := errors.AsType[*admin.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/aether/aether/internal/bench"
 	"github.com/aether/aether/node/admin"
@@ -70,6 +71,7 @@ func brokerCommand(binary, storage string, i int, dir string, ports []bench.Port
 }
 
 func ready(ctx context.Context, c *bench.Cluster, i int) error {
+	const statusTimeout = 3 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	status, err := admin.New(c.Ports[i].Addr()).Status(ctx)
