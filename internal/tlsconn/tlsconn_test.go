@@ -82,7 +82,7 @@ func TestAStreamArrivesWholeInAnyPiecesAndWithFewWrites(t *testing.T) {
 		n, err = server.Read(buffer[:1+random.IntN(1<<random.IntN(20))])
 		got = append(got, buffer[:n]...)
 	}
-	if err != io.EOF || !bytes.Equal(got, sent) {
+	if !errors.Is(err, io.EOF) || !bytes.Equal(got, sent) {
 		t.Errorf("got %d of %d bytes, or others, and then %v", len(got), len(sent), err)
 	}
 	if writes, records := beneath.writes.Load(), int64(len(sent)>>14); writes > records/2 {

@@ -107,7 +107,7 @@ func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 		flag("mesh-id", a.cfg.MeshID)
 		flag("port", strconv.Itoa(spec.Port))
 		// With no list it would join whatever the config file lists.
-		flag("join", cmp.Or(peers, net.JoinHostPort(a.address, strconv.Itoa(spec.Port))))
+		flag("join", cmp.Or(peers, net.JoinHostPort(a.ownHost(), strconv.Itoa(spec.Port))))
 	} else {
 		flag("server", peers)
 	}

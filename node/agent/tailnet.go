@@ -59,16 +59,23 @@ func (a *Agent) tailnetArguments(name Name, layout driver.Layout) []string {
 	}
 }
 
+// ownHost is where this machine reaches its components' ports.
+func (a *Agent) ownHost() string {
+	switch ip, _ := netip.ParseAddr(a.cfg.Host); {
+	case !a.onTailnet():
+		return a.address
+	case ip.IsUnspecified():
+		return "127.0.0.1"
+	}
+	return a.cfg.Host
+}
+
 // locate asks a component, by the host's own network, for its tailnet address. It
 // returns "" while the component does not answer.
 func (a *Agent) locate(ctx context.Context, spec Spec) string {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	host := a.cfg.Host
-	if ip, err := netip.ParseAddr(host); err == nil && ip.IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	address, _ := a.guard.TailnetAddressAt(ctx, net.JoinHostPort(host, strconv.Itoa(spec.StatusPort)))
+	address, _ := a.guard.TailnetAddressAt(ctx, net.JoinHostPort(a.ownHost(), strconv.Itoa(spec.StatusPort)))
 	return address
 }
 

@@ -1,12 +1,13 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/metrics"
 	"github.com/aether/aether/node/internal/wire"
-	"slices"
 )
 
 // report answers a scrape, with figures that are all from one step.
