@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aether/aether/internal/meshdir"
 	"github.com/aether/aether/node/orchestrator"
 )
 
@@ -30,6 +31,7 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 	for _, line := range []string{"pub a 1", "status", "member list", "durable list", "snapshot take", "snapshot verify", "mesh hosts", "cluster members", "doctor", "backup mesh.backup"} {
 		c.do(line)
 	}
+	requirePhrases(t, a.do("mesh list --orchestrator-url https://10.77.0.1:9000"), "broker-3")
 	requirePhrases(t, b.do("bench --context local --measure throughput --duration 200ms"), "3 brokers")
 
 	// Elsewhere a connection string is all that is needed.
@@ -135,6 +137,46 @@ func TestARotationReachesEveryMachineAndAFreshSecretMendsOneThatMissedIt(t *test
 	homes := slices.DeleteFunc(a.brokers(), func(b orchestrator.Component) bool { return b.Home != "c" })
 	if len(homes) != 1 || c.key() != a.key() {
 		t.Errorf("c has another key, or the brokers %+v", homes)
+	}
+}
+
+func TestTheFirstMachineLearnsThatItMissedARotation(t *testing.T) {
+	t.Parallel()
+	all := machinesOn(t, newLAN(t, 3).hosts)
+	a, b, c := all[0], all[1], all[2]
+	secret := joinSecretText.FindString(a.awaitUp(a.try("up --host-id a")))
+	b.awaitUp(b.feed(secret, "up --host-id b --orchestrator"))
+	c.awaitUp(c.feed(secret, "up --host-id c --orchestrator"))
+	a.up.await("learn of the other orchestrators", func() bool { return len(meshdir.Dir(a.dir).Addresses().Orchestrators) == 3 })
+	a.up.stop()
+	b.do("key rotate --force")
+	a.try("up").fails("does not accept this machine's key", "key join-secret")
+}
+
+func TestAMeshOfUpStartsAgainFromABackupAndItsKey(t *testing.T) {
+	t.Parallel()
+	all := machinesOn(t, newLAN(t, 3).hosts)
+	a, b, fresh := all[0], all[1], all[2]
+	secret := joinSecretText.FindString(a.awaitUp(a.try("up --host-id a")))
+	b.awaitUp(b.feed(secret, "up --host-id b"))
+	app, saved := a.do("user add app --subscribe a"), filepath.Join(t.TempDir(), "mesh.backup")
+	a.do("pub a 1")
+	b.do("backup " + saved)
+	a.up.stop()
+	b.up.stop()
+
+	fresh.do("init")
+	if err := os.WriteFile(filepath.Join(fresh.dir, "mesh.key"), []byte(a.key()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	fresh.do("restore " + saved + " --orchestrator-dir " + fresh.dataDir())
+	fresh.awaitUp(fresh.try("up"))
+	fresh.do("user add admin --role admin --replace")
+	if got := fresh.do("sub a --from start --count 1", "AETHER_SERVER="+strings.ReplaceAll(app, "10.77.0.1", "10.77.0.3")); got != "1" {
+		t.Errorf("the mesh holds %q", got)
+	}
+	if brokers := fresh.brokers(); len(brokers) < 2 {
+		t.Errorf("the topology was not restored: the brokers are %+v", brokers)
 	}
 }
 

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -176,13 +178,26 @@ func (a *access) passOver(name string, c contexts.Context, given []string) {
 	if dir := meshdir.Dir(c.Dir); dir != "" {
 		known := dir.Addresses()
 		ours := slices.Concat(known.Brokers, known.Orchestrators)
-		if theirs, err := dirAccess(a.in, dir); err == nil && !slices.ContainsFunc(given, func(addr string) bool { return !slices.Contains(ours, addr) }) {
+		isForeign := func(addr string) bool {
+			return !slices.Contains(ours, addr) && !slices.Contains(ours, byLoopback(addr))
+		}
+		if theirs, err := dirAccess(a.in, dir); err == nil && !slices.ContainsFunc(given, isForeign) {
 			a.dir, a.meshID, a.keyFile = dir, theirs.meshID, cmp.Or(a.keyFile, theirs.keyFile)
 			a.takeTailnet(theirs)
 			return
 		}
 	}
 	a.passedOver = name
+}
+
+// byLoopback spells an address of this machine as a directory's own are kept.
+func byLoopback(addr string) string {
+	host, port, _ := net.SplitHostPort(addr)
+	own, _ := net.InterfaceAddrs() // with none, the address counts as another machine's
+	if slices.ContainsFunc(own, func(a net.Addr) bool { return strings.HasPrefix(a.String(), host+"/") }) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return addr
 }
 
 // fillFrom takes from a context whatever the command was not given.
@@ -193,20 +208,24 @@ func (a *access) fillFrom(theirs *access) error {
 	a.takeTailnet(theirs)
 	if len(a.orchestrators) == 0 {
 		a.orchestrators = theirs.orchestrators
+	} else if !byOwnKey && c.Token == "" && saved.Token != "" && saved.Pin == "" {
+		return usagef("%s has no pin by which to know its mesh, so its token goes to no other address: leave out --orchestrator-url", a.source)
 	}
 	if c.Servers = saved.Servers; byOwnKey {
 		return nil
 	}
-	c.Token, c.Pin = cmp.Or(c.Token, saved.Token), cmp.Or(saved.Pin, c.Pin)
-	c.TLS, c.Plaintext = cmp.Or(c.TLS, saved.TLS), saved.Plaintext
-	if c.Token == "" || c.Pin != "" || theirs.keyFile == "" {
-		return nil
+	if c.Token = cmp.Or(c.Token, saved.Token); c.Token != "" && saved.Pin == "" && theirs.keyFile != "" {
+		ring, err := keyring.Load(theirs.keyFile)
+		if err != nil {
+			return err
+		}
+		saved.Pin = ring[0].Pin()
 	}
-	ring, err := keyring.Load(theirs.keyFile)
-	if err == nil {
-		c.Pin = ring[0].Pin()
+	if c.Pin != "" && saved.Pin != "" && c.Pin != saved.Pin {
+		return usagef("the token file is for another mesh than %s: give one of them", a.source)
 	}
-	return err
+	c.Pin, c.TLS, c.Plaintext = cmp.Or(saved.Pin, c.Pin), cmp.Or(c.TLS, saved.TLS), saved.Plaintext
+	return nil
 }
 
 func (a *access) takeTailnet(theirs *access) {

@@ -89,13 +89,19 @@ func download(ctx context.Context, in invocation, dst io.Writer) (admin.Backup, 
 
 // backupSource makes sure that the topology and the messages are of one mesh.
 func backupSource(ctx context.Context, in invocation) (source *admin.Client, topology json.RawMessage, err error) {
-	if len(in.cfg.OrchestratorURLs) == 0 {
+	var o *remote
+	if len(in.access.orchestrators) > 0 {
+		o, err = in.access.reachOrchestrator(ctx)
+	}
+	switch {
+	case err != nil && len(in.cfg.OrchestratorURLs) > 0:
+		return nil, nil, err
+	case err != nil: // only a context named it, and the messages matter more
+		say(in.cmd, "warning: the backup will have no topology: %v", err)
+		fallthrough
+	case o == nil:
 		source, _, err = in.access.firstAnswer(ctx)
 		return source, nil, err
-	}
-	o, err := in.access.reachOrchestrator(ctx)
-	if err != nil {
-		return nil, nil, err
 	}
 	defer o.http.CloseIdleConnections()
 	theirs, err := brokerAddresses(ctx, o)

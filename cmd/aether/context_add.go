@@ -112,10 +112,17 @@ func readServer(ctx context.Context, cmd *cobra.Command, given *config.Config, f
 	switch named := len(given.Server)+len(given.OrchestratorURLs) > 0 || given.Tailnet.PeerTag != ""; {
 	case file != "":
 		text, err = readSecret(ctx, file)
-	case isPiped():
-		if text, err = readSecret(ctx, "-"); err == nil && text == "" && named {
+	case isPiped() && named: // as under ssh, where nothing may ever come
+		brief, cancel := context.WithTimeout(ctx, pipeWait)
+		defer cancel()
+		if text, err = readSecret(brief, "-"); brief.Err() != nil && ctx.Err() == nil {
+			say(cmd, "No connection string came on standard input in %v ('--file -' would wait for one).", pipeWait)
+			return writeServer(opts), nil
+		} else if err == nil && text == "" {
 			return writeServer(opts), nil
 		}
+	case isPiped():
+		text, err = readSecret(ctx, "-")
 	case named:
 		return writeServer(opts), nil
 	case isTerminal(os.Stdin):

@@ -82,7 +82,7 @@ func (f *restoreFlags) report(in invocation, restored broker.Restored) {
 		say(in.cmd, "The backup is of mesh %q. No directory keeps that id: to go on with it, set mesh_id on every member.", restored.MeshID)
 	}
 	if f.orchestratorDir != "" {
-		say(in.cmd, "Start it with 'aether orchestrator --data-dir %s', or with 'aether demo' and the same flag.", f.orchestratorDir)
+		say(in.cmd, "Start it with 'aether orchestrator --data-dir %s', or with 'aether demo' and the same flag. If the mesh had a key, give it that again.", f.orchestratorDir)
 		return
 	}
 	say(in.cmd, "Start it with 'aether broker --data-dir %s', and have empty brokers join it. Without --join it acks with one copy until one has.", f.dataDir)

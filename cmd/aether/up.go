@@ -152,7 +152,7 @@ func (u *up) resume() error {
 		return fmt.Errorf("%s is an agent's, and --orchestrator is chosen when a machine first joins (drain and remove this host, and join with an empty directory)", u.dir)
 	}
 	if _, err := os.Stat(saved.MeshKeyFile); err != nil && u.invitation == nil {
-		return fmt.Errorf("read the mesh key: %w (give 'aether up' a join secret from another machine's 'aether key join-secret')", err)
+		return fmt.Errorf("read the mesh key: %w (copy mesh.key from another machine of the mesh, or give 'aether up' a fresh join secret)", err)
 	}
 	say(u.in.cmd, "Resuming the mesh in %s.", u.dir)
 	return u.save(roleOf(saved), nil)

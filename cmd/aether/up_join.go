@@ -38,7 +38,7 @@ func (u *up) settleKey(ctx context.Context) error {
 		}
 		say(u.in.cmd, "warning: this machine keeps its own key, since the join secret's was not accepted: %v", err)
 	}
-	if unreadable != nil || len(cfg.Join) == 0 {
+	if unreadable != nil || len(u.otherOrchestrators()) == 0 {
 		return unreadable
 	}
 	// Silence is no reason to stay down: after a power cut, some machine must be first.

@@ -156,7 +156,7 @@ func (e *exam) explainNoBroker(seeds []answer[admin.Status]) {
 	}
 	refused := slices.ContainsFunc(seeds, func(a answer[admin.Status]) bool { return e.Refused(a.err) })
 	if e.hosts != nil && len(seeds) == 0 {
-		e.add("peers", Warning, "add one with 'aether mesh add broker'", "no broker is running")
+		e.add("peers", Warning, "wait for one that is starting, or add one with 'aether mesh add broker'", "no broker is running")
 	}
 	if e.MayBeDown && !refused && e.hosts == nil {
 		e.add("peers", Warning, e.Start, "no broker is running")
