@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aether/aether/node/admin"
 )
 
@@ -123,7 +125,7 @@ func TestTheTopologyComesBackWithItsMessages(t *testing.T) {
 }
 
 // stalledBackup starts a backup to a pipe that nobody reads yet, and returns once
-// it has its cut.
+// it has begun to write.
 func stalledBackup(t *testing.T, b *broker) (p *process, output *os.File) {
 	t.Helper()
 	output, w, err := os.Pipe()
@@ -131,11 +133,12 @@ func stalledBackup(t *testing.T, b *broker) (p *process, output *os.File) {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	cuts := func() int { return strings.Count(b.stderr(), "sending a backup") }
-	before := cuts()
 	p = command{args: []string{"backup", "-", "--server", b.addr()}, stdout: w}.start(t)
 	t.Cleanup(func() { output.Close() })
-	p.await("get its cut", func() bool { return cuts() > before })
+	p.await("begin to write", func() bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(output.Fd()), Events: unix.POLLIN}}, 0)
+		return ready > 0
+	})
 	return p, output
 }
 

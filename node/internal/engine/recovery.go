@@ -16,6 +16,9 @@ import (
 
 const (
 	queryPatience = 5 * time.Second
+	// A broker that no peer has answered waits this much longer: WireGuard repeats a new
+	// machine's lost handshake only after 5 s.
+	firstLinkPatience = 7 * time.Second
 	// An invitation also reaches clients that connect this much later.
 	invitationLife = 30 * time.Second
 )
@@ -124,15 +127,25 @@ func (e *Engine) tickRecovery(now time.Duration) {
 			delete(r.invitations, id)
 		}
 	}
-	if q := r.query; q != nil {
-		silent := slices.ContainsFunc(e.links.Links(), func(l *link.Link) bool { return !q.answered[l.Peer.Incarnation] })
-		if now >= q.deadline || (e.life.joined && !silent && (q.best != nil || len(e.Absent()) == 0)) {
-			e.endQuery(q)
-		}
+	if q := r.query; q != nil && e.isOver(q, now) {
+		e.endQuery(q)
 	}
 	if r.part != nil && !r.finished && e.life.ready && e.life.owed == 0 {
 		e.finishRecovery()
 	}
+}
+
+// isOver reports whether a search has its answer, or can hope for none.
+func (e *Engine) isOver(q *query, now time.Duration) bool {
+	silent := slices.ContainsFunc(e.links.Links(), func(l *link.Link) bool { return !q.answered[l.Peer.Incarnation] })
+	unasked := len(e.Absent()) > 0 || e.links.Seeking() || e.unacquainted()
+	if e.life.joined && !silent && (q.best != nil || !unasked) {
+		return true
+	}
+	if len(q.answered) == 0 {
+		return now >= q.deadline+firstLinkPatience
+	}
+	return now >= q.deadline
 }
 
 func (r *recovery) settled() bool { return r.query == nil && (r.part == nil || r.finished) }

@@ -60,6 +60,11 @@ func (s *Set) Dialling() bool {
 	return slices.ContainsFunc(s.targets, func(t *target) bool { return t.failures == 0 && s.To(t.Incarnation) == nil })
 }
 
+// Seeking reports whether some broker that is wanted has no link.
+func (s *Set) Seeking() bool {
+	return slices.ContainsFunc(s.targets, func(t *target) bool { return s.To(t.Incarnation) == nil })
+}
+
 func (s *Set) dial() {
 	for _, t := range s.targets {
 		if s.stopped || t.busy || s.watch.Now() < t.nextAt || s.To(t.Incarnation) != nil {

@@ -62,6 +62,31 @@ func TestAReplacementRefillsAndInvitesTheSubscribersHome(t *testing.T) {
 	}
 }
 
+func TestAReplacementWhoseFirstLinkIsSlowStillFindsItsSnapshot(t *testing.T) {
+	m := newMesh(t, 1, 3, nil)
+	b := m.Brokers[2]
+	if _, err := m.snapshot(m.Brokers[0]); err != nil {
+		t.Fatal(err)
+	}
+	b.Kill()
+	b.Wipe()
+	m.Split([]Host{b}, []Host{m.Brokers[0], m.Brokers[1]})
+	b.Start()
+	m.await("it to give up on its peers", 6*time.Second, b.Engine.Joined)
+	var outcomes []error
+	search := func(dead string) {
+		b.Do(func() { b.Engine.Recover(dead, func(_ admin.Recovery, err error) { outcomes = append(outcomes, err) }) })
+	}
+	search("nowhere:1")
+	m.await("a search that nobody answers to end", 13*time.Second, func() bool { return len(outcomes) == 1 })
+	search(b.Address())
+	m.After(6*time.Second, m.Heal)
+	m.await("the search to end", 13*time.Second, func() bool { return len(outcomes) == 2 })
+	if !errors.Is(outcomes[0], engine.ErrNoSnapshot) || outcomes[1] != nil {
+		t.Errorf("the searches ended with %v", outcomes)
+	}
+}
+
 func TestARecoveryReportsWhatNobodyHasAnyMore(t *testing.T) {
 	m := newMesh(t, 1, 3, inMemory)
 	w := m.writer(wire.Replicated, time.Minute, 1, m.Brokers[0])
