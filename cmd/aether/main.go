@@ -39,6 +39,7 @@ func newRootCommand() *cobra.Command {
   aether sub 'orders.>'             # in a second terminal
   aether pub orders.new hello       # in a third
   aether up                         # a private mesh, on each of your machines`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -84,6 +85,8 @@ func newRootCommand() *cobra.Command {
 		newLocalCommand(),
 		newDistributedCommand(),
 	)
+	root.AddCommand(newVersionCommand())
+	root.SetVersionTemplate("{{.Version}}")
 	return root
 }
 
