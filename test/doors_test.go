@@ -56,7 +56,7 @@ func merged(tables ...map[string]int) map[string]int {
 var doors = map[string]map[string]int{
 	"broker": merged(
 		routesFor(clients, "GET /whoami"),
-		routesFor(viewers, "GET /snapshots, GET /snapshots/, GET /snapshots/{host}/{port}, GET /peer-snapshots, GET /subjects, GET /durables"),
+		routesFor(viewers, "GET /safe-to-stop, GET /snapshots, GET /snapshots/, GET /snapshots/{host}/{port}, GET /peer-snapshots, GET /subjects, GET /durables"),
 		routesFor(admins, `POST /snapshots, POST /recover, POST /drain, DELETE /drain, POST /move, POST /backup, DELETE /members/{incarnation},
 			DELETE /durables/{name}, GET /users, POST /users, DELETE /users/{name}`),
 		routesFor(nodes, "POST /users/exchange")),

@@ -42,12 +42,14 @@ them. An orchestrator has an agent built in, so its host needs no other.`,
 			return err
 		}
 		defer leave()
-		a, err := agent.Open(ctx, cfg)
+		var a *agent.Agent
+		cfg.Listening = func() { reportAsService(ctx, in, agentProbe(a)) }
+		a, err = agent.Open(ctx, cfg)
 		if err != nil {
 			return err
 		}
 		switch err = a.Run(ctx); {
-		case err != nil:
+		case err != nil, isRestarting(ctx):
 		case *stopComponents:
 			err = a.StopAll()
 		default:
@@ -61,7 +63,7 @@ them. An orchestrator has an agent built in, so its host needs no other.`,
 const leavingComponents = "stopping, and leaving the components running (--stop-components would stop them)"
 
 func stopComponentsFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("stop-components", false, "on SIGINT or SIGTERM, stop this host's components too")
+	return cmd.Flags().Bool("stop-components", false, "on SIGINT or SIGTERM, stop this host's components too; SIGUSR2 never does")
 }
 
 // driverFlags adds what every command that runs components takes.

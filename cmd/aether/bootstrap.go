@@ -28,7 +28,13 @@ Any broker serves as well, and messages flow while this is down.`,
 				return err
 			}
 			defer leave()
-			return bootstrap.Run(ctx, cfg)
+			b, err := bootstrap.Start(cfg)
+			if err != nil {
+				return err
+			}
+			reportAsService(ctx, in, func() (bool, string) { return true, "listening" })
+			<-ctx.Done()
+			return b.Close()
 		}, "port"),
 	}
 	keyFlag(cmd, "host", "bootstrap.host", "`host` to listen on (default 127.0.0.1)")

@@ -17,7 +17,7 @@ func newBrokerCommand() *cobra.Command {
 		Use:   "broker",
 		Short: "Run one broker",
 		Long: `Run one broker until SIGINT or SIGTERM, or until it is removed from the mesh and
-has drained.
+has drained. On a signal it first moves its clients to other brokers.
 
 With a config file that lists brokers, --broker-id picks this one's address, and
 it joins the others. Give --join from the very first start: a broker that knows
@@ -58,7 +58,12 @@ of no other acks with one copy.`,
 			return err
 		}
 		defer leave()
-		return broker.Run(ctx, cfg)
+		b, err := broker.Start(cfg)
+		if err != nil {
+			return err
+		}
+		reportAsService(ctx, in, brokerProbe(b))
+		return b.Run(ctx)
 	}, "port")
 	return cmd
 }

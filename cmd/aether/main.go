@@ -24,7 +24,8 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	serviceManager() // before any child can inherit its variables
+	ctx, stop := signal.NotifyContext(untilRestart(context.Background()), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop, and a second one kills.
 	context.AfterFunc(ctx, stop)
 	os.Exit(execute(ctx, newRootCommand()))

@@ -15,8 +15,8 @@ import (
 )
 
 func newMemberCommand() *cobra.Command {
-	return newParentCommand("member", "List the roster of brokers, or take one off it",
-		newMemberListCommand(), newMemberRemoveCommand())
+	return newParentCommand("member", "List the roster of brokers, check on one, or take one off it",
+		newMemberListCommand(), newMemberSafeToStopCommand(), newMemberWaitCommand(), newMemberRemoveCommand())
 }
 
 func newMemberListCommand() *cobra.Command {
@@ -41,8 +41,8 @@ func newMemberRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remove MEMBER",
 		Short: "Take a broker off the roster for ever",
-		Long: `Take a broker off the roster for ever. MEMBER is its broker id, its address or
-its incarnation.
+		Long: `Take a broker off the roster for ever. MEMBER is its broker id, its address,
+its host or its incarnation.
 
 If it is running, or comes back, it moves its clients away, waits until others
 hold all that it holds, and exits. Its data directory is left as it is, but
@@ -71,17 +71,17 @@ cannot join again.`,
 func findMember(members []admin.Member, name string) (admin.Member, error) {
 	var found []admin.Member
 	for _, m := range members {
-		if name == m.Incarnation || name == strconv.Itoa(m.BrokerID) || name == m.Address || slices.Contains(m.Addresses, name) {
+		if name == m.Incarnation || strings.TrimPrefix(name, "broker-") == strconv.Itoa(m.BrokerID) || name == m.HostID || name == m.Address || slices.Contains(m.Addresses, name) {
 			found = append(found, m)
 		}
 	}
 	switch len(found) {
 	case 0:
-		return admin.Member{}, fmt.Errorf("unknown broker id, address or incarnation %q: the roster has%s", name, describeMembers(members))
+		return admin.Member{}, fmt.Errorf("unknown broker id, address, host or incarnation %q: the roster has%s", name, describeMembers(members))
 	case 1:
 		return found[0], nil
 	}
-	return admin.Member{}, fmt.Errorf("%q names %d members, so give the incarnation of the one to remove:%s", name, len(found), describeMembers(found))
+	return admin.Member{}, fmt.Errorf("%q names %d members, so give the incarnation of the one that you mean:%s", name, len(found), describeMembers(found))
 }
 
 func describeMember(m admin.Member) string {

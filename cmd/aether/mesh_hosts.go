@@ -47,10 +47,10 @@ func sayTrouble(cmd *cobra.Command, all orchestrator.Hosts) {
 }
 
 func printHosts(w io.Writer, all orchestrator.Hosts) error {
-	t := newTable(w, "HOST", "STATUS", "DRIVER", "ADDRESS", "CPUS", "MEMORY", "DISK FREE", "LOAD", "LABELS", "COMPONENTS")
+	t := newTable(w, "HOST", "STATUS", "DRIVER", "ADDRESS", "CPUS", "MEMORY", "DISK FREE", "LOAD", "LABELS", "COMPONENTS", "VERSION")
 	for _, h := range all.Hosts {
 		t.row(h.Name, describeHostStatus(h), h.Driver, h.Address, h.CPUs, formatKnownBytes(h.MemoryBytes), formatKnownBytes(h.FreeBytes),
-			describeLoad(h), cmp.Or(strings.Join(view.Labels(h), ","), "-"), describeResidents(h))
+			describeLoad(h), cmp.Or(strings.Join(view.Labels(h), ","), "-"), describeResidents(h), cmp.Or(h.Version, "-"))
 	}
 	if err := t.Flush(); err != nil {
 		return err

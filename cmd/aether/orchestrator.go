@@ -44,15 +44,19 @@ survive the loss of one, and each serves the console and the API.`,
 				return err
 			}
 			in.log.Info("the orchestrator is listening", "url", o.URL(), "data_dir", cfg.DataDir, "adopted", o.Status().Adopted)
+			reportAsService(ctx, in, orchestratorProbe(o))
 			select {
 			case <-ctx.Done():
 			case <-o.Done():
 				return errors.Join(o.Err(), o.Close())
 			}
-			if *stopComponents {
+			switch {
+			case isRestarting(ctx):
+			case *stopComponents:
 				return o.Shutdown()
+			default:
+				in.log.Info(leavingComponents)
 			}
-			in.log.Info(leavingComponents)
 			return o.Close()
 		}),
 	}

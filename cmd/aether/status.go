@@ -95,18 +95,22 @@ func (s overallStatus) print(cmd *cobra.Command) error {
 	return printHosts(w, *s.Hosts)
 }
 
-func printStatus(w io.Writer, s admin.Status) error {
-	health := s.Health.Status
-	if s.Health.Detail != "" {
-		health += ": " + s.Health.Detail
+func describeHealth(h admin.Health) string {
+	if h.Detail == "" {
+		return h.Status
 	}
+	return h.Status + ": " + h.Detail
+}
+
+func printStatus(w io.Writer, s admin.Status) error {
 	snapshot := "none yet"
 	if s.LatestSnapshot != nil {
 		snapshot = s.LatestSnapshot.SnapshotID + " at " + formatUnix(s.LatestSnapshot.Timestamp)
 	}
 	t := newTable(w)
 	t.row("broker", fmt.Sprintf("%d at %s in mesh %s, up %s", s.BrokerID, s.Broker, s.MeshID, formatSeconds(s.UptimeSeconds)))
-	t.row("health", health)
+	t.row("health", describeHealth(s.Health))
+	t.row("version", s.Version)
 	t.row("messages", fmt.Sprintf("%d published in the mesh, %d held here, %d delivered from here",
 		s.MessagesPublished, s.SeenMessageIDs, s.MessagesDelivered))
 	t.row("journal", fmt.Sprintf("%s of %s (%s)", formatBytes(s.Journal.Bytes), formatBytes(s.Journal.RetentionBytes), s.Journal.Storage))

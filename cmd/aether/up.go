@@ -34,8 +34,9 @@ console's address, an admin's token and a join secret. Each other machine is giv
 that secret, at a prompt, on standard input or in --join-file, and runs an agent and
 a broker. Flags are saved, so a later 'aether up' needs none.
 
-Ctrl-C stops all that runs on this machine, and keeps its data. If up is killed or
-has --keep-components, its broker goes on serving, and the next run adopts it.`,
+Ctrl-C stops all that runs on this machine, and keeps its data. If up is killed, gets
+SIGUSR2 or has --keep-components, its broker goes on serving, and the next run
+adopts it.`,
 		Example: `  aether up                          # asks for a join secret, or for Enter to start a mesh
   aether up --tailnet                # the same, across a tailnet
   aether up --new --host 192.168.1.10

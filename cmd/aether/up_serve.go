@@ -87,6 +87,7 @@ func (u *up) serveOrchestrator(ctx context.Context) error {
 		err = u.amend(map[string]string{"orchestrator.port": strconv.Itoa(o.Status().Port)})
 	}
 	if err == nil {
+		reportAsService(ctx, u.in, orchestratorProbe(o))
 		err = u.attend(ctx, localNode{listen: cfg.Host, orchestrator: o}, func(ctx context.Context) error {
 			select {
 			case <-ctx.Done():
@@ -96,7 +97,7 @@ func (u *up) serveOrchestrator(ctx context.Context) error {
 			}
 		})
 	}
-	if u.stopsComponents() {
+	if u.stopsComponents(ctx) {
 		return errors.Join(err, o.Shutdown())
 	}
 	return errors.Join(err, o.Close())
@@ -114,11 +115,13 @@ func (u *up) serveAgent(ctx context.Context) error {
 		return err
 	}
 	cfg.HostID, cfg.Join = u.in.cfg.HostID, u.in.cfg.Join
-	a, err := agent.Open(context.WithoutCancel(ctx), cfg)
+	var a *agent.Agent
+	cfg.Listening = func() { reportAsService(ctx, u.in, agentProbe(a)) }
+	a, err = agent.Open(context.WithoutCancel(ctx), cfg)
 	if err != nil {
 		return err
 	}
-	if err = u.attend(ctx, localNode{listen: cfg.Host, agent: a}, a.Run); u.stopsComponents() {
+	if err = u.attend(ctx, localNode{listen: cfg.Host, agent: a}, a.Run); u.stopsComponents(ctx) {
 		err = errors.Join(err, a.StopAll())
 	}
 	return errors.Join(err, a.Close())
@@ -143,11 +146,13 @@ func (u *up) attend(ctx context.Context, n localNode, run func(context.Context) 
 	return errors.Join(err, <-ran)
 }
 
-func (u *up) stopsComponents() bool {
-	if u.keepComponents {
+// stopsComponents spares those of a service that has failed, since it will be started again.
+func (u *up) stopsComponents(ctx context.Context) bool {
+	keep := u.keepComponents || isRestarting(ctx) || ctx.Err() == nil && serviceManager() != nil
+	if keep {
 		say(u.in.cmd, "\nStopping, and leaving this machine's components running.")
 	} else {
 		say(u.in.cmd, "\nStopping all that runs on this machine. The data stays in %s.", u.dir)
 	}
-	return !u.keepComponents
+	return !keep
 }

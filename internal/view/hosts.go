@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -125,7 +126,7 @@ func Load(h orchestrator.Host) string {
 
 // Machine describes a host's hardware.
 func Machine(h orchestrator.Host) string {
-	text := h.Platform + ", " + Counted(h.CPUs, "CPU")
+	text := strings.TrimSpace(h.Version+" "+h.Platform) + ", " + Counted(h.CPUs, "CPU")
 	if h.MemoryBytes != nil {
 		text += ", " + Bytes(*h.MemoryBytes)
 	}

@@ -129,6 +129,8 @@ func hostSentence(eventType string, d eventData) (string, Tone) {
 		return "The orchestrator on " + d.HostID + " leads", Busy
 	case "component_moved":
 		return fmt.Sprintf("%s moves from %s to %s: %s", component, d.OldHostID, d.HostID, d.Why), Busy
+	case "component_upgrading":
+		return component + " restarts with the new binary or settings of " + d.HostID, Busy
 	case "component_unplaced":
 		return component + " cannot start: " + d.Detail, Bad
 	case "component_extra_stopped":

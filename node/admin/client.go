@@ -136,6 +136,11 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	return call[Health](ctx, c, http.MethodGet, "/healthz", nil)
 }
 
+// CheckStop asks whether the broker could stop now with no harm to the mesh.
+func (c *Client) CheckStop(ctx context.Context) (StopCheck, error) {
+	return call[StopCheck](ctx, c, http.MethodGet, "/safe-to-stop", nil)
+}
+
 // Snapshots lists the parts that the broker keeps, its own too, oldest first.
 func (c *Client) Snapshots(ctx context.Context) ([]Snapshot, error) {
 	return call[[]Snapshot](ctx, c, http.MethodGet, "/snapshots", nil)

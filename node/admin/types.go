@@ -14,6 +14,7 @@ type Status struct {
 	Port        int    `json:"port"`
 	StatusPort  int    `json:"status_port"`
 	PID         int    `json:"pid"`
+	Version     string `json:"version"`
 	Health      Health `json:"health"`
 
 	Peers       []string    `json:"peers"` // addresses of linked brokers
@@ -64,6 +65,15 @@ type Health struct {
 	AcksWait string `json:"acks_wait,omitempty"`
 	// Tailnet is the State of its login, if it is on a tailnet.
 	Tailnet string `json:"tailnet,omitempty"`
+}
+
+// StopCheck is the answer to GET /safe-to-stop.
+type StopCheck struct {
+	// Safe means that other brokers have its messages, can take its clients, and
+	// are enough to ack without it.
+	Safe bool `json:"safe"`
+	// Detail says why not.
+	Detail string `json:"detail,omitempty"`
 }
 
 // Member is one broker of the roster, as the answering broker sees it.

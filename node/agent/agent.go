@@ -36,6 +36,7 @@ type Agent struct {
 	address    string
 	boot       uint64
 	identity   *identity
+	edition    edition
 
 	life     context.Context
 	end      context.CancelFunc
@@ -60,7 +61,7 @@ func Open(ctx context.Context, cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{cfg: cfg, boot: rand.Uint64(), processes: map[Name]*process{}, claimed: map[Name]*claim{}, changed: make(chan struct{})}
+	a := &Agent{cfg: cfg, boot: rand.Uint64(), edition: editionOf(cfg), processes: map[Name]*process{}, claimed: map[Name]*claim{}, changed: make(chan struct{})}
 	if err := a.openGuard(); err != nil {
 		return nil, err
 	}

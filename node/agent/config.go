@@ -42,6 +42,10 @@ type Config struct {
 	Image string
 	// ConfigFile is passed to every component, unless it is empty.
 	ConfigFile string
+	// Settings stands for what components take from that file and the environment.
+	// One that is adopted with other Settings, or another binary, is outdated, and
+	// the orchestrator restarts it.
+	Settings string
 	// StopTimeout is how long a component gets to exit before it is killed.
 	// Zero means 5 s.
 	StopTimeout time.Duration
@@ -77,6 +81,8 @@ type Config struct {
 	// Preset tunes failure detection: "lan" or "wan". Empty means "lan".
 	Preset string
 
+	// Listening, unless nil, is called once Run has opened its port.
+	Listening func()
 	// Logger is silent when nil.
 	Logger *slog.Logger
 }

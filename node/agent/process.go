@@ -33,6 +33,10 @@ type Process struct {
 	Running bool `json:"running"`
 	// Adopted is true if another agent started it. How it ends may then be unknown.
 	Adopted bool `json:"adopted,omitempty"`
+	// Version is that of the agent that started it, unless an image decided it.
+	Version string `json:"version,omitempty"`
+	// Outdated is true if this agent would start it with another binary or other settings.
+	Outdated bool `json:"outdated,omitempty"`
 	// Frozen is true once this agent has frozen it.
 	Frozen bool `json:"frozen,omitempty"`
 	// Failed is true when it is known to have ended by a signal or an error.
@@ -60,8 +64,9 @@ type process struct {
 type label struct {
 	Spec
 	// Host is the agent's address at the start, which the next one's may not be.
-	Host      string `json:"host,omitempty"`
-	OnTailnet bool   `json:"on_tailnet,omitempty"`
+	Host      string  `json:"host,omitempty"`
+	OnTailnet bool    `json:"on_tailnet,omitempty"`
+	Edition   edition `json:"edition"`
 }
 
 // claim keeps others off a name while the driver works on it, which may take
@@ -123,7 +128,7 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 	if err != nil {
 		return fmt.Errorf("start %s: %w", spec.Name, err)
 	}
-	l := label{Spec: spec, Host: a.address}
+	l := label{Spec: spec, Host: a.address, Edition: a.edition}
 	if a.onTailnet() {
 		l.Host, l.OnTailnet = "", true
 	}
@@ -149,7 +154,7 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 func (a *Agent) watch(l label, instance driver.Instance) {
 	d, p := a.driver, &process{instance: instance, ended: make(chan struct{}), Process: Process{
 		Spec: l.Spec, Host: cmp.Or(instance.IP, l.Host, a.address), PID: instance.PID, OwnPID: instance.OwnPID, Running: true,
-		Container: instance.Container, ContainerName: instance.ContainerName,
+		Container: instance.Container, ContainerName: instance.ContainerName, Version: l.Edition.Version, Outdated: a.edition.outdates(l.Edition),
 	}}
 	if p.OnTailnet = l.OnTailnet; l.OnTailnet {
 		if p.Host = l.Host; l.Host == "" && a.onTailnet() {

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/aether/aether/internal/version"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/disk"
 )
@@ -25,6 +26,8 @@ type Host struct {
 	OnTailnet bool              `json:"on_tailnet,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
 
+	// Version is the agent's own.
+	Version string `json:"version,omitempty"`
 	// Platform is such as linux/arm64.
 	Platform string `json:"platform"`
 	CPUs     int    `json:"cpus"`
@@ -73,7 +76,7 @@ func (a *Agent) Report() Report {
 func (a *Agent) report() (Report, <-chan struct{}) {
 	r := Report{FreeBytes: -1, Host: Host{
 		Name: a.cfg.HostID, Agent: a.identity.id, Address: a.address, Driver: a.cfg.Driver, Private: a.cfg.private(), OnTailnet: a.onTailnet(), Labels: a.cfg.Labels,
-		Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(), MemoryBytes: memoryBytes(), MaxComponents: a.cfg.MaxComponents,
+		Version: version.Get().Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, CPUs: runtime.NumCPU(), MemoryBytes: memoryBytes(), MaxComponents: a.cfg.MaxComponents,
 	}}
 	if r.Tailnet = a.guard.TailnetStatus(); r.Tailnet != nil {
 		r.Tailnet.Paths = []admin.TailnetPath{}

@@ -52,6 +52,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	if fault := a.Report().Fault; fault != "" {
 		a.logFault(fault)
 	}
+	if cfg.Listening != nil {
+		cfg.Listening()
+	}
 	a.Follow(ctx, func() []string { return s.orchestrators(members.Alive()) })
 	return errors.Join(members.Close(), mux.Close())
 }

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aether/aether/internal/version"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/backup"
 	"github.com/aether/aether/node/internal/engine"
@@ -248,17 +249,24 @@ func (b *Broker) await(ctx context.Context, stop <-chan struct{}, condition func
 	}
 }
 
-// Run runs a broker until ctx ends, or until it has been removed from the
-// roster and has drained.
+// Run starts a broker and runs it.
 func Run(ctx context.Context, cfg Config) error {
 	b, err := Start(cfg)
 	if err != nil {
 		return err
 	}
+	return b.Run(ctx)
+}
+
+// Run waits until ctx ends, or until the broker has been removed from the roster
+// and has drained, and then shuts it down.
+func (b *Broker) Run(ctx context.Context) error {
 	select {
+	case <-b.closing:
 	case <-b.finished:
 		b.cfg.Logger.Info("stopping: this broker was removed from the roster, and others have all that it held")
 	case <-ctx.Done():
+		return b.Shutdown(context.WithoutCancel(ctx))
 	}
 	return b.Close()
 }
@@ -272,6 +280,12 @@ func (b *Broker) StatusAddr() string {
 	return net.JoinHostPort(host, strconv.Itoa(b.self.StatusPort))
 }
 
+// Health says how the broker is, at less cost than Status.
+func (b *Broker) Health() (h admin.Health) {
+	b.loop.Do(func() { h = b.engine.Health() })
+	return h
+}
+
 // Status describes the broker.
 func (b *Broker) Status() (s admin.Status) {
 	b.loop.Do(func() {
@@ -281,6 +295,7 @@ func (b *Broker) Status() (s admin.Status) {
 	host, port, _ := net.SplitHostPort(b.Addr())
 	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
 	s.Port, _ = strconv.Atoi(port)
+	s.Version = version.Get().Version
 	b.addTailnet(&s)
 	return s
 }
@@ -311,5 +326,6 @@ func (b *Broker) WaitReady(ctx context.Context) error {
 	return fmt.Errorf("%s is not ready (%s): %w", b.self.Name(), health.Detail, cause)
 }
 
-// Close syncs the journal and stops the broker. Its clients fail over.
+// Close syncs the journal and stops the broker. Its clients fail over, where
+// Shutdown would move them first.
 func (b *Broker) Close() error { return b.close() }

@@ -58,6 +58,7 @@ func (b *Broker) routes() http.Handler {
 	mux.HandleFunc("POST "+guard.ExchangePath, b.exchangeUsers)
 	for pattern, answer := range map[string]route{
 		"GET /status":                   func(*http.Request) (any, *admin.Error) { return b.Status(), nil },
+		"GET /safe-to-stop":             b.checkStop,
 		"GET /snapshots":                func(*http.Request) (any, *admin.Error) { return b.snapshots(), nil },
 		"GET /snapshots/{host}/{port}":  b.snapshotOf,
 		"GET /snapshots/":               badSnapshotPath,

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +32,7 @@ func (c *Config) AgentConfig(dataDir string) agent.Config {
 	a := c.Agent
 	cfg := agent.Config{
 		DataDir: cmp.Or(a.DataDir, dataDir), HostID: c.HostID, MaxComponents: a.MaxComponents,
-		Driver: a.Driver, Image: a.Image, ConfigFile: c.file, StopTimeout: a.StopTimeout,
+		Driver: a.Driver, Image: a.Image, ConfigFile: c.file, Settings: c.componentSettings(), StopTimeout: a.StopTimeout,
 		Host: a.Host, Port: *cmp.Or(a.Port, new(defaultAgentPort)), Advertise: c.Advertise, Insecure: c.Insecure,
 		BrokerPort: *cmp.Or(a.BrokerPort, new(defaultPort)), BootstrapPort: c.Bootstrap.Port,
 		Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust(),
@@ -50,4 +52,24 @@ func (c *Config) AgentConfig(dataDir string) agent.Config {
 		cfg.Labels[key] = value
 	}
 	return cfg
+}
+
+// notForComponents are the keys and sections that an agent's components ignore,
+// are told by their orchestrator, or need only at their start.
+var notForComponents = []string{
+	"advertise", "agent", "bootstrap", "broker", "brokers", "data_dir", "join", "logging.log_file", "network", "orchestrator", "orchestrator_url",
+	"publishers", "server", "subscribers", "tailnet.auth_key", "tailnet.auth_key_file", "token", "token_file", "users_file",
+}
+
+// componentSettings changes only if a component has to restart, wherever each value came from.
+func (c *Config) componentSettings() string {
+	var text strings.Builder
+	for _, s := range c.settings {
+		section := s.Key[:strings.IndexAny(s.Key+".", ".[")]
+		ownFlag := section == "logging" && strings.HasPrefix(s.Origin, "--")
+		if !ownFlag && !slices.Contains(notForComponents, section) && !slices.Contains(notForComponents, s.Key) {
+			fmt.Fprintf(&text, "%s=%q\n", s.Key, s.Value)
+		}
+	}
+	return text.String()
 }

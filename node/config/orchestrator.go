@@ -51,6 +51,7 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		Driver:            a.Driver,
 		Image:             a.Image,
 		ConfigFile:        a.ConfigFile,
+		Settings:          a.Settings,
 		StopTimeout:       a.StopTimeout,
 		BrokerPort:        a.BrokerPort,
 		RequireBrokerPort: c.Agent.BrokerPort != nil,

@@ -36,6 +36,9 @@ func (o *Orchestrator) announce(changes []plan.Change) {
 			}
 		case plan.PhaseChanged:
 			o.announcePhase(c, change.OldPhase)
+		case plan.Upgrading:
+			o.events.publish("component_upgrading", about(c.Name, fields{"host_id": c.Host}))
+			o.log.Info(fmt.Sprintf("%s restarts with the new binary or settings of %s", c.Name, c.Host), append(componentAttrs(c.Name), "event_type", "component_upgrading")...)
 		case plan.Drilled:
 			action := actionOf(c.Drill)
 			o.events.publish("broker_drill", fields{"broker_id": c.Name.ID, "action": action, "path_b": c.Drill.PathB})

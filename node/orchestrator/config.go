@@ -79,6 +79,8 @@ type Config struct {
 	Executable string
 	// ConfigFile is passed to every component, unless it is empty.
 	ConfigFile string
+	// Settings is as in agent.Config.
+	Settings string
 
 	// SnapshotInterval is the brokers' time between rounds. Zero means 30 s,
 	// and a negative value means only on demand.
@@ -161,7 +163,7 @@ func (c Config) cluster() cluster.Config {
 func (c Config) agent() agent.Config {
 	return agent.Config{
 		DataDir: c.DataDir, HostID: c.HostID, Labels: c.Labels, MaxComponents: c.MaxComponents,
-		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, StopTimeout: c.StopTimeout,
+		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, Settings: c.Settings, StopTimeout: c.StopTimeout,
 		Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure, BrokerPort: c.BrokerPort, BootstrapPort: c.BootstrapPort,
 		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust, Network: c.Network, Tailnet: c.Tailnet, Logger: c.Logger,
 	}

@@ -52,6 +52,7 @@ type Host struct {
 	Tailnet *admin.Tailnet `json:"tailnet,omitempty" doc:"Its agent's standing, if it is on a tailnet."`
 	Warning string         `json:"warning,omitempty" doc:"What will keep a later start from working, such as the lack of an auth key."`
 
+	Version       string `json:"version" doc:"Its agent's."`
 	Platform      string `json:"platform" example:"linux/arm64"`
 	CPUs          int    `json:"cpus"`
 	MemoryBytes   *int64 `json:"memory_bytes"`
@@ -122,7 +123,7 @@ func (p picture) describeHost(h *plan.Host) Host {
 	r := p.hosts[h.Name]
 	d := Host{
 		Name: h.Name, Address: h.Address, Status: HostUp, Drain: h.Draining, Driver: h.Driver, Labels: map[string]string{},
-		Platform: h.Platform, CPUs: h.CPUs, MemoryBytes: optional(h.MemoryBytes), MaxComponents: optional(h.MaxComponents),
+		Version: h.Version, Platform: h.Platform, CPUs: h.CPUs, MemoryBytes: optional(h.MemoryBytes), MaxComponents: optional(h.MaxComponents),
 		Components: []string{}, Extras: []string{},
 	}
 	if maps.Copy(d.Labels, h.Labels); r.Heard && r.FreeBytes >= 0 {

@@ -28,6 +28,8 @@ type Component struct {
 	Phase     string          `json:"phase,omitempty" doc:"The step of its life or recovery that a managed component is in."`
 	Detail    string          `json:"detail,omitempty" doc:"Why it is not running."`
 	PID       *int            `json:"pid" doc:"Its process, on the host that it runs on."`
+	Version   string          `json:"version,omitempty"`
+	Outdated  bool            `json:"outdated" doc:"Whether it has yet to be restarted with its agent's binary and settings."`
 
 	ContainerName string  `json:"container_name"`
 	ContainerID   *string `json:"container_id" doc:"Null under the host driver."`
@@ -195,7 +197,7 @@ type Status struct {
 	UptimeSeconds float64 `json:"uptime_seconds"`
 	Components    int     `json:"components" doc:"How many it is to keep running."`
 	Adopted       int     `json:"adopted" doc:"How many it found running when it started."`
-	Settled       bool    `json:"settled" doc:"All components run, all clients are connected and a snapshot is taken."`
+	Settled       bool    `json:"settled" doc:"All components run and none is outdated, all clients are connected and a snapshot is taken."`
 	Detail        string  `json:"detail,omitempty" doc:"What keeps it from being settled."`
 }
 

@@ -51,7 +51,10 @@ func (o *Orchestrator) describe(p picture, wanted *plan.Component) Component {
 	c.Condition = conditionOf(wanted, seen)
 	if seen.Process != nil && seen.Process.Running {
 		c.PID, c.ContainerID = optional(seen.Process.PID), optional(seen.Process.Container)
-		c.ContainerName = cmp.Or(seen.Process.ContainerName, c.ContainerName)
+		c.ContainerName, c.Version, c.Outdated = cmp.Or(seen.Process.ContainerName, c.ContainerName), seen.Process.Version, seen.Process.Outdated
+	}
+	if seen.Broker != nil {
+		c.Version = seen.Broker.Version
 	}
 	switch {
 	case wanted.Homeless:
@@ -66,6 +69,8 @@ func (o *Orchestrator) describe(p picture, wanted *plan.Component) Component {
 		c.Detail = "it failed its last poll"
 	case seen.Broker != nil && seen.Broker.Health.Detail != "":
 		c.Detail = seen.Broker.Health.Detail
+	case c.Status == Running && c.Outdated:
+		c.Detail = plan.Outdated(p.state, p.world, wanted)
 	}
 	switch c.Type {
 	case agent.Publisher:
@@ -84,7 +89,7 @@ func describeStranger(s stranger) Component {
 	switch {
 	case s.status != nil:
 		c.Status, c.Detail, c.PID = Running, s.status.Health.Detail, optional(s.status.PID)
-		c.Condition = conditionByHealth(s.status.Health)
+		c.Condition, c.Version = conditionByHealth(s.status.Health), s.status.Version
 		c.CreatedAt = time.Now().UTC().Add(-seconds(s.status.UptimeSeconds)).Truncate(time.Second).Format(createdAtLayout)
 	case s.Alive:
 		c.Status, c.Condition, c.Detail = Faulty, Suspect, "its peers see it, but it has not answered the orchestrator"

@@ -70,6 +70,11 @@ func (p Policy) need(level wire.Level, mesh Mesh) need {
 	return n
 }
 
+// Shortage says why some members of a roster could give no ack at the default level, if so.
+func (p Policy) Shortage(roster, reach []wire.Member) string {
+	return p.need(p.Default, Mesh{Roster: roster, Reach: reach}).shortage
+}
+
 func describeReach(reach []wire.Member, someLackDisks bool) string {
 	where := "in reach"
 	if someLackDisks {

@@ -21,10 +21,7 @@ func (e *Engine) closeEstate(now time.Duration) {
 	case standsIn || e.clients.all.Len() > 0 || now-e.life.drainingSince < moveGrace:
 		e.life.estate = nil
 	case e.life.estate == nil:
-		e.life.estate = map[frontier.ID]frontier.Set{}
-		for p := range e.journal.Publications() {
-			e.life.estate[p.ID] = slices.Clone(p.Held)
-		}
+		e.life.estate = e.Estate()
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/delivery"
-	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -29,7 +28,9 @@ type life struct {
 	drainingSince     time.Duration
 	stopped           bool
 	// estate is what a drain waits for. While it is nil, that is all that is held.
-	estate map[frontier.ID]frontier.Set
+	estate Estate
+	// parting is what a stop waits for, once the clients have gone.
+	parting Estate
 }
 
 func (e *Engine) checkJoined() {
@@ -105,24 +106,18 @@ func (e *Engine) Undrain() bool {
 	if e.roster.removed[e.cfg.Self.Incarnation] {
 		return false
 	}
-	e.life.draining, e.life.drained, e.life.estate = false, false, nil
+	e.life.draining, e.life.drained, e.life.estate, e.life.parting = false, false, nil, nil
 	e.restate()
 	return true
 }
 
 // sendClientsAway deals the clients out among the peers that are fit, if any are.
 func (e *Engine) sendClientsAway() {
-	var fit []string
-	for _, l := range e.links.Links() {
-		if l.State == (wire.Beat{}) {
-			fit = append(fit, l.Peer.Address())
-		}
-	}
-	n := 0
+	fit, n := e.fitPeers(), 0
 	for c := range e.clients.all.All() {
 		if n++; len(fit) > 0 && c.welcomed && !c.sentAway {
 			c.sentAway = true
-			c.Send(&wire.Move{Address: fit[n%len(fit)]})
+			c.Send(&wire.Move{Address: fit[n%len(fit)].Address()})
 		}
 	}
 }

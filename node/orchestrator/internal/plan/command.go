@@ -42,6 +42,7 @@ const (
 // Commands that record a decision about Name, as of Revision.
 const (
 	OpLaunch       Op = "launch"
+	OpUpgrade      Op = "upgrade"
 	OpPlaced       Op = "placed"
 	OpReady        Op = "ready"
 	OpExited       Op = "exited"
@@ -149,6 +150,7 @@ const (
 	Added           What = "added"
 	Removed         What = "removed"
 	PhaseChanged    What = "phase_changed"
+	Upgrading       What = "upgrading"
 	Drilled         What = "drilled"
 	DeclaredDead    What = "declared_dead"
 	RecoveryStarted What = "recovery_started"

@@ -24,7 +24,7 @@ func Decide(policy Policy, s *State, w World) []Action {
 		c := &s.Components[i]
 		a := (step{decider: d, c: c, seen: w.Components[c.Name]}).next()
 		// Each choice of a host, and each launch, bears on the next, which therefore waits for another pass.
-		places := a != nil && a.Command != nil && slices.Contains([]Op{OpAssign, OpHomeless, OpLaunch}, a.Command.Op)
+		places := a != nil && a.Command != nil && slices.Contains([]Op{OpAssign, OpHomeless, OpLaunch, OpUpgrade}, a.Command.Op)
 		if a != nil && (!places || !placing) {
 			actions, placing = append(actions, *a), placing || places
 		}
@@ -206,7 +206,7 @@ func (s step) running() *Action {
 	if s.readdressed() {
 		return s.commit(Command{Op: OpLaunch})
 	}
-	if a := s.relocate(); a != nil || s.c.Name.Kind != agent.Subscriber {
+	if a := cmp.Or(s.relocate(), s.upgrade()); a != nil || s.c.Name.Kind != agent.Subscriber {
 		return a
 	}
 	return s.keepHome()
@@ -370,10 +370,15 @@ func Unsettled(policy Policy, s *State, w World) string {
 			return fmt.Sprintf("%s is not ready: %s", c.Name, seen.Broker.Health.Detail)
 		case c.Phase != Running:
 			return fmt.Sprintf("%s is %s", c.Name, c.Phase)
-		case !seen.Answering:
+		case !seen.Answering, seen.Process.Launch != c.Launch:
 			return fmt.Sprintf("%s does not answer", c.Name)
 		case isClient && len(w.BrokersOf(c.Name)) == 0:
 			return fmt.Sprintf("%s is connected to no broker", c.Name)
+		}
+	}
+	for i := range s.Components {
+		if why := Outdated(s, w, &s.Components[i]); why != "" {
+			return fmt.Sprintf("%s is outdated: %s", s.Components[i].Name, why)
 		}
 	}
 	for _, h := range s.Hosts {

@@ -15,6 +15,11 @@ func (t *transition) decided(c *Component) Outcome {
 	case OpLaunch:
 		t.relaunch(c)
 		t.enter(c, Starting, "")
+	case OpUpgrade:
+		c.Crashes = 0
+		t.relaunch(c)
+		t.tell(Change{What: Upgrading}, c)
+		t.enter(c, Starting, "it is restarting with a new binary or new settings")
 	case OpPlaced:
 		t.placed(c)
 	case OpReady:

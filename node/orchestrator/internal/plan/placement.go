@@ -197,8 +197,11 @@ func (d decider) quiet() bool {
 	troubled := func(b *Component) bool {
 		return b.Phase != Running || b.Drill != nil && !b.In(Resting) || !d.world.Components[b.Name].Answering
 	}
-	leaving := func(e Extra) bool { return e.Name.Kind == agent.Broker && d.world.Hosts[e.Host].Standing == Up }
-	return !slices.ContainsFunc(d.state.All(agent.Broker), troubled) && !slices.ContainsFunc(d.state.Extras, leaving)
+	return !slices.ContainsFunc(d.state.All(agent.Broker), troubled) && !d.brokerMoving()
+}
+
+func (d decider) brokerMoving() bool {
+	return slices.ContainsFunc(d.state.Extras, func(e Extra) bool { return e.Name.Kind == agent.Broker && d.world.Hosts[e.Host].Standing == Up })
 }
 
 // MoveTo returns the command that gives a running component a new home, and

@@ -41,6 +41,8 @@ type rig struct {
 	faults   map[Verb]error
 	crashers map[agent.Name]bool
 	stuck    bool // no drain ever ends
+	// amend, unless nil, has the last word on what brokers say.
+	amend func(*admin.Status)
 
 	// What the orchestrator loses when it dies.
 	memory map[Key]*memo
@@ -213,7 +215,10 @@ func (r *rig) status(m *machine, p *fake) *admin.Status {
 		}
 	}
 	for incarnation := range r.roster {
-		s.Members = append(s.Members, admin.Member{Incarnation: incarnation, Alive: alive[incarnation]})
+		s.Members = append(s.Members, admin.Member{Incarnation: incarnation, Alive: alive[incarnation], Linked: alive[incarnation]})
+	}
+	if r.amend != nil {
+		r.amend(s)
 	}
 	return s
 }

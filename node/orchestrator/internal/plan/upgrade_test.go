@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
+)
+
+// upgradeAll restarts every agent with another binary.
+func (r *rig) upgradeAll() {
+	for _, p := range r.inReach() {
+		p.Adopted, p.Outdated = true, true
+	}
+}
+
+func (r *rig) wantWaiting(name agent.Name, phrase string) {
+	r.Helper()
+	if why := Outdated(r.state, r.world(), r.state.Find(name)); !strings.Contains(why, phrase) || len(r.starts[name]) != 1 {
+		r.Errorf("%s has had %d starts, and %q lacks %q", name, len(r.starts[name]), why, phrase)
+	}
+}
+
+func TestAnUpgradeReachesEveryComponentAndBrokersTakeTurns(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		r := newRig(t, "second", "third")
+		roster := maps.Clone(r.roster)
+		r.upgradeAll()
+		for steps := 0; Unsettled(r.policy, r.state, r.world()) != ""; steps++ {
+			if r.step(); restarts && steps%45 == 2 {
+				r.restart()
+			}
+			if running := len(r.state.All(agent.Broker, Running)); running < 2 || steps > 1000 {
+				t.Fatalf("%d brokers run after %d steps: %q", running, steps, r.story)
+			}
+		}
+		for _, c := range r.state.Components {
+			if len(r.starts[c.Name]) != 2 {
+				t.Errorf("%s was started at %v", c.Name, r.starts[c.Name])
+			}
+		}
+		if gap := r.starts[broker(2)][1] - r.starts[broker(1)][1]; gap < restartGap || r.state.Deaths > 0 || !maps.Equal(roster, r.roster) {
+			t.Errorf("the restarts were %v apart, with %d deaths and the roster %v", gap, r.state.Deaths, r.roster)
+		}
+	}
+}
+
+func TestAnUpgradeThatDoesNotWorkCostsOneBroker(t *testing.T) {
+	r := newRig(t, "second", "third")
+	r.upgradeAll()
+	for id := 1; id <= 3; id++ {
+		r.crashers[broker(id)] = true
+	}
+	r.run(5 * time.Minute)
+	r.wantWaiting(broker(2), "broker-1 is out of service")
+	r.wantWaiting(broker(3), "broker-1 is out of service")
+}
+
+func TestAnUpgradeWaitsWhileARestartWouldDoHarm(t *testing.T) {
+	for phrase, amend := range map[string]func(*admin.Status){
+		"the only copy of its messages, in memory": func(s *admin.Status) { s.Journal.Storage = "memory" },
+		"is degraded": func(s *admin.Status) {
+			s.Health.Status, s.Members = "degraded", append(s.Members, admin.Member{Incarnation: "unmanaged"})
+		},
+		"broker-3 is catching_up": func(s *admin.Status) {
+			if s.BrokerID == 3 {
+				s.Health.Status = "catching_up"
+			}
+		},
+	} {
+		r := newRig(t)
+		r.amend = amend
+		r.upgradeAll()
+		r.run(time.Minute)
+		r.wantWaiting(broker(1), phrase)
+		r.amend = nil
+		r.settle()
+	}
+}
+
+func TestNewSettingsReachAMeshWhosePublishesWait(t *testing.T) {
+	r := newRig(t)
+	r.amend = func(s *admin.Status) {
+		s.Health.AcksWait, s.Members = "another host is needed", append(s.Members, admin.Member{Incarnation: "unmanaged"})
+	}
+	r.upgradeAll()
+	if r.settle(); len(r.starts[broker(3)]) != 2 {
+		t.Errorf("the story is %q", r.story)
+	}
+}
