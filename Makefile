@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install local-demo distributed-demo bench benchmark bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test lint install dist local-demo distributed-demo bench benchmark bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 .PHONY: image demo-docker up down ps logs status observability prometheus-token clean
 
 GO ?= go
@@ -9,6 +9,8 @@ RACE ?=
 ARGS ?=
 TESTFLAGS ?=
 FUZZTIME ?= 30s
+# Where make dist puts its results. See docs/install.md for its PLATFORMS and VERSION.
+DIST ?= dist
 
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
@@ -104,8 +106,8 @@ status: build ## Show Compose's hosts and components, through any host that is u
 # What others have made on this engine names another directory. An image that is
 # built on one of ours inherits the label, so images go by their names too. One
 # that a container uses stays.
-clean: ## Delete bin, and the containers, data and images of up and demo-docker
-	rm -rf bin $(PROMETHEUS_TOKEN)
+clean: ## Delete bin, dist, and the containers, data and images of up and demo-docker
+	rm -rf bin dist $(PROMETHEUS_TOKEN)
 	@docker info >/dev/null 2>&1 || { echo 'No Docker engine answers, so nothing of Docker was cleaned.'; exit 0; }; \
 	set -e; \
 	demo=$$(cd $(DOCKER_DEMO) 2>/dev/null && pwd -P || echo "$$(pwd -P)/$(DOCKER_DEMO)"); \
@@ -146,6 +148,7 @@ lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	"$(LINT)" run --allow-serial-runners
 	cd bench && $(GO) vet ./...
 	cd bench && "$(LINT)" run --allow-serial-runners
+	cd packaging/dist && "$(LINT)" run --allow-serial-runners
 
 generate: ## Turn the console's .templ files into Go
 	$(GO) generate ./...
@@ -159,6 +162,9 @@ gallery: ## Picture every page, theme and width in bin/gallery (needs Chromium)
 
 install: ## Install aether in GOBIN, by default ~/go/bin
 	$(GO) install ./cmd/aether
+
+dist: ## Build archives and .debs in dist; PLATFORMS=linux/amd64 narrows it
+	GOOS= GOARCH= $(GO) -C packaging/dist run . -go '$(GO)' -out '$(DIST)' -platforms '$(PLATFORMS)' -version '$(VERSION)'
 
 bench: build ## Measure Aether beside a NATS cluster, and print the ratios
 	cd bench && $(GO) run . --aether ../bin/aether $(ARGS)
