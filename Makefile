@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: all help build demo test lint install dist local-demo distributed-demo bench benchmark bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
-.PHONY: image demo-docker up down ps logs status observability prometheus-token clean
+.PHONY: image demo-docker up down ps logs status observability prometheus-token clean nix-hash
 
 GO ?= go
 # RACE=1 turns on the race detector, which needs a C compiler.
@@ -152,6 +152,9 @@ lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 
 generate: ## Turn the console's .templ files into Go
 	$(GO) generate ./...
+
+nix-hash: ## Update the Nix package's vendorHash, after a change of imports (needs Nix)
+	GO='$(GO)' nix/update-vendor-hash.sh
 
 screenshot: ## Retake the README's picture of the console (needs Chromium)
 	CI=true $(GO) test ./test -count=1 -run '^TestScreenshot$$' -screenshot "$(CURDIR)/docs/console.png"
