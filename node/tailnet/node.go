@@ -18,6 +18,7 @@ import (
 	"tailscale.com/client/local"
 	"tailscale.com/envknob"
 	"tailscale.com/ipn/store"
+	"tailscale.com/net/netns"
 	"tailscale.com/tsnet"
 
 	"github.com/aether/aether/node/admin"
@@ -126,7 +127,7 @@ func (n *Node) start(key string, last saved) (err error) {
 	return nil
 }
 
-// setKnobs sets what tsnet takes only from the process's environment.
+// setKnobs sets what tsnet takes only for the whole process.
 func setKnobs(config Config) {
 	if !config.UploadLogs {
 		envknob.SetNoLogsNoSupport()
@@ -136,6 +137,9 @@ func setKnobs(config Config) {
 	envknob.Setenv("TS_USE_CACHED_NETMAP", "false")
 	// It writes nothing here, but would make /var/lib/tailscale for the purpose.
 	envknob.Setenv("TS_LOGS_DIR", config.Dir)
+	// Without CAP_NET_ADMIN it would tie its sockets to the default route's interface,
+	// or to loopback, against a routing loop that only a TUN device can make.
+	netns.SetEnabled(false)
 }
 
 func (n *Node) debugf(format string, args ...any) {
