@@ -79,7 +79,7 @@ in
     };
 
     settings = mkOption {
-      type = types.submodule { freeformType = (pkgs.formats.json { }).type; };
+      inherit (pkgs.formats.json { }) type;
       default = { };
       example = {
         broker.id = 2;

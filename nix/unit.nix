@@ -30,8 +30,7 @@ let
     StateDirectory = stateDirectory role;
     StateDirectoryMode = "0700";
     WorkingDirectory = "/var/lib/${stateDirectory role}";
-    # toString, unlike interpolation, does not copy a path into the store.
-    LoadCredential = map (name: "${name}:${toString credentials.${name}}") (builtins.attrNames credentials);
+    LoadCredential = map (name: "${name}:${credentials.${name}}") (builtins.attrNames credentials);
     Restart = "on-failure";
     RestartSec = 2;
     WatchdogSec = 30;

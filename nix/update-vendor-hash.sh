@@ -12,8 +12,9 @@ trap 'exit 1' HUP INT TERM
 nix() { command nix --extra-experimental-features nix-command --option build-users-group "" "$@"; }
 
 # A store of its own keeps the sources out of the user's.
-source=$(nix eval --store "$work/root" --raw --file source.nix)
-GOWORK=off "${GO:-go}" -C "$work/root$source" mod vendor -o "$work/vendor"
+export NIX_STORE_DIR="$work/store" NIX_STATE_DIR="$work/state" NIX_LOG_DIR="$work/log"
+source=$(nix eval --store local --raw --file source.nix)
+GOWORK=off "${GO:-go}" -C "$source" mod vendor -o "$work/vendor"
 hash=$(nix hash path "$work/vendor")
 
 sed "s|vendorHash = \".*\";|vendorHash = \"$hash\";|" package.nix >"$work/package.nix"
