@@ -14,7 +14,11 @@ DIST ?= dist
 
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
-GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 $(GO) test -race,$(GO) test) -timeout 20m
+GO_TEST = $(GO) test -timeout 30m $(TESTFLAGS)
+# The longest come first, so that the rest run beside them.
+PACKAGES = ./test/... ./...
+# These step their code on one goroutine, where the race detector finds nothing at ten times the cost.
+STEPPED = ./node/internal/sim ./node/orchestrator/internal/plan
 
 # The linter stays out of go.mod, which it would swamp. It is kept by version,
 # outside the checkout, so that it is built once.
@@ -127,7 +131,12 @@ clean: ## Delete bin, dist, and the containers, data and images of up and demo-d
 	done
 
 test: ## Run the tests; RACE=1 adds the race detector
-	$(GO_TEST) $(TESTFLAGS) ./...
+ifeq ($(RACE),1)
+	$(GO_TEST) $(STEPPED)
+	CGO_ENABLED=1 $(GO_TEST) -race $$($(GO) list $(PACKAGES) | grep -vxF "$$($(GO) list $(STEPPED))")
+else
+	$(GO_TEST) $(PACKAGES)
+endif
 
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \

@@ -75,8 +75,7 @@ func TestEveryRoleNotifiesSystemd(t *testing.T) {
 		m := newManager(t)
 		p := command{args: args, env: m.env()}.start(t)
 		m.await(p, "WATCHDOG=1\nSTATUS=")
-		p.stop()
-		if m.await(p, "STOPPING=1"); len(m.heard("READY=1")) != 1 {
+		if p.stop(); len(m.heard("READY=1")) != 1 {
 			t.Errorf("%s, with any components that it has, sent %q", p, m.heard(""))
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 func newMemberCommand() *cobra.Command {
 	return newParentCommand("member", "List the roster of brokers, check on one, or take one off it",
-		newMemberListCommand(), newMemberSafeToStopCommand(), newMemberWaitCommand(), newMemberRemoveCommand())
+		newMemberListCommand(), newMemberRemoveCommand(), newMemberSafeToStopCommand(), newMemberWaitCommand())
 }
 
 func newMemberListCommand() *cobra.Command {

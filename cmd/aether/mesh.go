@@ -16,10 +16,10 @@ import (
 
 func newMeshCommand() *cobra.Command {
 	return newParentCommand("mesh", "Watch, change and break the mesh of a demo or an orchestrator",
-		newMeshListCommand(), newMeshWaitCommand(), newMeshAddCommand(), newMeshRemoveCommand(), newMeshSeedCommand(), newMeshSnapshotCommand(),
+		newMeshListCommand(), newMeshAddCommand(), newMeshRemoveCommand(), newMeshSeedCommand(), newMeshSnapshotCommand(),
 		newMeshKillCommand(), newMeshFreezeCommand(), newMeshHangCommand(), newMeshThawCommand(),
 		newMeshDrainCommand(), newMeshUndrainCommand(), newMeshHostsCommand(), newMeshHostCommand(), newMeshMoveCommand(),
-		newMeshRecoveriesCommand(), newMeshSubjectsCommand(), newMeshEventsCommand(), newMeshLogsCommand(),
+		newMeshRecoveriesCommand(), newMeshSubjectsCommand(), newMeshEventsCommand(), newMeshLogsCommand(), newMeshWaitCommand(),
 	)
 }
 

@@ -20,7 +20,7 @@ func newMeshWaitCommand() *cobra.Command {
 up, and has its agent's binary and settings. A drained host may be down.
 
 It waits for the first answer too, so it can follow a restart at once.`,
-		Example: `  systemctl restart aether && aether mesh wait
+		Example: `  aether mesh wait                  # after systemctl restart aether
   aether mesh wait --host pi-4 --timeout 1m`,
 		Args: arguments(),
 	}

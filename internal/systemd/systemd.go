@@ -80,7 +80,6 @@ func (m *Manager) Report(ctx context.Context, probe Probe, trouble func(error)) 
 		case <-time.After(interval):
 		}
 	}
-	_ = m.send("STOPPING=1\nSTATUS=") // it will see the exit in any case
 }
 
 func (m *Manager) send(notice string) error {

@@ -39,7 +39,7 @@ func TestNoticesFollowTheProbe(t *testing.T) {
 		return probes == 2, "a\nREADY=1"
 	}, func(err error) { t.Error(err) })
 	_ = conn.SetReadDeadline(time.Now().Add(time.Minute)) // it only bounds a failure
-	for _, want := range []string{"EXTEND_TIMEOUT_USEC=90000000\nSTATUS=a READY=1", "READY=1\nSTATUS=a READY=1", "WATCHDOG=1\nSTATUS=a READY=1", "STOPPING=1\nSTATUS="} {
+	for _, want := range []string{"EXTEND_TIMEOUT_USEC=90000000\nSTATUS=a READY=1", "READY=1\nSTATUS=a READY=1", "WATCHDOG=1\nSTATUS=a READY=1"} {
 		buf := make([]byte, 100)
 		if n, _, err := conn.ReadFrom(buf); err != nil || string(buf[:n]) != want {
 			t.Fatalf("got %q, %v; want %q", buf[:n], err, want)

@@ -21,12 +21,7 @@ var (
 )
 
 // fixedSeeds is the set that every run of the tests covers.
-func fixedSeeds() uint64 {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 300 // each takes ten times as long
-	}
-	return 1500
-}
+const fixedSeeds = 1500
 
 // totals is what the seeds have covered.
 type totals struct {
@@ -46,7 +41,7 @@ func TestStorms(t *testing.T) {
 		from = rand.Uint64N(1 << 40)
 	}
 	if count == 0 && *soakTime == 0 {
-		count = fixedSeeds()
+		count = fixedSeeds
 	}
 	sum := totals{faults: map[string]int{}}
 	var next, failures atomic.Uint64
