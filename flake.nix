@@ -71,7 +71,7 @@
         }
       );
 
-      overlays.default = final: _prev: { aether = aetherFor final; };
+      overlays.default = final: prev: { aether = aetherFor final; };
 
       # The package comes from this flake's nixpkgs, since the host's may have too old a Go.
       nixosModules.default =

@@ -123,7 +123,7 @@ in
 
       authKeyFile = credentialOption "/run/secrets/aether-tailnet-key" ''
         A reusable auth key, or an OAuth client secret. With none, each new
-        process logs a login link and waits.
+        process logs a login link, and its unit is not ready until that is followed.
       '';
 
       controlUrl = mkOption {

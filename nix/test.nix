@@ -1,5 +1,5 @@
 # Three hosts with a broker each. One also has an orchestrator, one an agent and
-# one a bootstrap node. TestNixOSUnits in test/deploy takes the same steps on Debian.
+# one a bootstrap node. TestNixOSUnits in test/deploy runs the same mesh on Debian.
 let
   keyFile = "/root/mesh.key";
 
