@@ -41,7 +41,7 @@ func newNixRig(t *testing.T) *nixRig {
 	writeJSONFile(t, registry, map[string]any{"version": 2, "flakes": []any{}})
 	return &nixRig{dir: dir, env: append(env, "NIX_REMOTE=local", "NIX_CONFIG="+strings.Join([]string{
 		"experimental-features = nix-command flakes", "flake-registry = " + registry,
-		"substituters =", "sandbox = false", "build-users-group =", "fsync-metadata = false",
+		"substituters =", "sandbox = false", "build-users-group =", "fsync-metadata = false", //nolint:misspell // it is Nix's word
 	}, "\n"))}
 }
 
