@@ -368,6 +368,8 @@ func Unsettled(policy Policy, s *State, w World) string {
 			return fmt.Sprintf("%s cannot start: %s", c.Name, c.Reason)
 		case c.Phase == Starting && seen.Broker != nil:
 			return fmt.Sprintf("%s is not ready: %s", c.Name, seen.Broker.Health.Detail)
+		case c.Phase != Running && c.Reason != "":
+			return fmt.Sprintf("%s is %s: %s", c.Name, c.Phase, c.Reason)
 		case c.Phase != Running:
 			return fmt.Sprintf("%s is %s", c.Name, c.Phase)
 		case !seen.Answering, seen.Process.Launch != c.Launch:

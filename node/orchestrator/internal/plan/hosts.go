@@ -192,7 +192,7 @@ func (t *transition) assign(c *Component) Outcome {
 	}
 	t.leaveBehind(c)
 	t.Extras = slices.DeleteFunc(t.Extras, func(e Extra) bool { return e.Name == c.Name && e.Host == to })
-	c.Host, c.Port, c.StatusPort = to, 0, 0
+	c.Host, c.Port, c.StatusPort, c.Unproven = to, 0, 0, false
 	if c.Crashes >= CrashLoop {
 		c.Shunned, c.Crashes = append(slices.Clip(c.Shunned), from), 0
 		if h := t.Host(from); h != nil && h.Name == c.Home {

@@ -16,7 +16,7 @@ func (t *transition) decided(c *Component) Outcome {
 		t.relaunch(c)
 		t.enter(c, Starting, "")
 	case OpUpgrade:
-		c.Crashes = 0
+		c.Crashes, c.Unproven = 0, true
 		t.relaunch(c)
 		t.tell(Change{What: Upgrading}, c)
 		t.enter(c, Starting, "it is restarting with a new binary or new settings")
@@ -74,7 +74,7 @@ func (t *transition) relaunch(c *Component) {
 
 func (t *transition) crashed(c *Component) {
 	if t.cmd.Stable {
-		c.Crashes = 0
+		c.Crashes, c.Unproven = 0, false
 	}
 	c.Crashes++
 }

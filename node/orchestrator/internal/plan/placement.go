@@ -108,7 +108,7 @@ func (s step) house() (action *Action, housed bool) {
 	switch {
 	case s.c.Host == "":
 		selector = s.c.Home
-	case seen.Standing == Up && !own.Draining && s.c.Crashes < CrashLoop:
+	case seen.Standing == Up && !own.Draining && (s.c.Crashes < CrashLoop || s.c.Unproven):
 		return nil, true
 	case seen.Standing == Up:
 		if why = s.c.Host + " is drained"; !own.Draining {

@@ -59,6 +59,29 @@ func TestAnUpgradeThatDoesNotWorkCostsOneBroker(t *testing.T) {
 	r.wantWaiting(broker(3), "broker-1 is out of service")
 }
 
+func TestAFailedUpgradeOfOneHostShowsUntilItIsUndone(t *testing.T) {
+	r := newRig(t, "second", "third")
+	m, disk := r.host("second"), r.host("second").disks[broker(2)]
+	m.processes[broker(2)].Outdated, m.broken = true, true
+	for r.step(); r.now < 5*time.Minute; r.step() {
+		if Unsettled(r.policy, r.state, r.world()) == "" {
+			t.Fatalf("the mesh has settled: %q", r.story)
+		}
+	}
+	m.broken = false
+	if r.settle(); m.disks[broker(2)] != disk {
+		t.Errorf("broker-2 has lost its data: %q", r.story)
+	}
+	r.wantBrokersOn("host", "second", "third")
+
+	r.run(stableAfter)
+	m.broken = true
+	m.kill(broker(2))
+	if r.settle(); r.state.Broker(2).Host == "second" {
+		t.Error("a later crash loop is still put down to the upgrade")
+	}
+}
+
 func TestAnUpgradeWaitsWhileARestartWouldDoHarm(t *testing.T) {
 	for phrase, amend := range map[string]func(*admin.Status){
 		"the only copy of its messages, in memory": func(s *admin.Status) { s.Journal.Storage = "memory" },
