@@ -154,6 +154,9 @@ func (s *sites) requireTailnetShown(o *node) {
 	if status, body := broker.request("GET /healthz"); status != http.StatusOK || !strings.Contains(body, `"tailnet":"running"`) {
 		s.t.Errorf("its health is %d %s", status, body)
 	}
+	if status, body := o.request("GET /api/hosts", "Host", "aether-host-1:9000"); status != http.StatusOK {
+		s.t.Errorf("by its name on the tailnet, the orchestrator answers %d %s", status, body)
+	}
 	broker.awaitMetric(`aether_broker_tailnet_links{path="direct"} 2`)
 	broker.awaitMetric("aether_tailnet_logged_in 1")
 	o.awaitMetric(`aether_tailnet_control_reachable{host_id="host-2"} 1`)

@@ -61,7 +61,11 @@ func (o *Orchestrator) handler() http.Handler {
 		root.Handle("GET /{$}", console)
 		root.Handle("/console/", console)
 	}
-	return refuseForeignSites(origin.New(slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.port.host})...), o.protect(root))
+	names := slices.Concat(o.cfg.AllowedHosts, []string{o.cfg.Host, o.port.host})
+	if o.cfg.Tailnet != nil { // MagicDNS answers for the short name too
+		names = append(names, o.cfg.Tailnet.Hostname)
+	}
+	return refuseForeignSites(origin.New(names...), o.protect(root))
 }
 
 // spellOutCauses puts the causes of a 422 into its detail, which is all that
