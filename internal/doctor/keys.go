@@ -149,7 +149,7 @@ func (e *exam) compareNodes(ring keyring.Ring, reports []keyring.Report, spans m
 		}
 		if r.Unsaved != "" {
 			e.add("keys", Warning, "let it write to its key file's directory, or hand out new keys yourself ('aether key new --successor')",
-				"the %s at %s could not save a rotated key: %s", r.Role, r.Address, r.Unsaved)
+				"the %s at %s has no way to save a rotated key: %s", r.Role, r.Address, r.Unsaved)
 		}
 		if skew := spans[r.Address].skew(r.Clock); skew.Abs() > notableSkew {
 			sameTime = false

@@ -29,6 +29,12 @@ func editionOf(c Config) (e edition) {
 		return e
 	}
 	fmt.Fprintf(sum, "%q %q", c.Image, c.Settings)
+	if c.Driver == "docker" { // a container has copies, where a process follows the files
+		for _, path := range []string{c.Trust.KeyFile, c.Trust.CertFile, c.Trust.CertKeyFile} {
+			text, _ := os.ReadFile(path) // it may be unset, and the guard has read those that are set
+			fmt.Fprintf(sum, " %q", text)
+		}
+	}
 	if e.Digest = fmt.Sprintf("%.12x", sum.Sum(nil)); c.Image == "" {
 		e.Version = version.Get().Version
 	}
