@@ -95,7 +95,7 @@ func TestClocksAndKeysOfOtherNodes(t *testing.T) {
 	expect(t, e.findings, "clock", Failure, "ahead:1 is 59m57s ahead of")
 	expect(t, e.findings, "clock", Warning, "behind:1 is 10s behind")
 	expect(t, e.findings, "keys", Warning, "behind:1 has the keys other")
-	expect(t, e.findings, "keys", Warning, "could not save a rotated key: read-only")
+	expect(t, e.findings, "keys", Warning, "has no way to save a rotated key: read-only")
 	expect(t, e.findings, "peers", Failure, "a fresh secret")
 	if len(e.findings) != 5 {
 		t.Errorf("a slow answer passed for a fault: %+v", e.findings)
