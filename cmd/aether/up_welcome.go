@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// welcome shows the secrets only on a mesh's first run, so that a service's log
-// does not collect them.
+// welcome shows the secrets only on a mesh's first run, and never to systemd, so
+// that a service's log does not collect them.
 func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	// It is written at once, so that a script that sees any of it sees all.
 	var text strings.Builder
@@ -31,6 +31,10 @@ func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	}
 	rows.row("  logs", filepath.Join(u.dir.DataDir(), "logs"))
 	token, first := u.dir.UnshownToken(), u.dir.FirstRun()
+	isService := serviceManager() != nil
+	if isService {
+		token, first = "", false
+	}
 	if token != "" {
 		rows.row("  admin token", token+"  (for the console; shown only this once)")
 	}
@@ -60,7 +64,7 @@ func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	} else {
 		text.WriteString("\nCtrl-C stops all that runs on this machine, and keeps its data.\n\n")
 	}
-	if _, err := io.WriteString(u.in.cmd.OutOrStdout(), text.String()); err != nil {
+	if _, err := io.WriteString(u.in.cmd.OutOrStdout(), text.String()); err != nil || isService {
 		return err
 	}
 	return u.dir.Welcomed()
