@@ -26,6 +26,7 @@ func makeDist(t *testing.T, version string) string {
 }
 
 func TestRelease(t *testing.T) {
+	t.Parallel()
 	const version = "1.2.3-rc.1"
 	release := makeDist(t, "v"+version)
 	platform := runtime.GOOS + "_" + distArch

@@ -73,6 +73,7 @@ func mustRefuse(t *testing.T, cmd *exec.Cmd, code int, reason string) {
 }
 
 func TestInstallScriptRunsTheDemo(t *testing.T) {
+	t.Parallel()
 	origin := newGitRepo(t)
 	if _, err := os.Stat(filepath.Join(checkout(t), ".git")); err != nil {
 		lacks(t, "a Git checkout")
@@ -106,6 +107,7 @@ func isRegularFile(path string) bool {
 }
 
 func TestInstallScriptUpdates(t *testing.T) {
+	t.Parallel()
 	origin, dir := newGitRepo(t), t.TempDir()
 	clone := gitRepo(filepath.Join(dir, "my aether"))
 	again := func(args ...string) *exec.Cmd {
@@ -153,6 +155,7 @@ func TestInstallScriptUpdates(t *testing.T) {
 }
 
 func TestInstallScriptRefuses(t *testing.T) {
+	t.Parallel()
 	origin := newGitRepo(t)
 	origin.write(t, "README", "something else")
 	origin.git(t, "tag", "other", origin.commit(t))
