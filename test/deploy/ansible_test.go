@@ -26,7 +26,7 @@ func TestAnsibleHasThePackagesUnit(t *testing.T) {
 		}
 		return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool {
 			key, _, _ := strings.Cut(line, "=")
-			return line == "" || line[0] == '#' || strings.HasPrefix(line, "{%") || key == "ExecStart" || key == "SupplementaryGroups"
+			return line == "" || line[0] == '#' || strings.HasPrefix(line, "{%") || slices.Contains([]string{"ExecStart", "AssertPathExists", "SupplementaryGroups"}, key)
 		})
 	}
 	const template = "ansible/roles/aether/templates/aether.service.j2"
