@@ -38,10 +38,7 @@ func openLab(t *testing.T, hosts int) *lab {
 	if builds == "" {
 		builds = t.TempDir()
 		for _, version := range []string{labOld, labNew} {
-			build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w -X github.com/aether/aether/internal/version.release="+version,
-				"-o", labBinary(filepath.Join(builds, version)), "./cmd/aether")
-			build.Dir, build.Env = checkout(t), append(os.Environ(), "CGO_ENABLED=0")
-			outputOf(t, build)
+			buildDist(t, filepath.Join(builds, version), version)
 		}
 	}
 	if !tailnettest.Isolate(t, labVariable+"="+builds) {
@@ -61,6 +58,15 @@ func openLab(t *testing.T, hosts int) *lab {
 		}
 	})
 	return l
+}
+
+// buildDist has the flags of make dist, so that the two share Go's cache.
+func buildDist(t *testing.T, dist, version string, flags ...string) {
+	t.Helper()
+	build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w -X github.com/aether/aether/internal/version.release="+version)
+	build.Args = slices.Concat(build.Args, flags, []string{"-o", labBinary(dist), "./cmd/aether"})
+	build.Dir, build.Env = checkout(t), append(os.Environ(), "CGO_ENABLED=0")
+	outputOf(t, build)
 }
 
 func (l *lab) dist(version string) string { return filepath.Join(l.builds, version) }

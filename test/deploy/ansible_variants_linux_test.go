@@ -1,7 +1,9 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -116,6 +118,24 @@ func TestAnsibleComesBackFromDisasters(t *testing.T) {
 		l.hosts[1].cutPower()
 		l.refused(t, "Another key would split the mesh", "deploy.yml", "--limit", "host-3")
 	})
+}
+
+func TestAnsibleStopsAtABuildWhoseBrokersCrash(t *testing.T) {
+	l := openVariant(t, 3)
+	if l == nil {
+		return
+	}
+	bad := t.TempDir()
+	putFile(t, filepath.Join(bad, "crash.go"), `package main; import "os"; func init() { if os.Args[1] == "broker" { os.Exit(1) } }`)
+	putFile(t, filepath.Join(bad, "overlay.json"), fmt.Sprintf(`{"Replace": {%q: %q}}`, filepath.Join(checkout(t), "cmd/aether/crash.go"), filepath.Join(bad, "crash.go")))
+	buildDist(t, bad, labNew, "-overlay", filepath.Join(bad, "overlay.json"))
+	l.inventory(t, nil, l.hosts...)
+	l.play(t, "deploy.yml")
+	load := startLoad(t, l)
+	l.refused(t, "Aether did not settle on host-1", "upgrade.yml", "-e", "aether_dist="+bad)
+	l.play(t, "upgrade.yml")
+	requireMesh(t, labOld, 3, l.hosts...)
+	requireReplay(t, l, load.finish(t))
 }
 
 func TestAnsibleOnATailnet(t *testing.T) {

@@ -43,6 +43,10 @@
       environment: "{{ _aether_cli }}"
       changed_when: false
 
+    - name: Have the host's broker run on it
+      ansible.builtin.include_tasks: bring_home.yml
+      when: _aether_installed | bool
+
     - name: Mark the change as finished
       ansible.builtin.file:
         path: "{{ _aether_unfinished_file }}"

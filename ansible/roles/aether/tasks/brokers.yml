@@ -11,7 +11,6 @@
   loop_control:
     label: "{{ item.0 }}"
   vars:
-    _aether_drained: "{{ _aether_mesh.hosts.hosts | selectattr('drain') | map(attribute='name') | list }}"
     _aether_bare_hosts: "{{ ansible_play_batch | reject('in', _aether_homed_brokers | map(attribute='on') | list + _aether_drained) | list }}"
     _aether_homeless: "{{ _aether_brokers | rejectattr('on', 'defined') | list }}"
   register: _aether_added

@@ -102,6 +102,7 @@ _aether_changes: >-
 
 # From look.yml.
 _aether_mesh: "{{ _aether_listed.stdout | from_json }}"
+_aether_drained: "{{ _aether_mesh.hosts.hosts | selectattr('drain') | map(attribute='name') | list }}"
 _aether_brokers: "{{ _aether_mesh.brokers | selectattr('managed') | list }}"
 _aether_homed_brokers: "{{ _aether_brokers | selectattr('on', 'defined') | list }}"
 _aether_servers: "{{ _aether_brokers | selectattr('address', 'defined') | map(attribute='address') | list }}"

@@ -1,0 +1,16 @@
+---
+# A broker that cannot start with a new build flees to a host with the old one, and the
+# mesh settles all the same. Calling it back shows that up, and mends it on the way back.
+- name: Look at the mesh
+  ansible.builtin.import_tasks: look.yml
+
+- name: Bring the host's broker home
+  ansible.builtin.command:
+    argv: ["{{ _aether_bin }}", mesh, move, "{{ item }}", --to, "{{ inventory_hostname }}"]
+  environment: "{{ _aether_cli }}"
+  loop: >-
+    {{ _aether_homed_brokers | selectattr('on', 'eq', inventory_hostname) | rejectattr('host_id', 'eq', inventory_hostname)
+    | map(attribute='hostname') | list }}
+  throttle: 1
+  changed_when: true
+  when: inventory_hostname not in _aether_drained
