@@ -134,7 +134,11 @@ func otherBuild(t *testing.T) string {
 func TestARestartSparesTheBrokersAndAnUpgradeReachesThem(t *testing.T) {
 	t.Parallel()
 	port, dir := freePort(t), meshDir(t)
-	m := startOrchestrator(t, meshDir(t), port, "--host-id", "first", "--stop-components")
+	settings := filepath.Join(t.TempDir(), "config.yaml")
+	if err := os.WriteFile(settings, []byte("orchestrator: {upgrade_pause: 1s}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	m := startOrchestrator(t, meshDir(t), port, "--host-id", "first", "--stop-components", "--config", settings)
 	c := command{args: []string{"agent", "--data-dir", dir, "--host-id", "second", "--join", loopback(port), "--port", "0", "--broker-port", "0", "--stop-components"}}
 	settle := func() { run(t, "mesh", "wait", "--orchestrator-url", m.url, "--host", "second") }
 	start(t, "mesh", "wait", "--orchestrator-url", m.url, "--host", "second", "--timeout", "0").fails("the host second has not joined")

@@ -24,7 +24,7 @@ const (
 )
 
 func main() {
-	serviceManager() // before any child can inherit its variables
+	go serviceManager().Hold() // its variables are taken here, before any child can inherit them
 	ctx, stop := signal.NotifyContext(untilRestart(context.Background()), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop, and a second one kills.
 	context.AfterFunc(ctx, stop)

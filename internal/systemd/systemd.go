@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,14 +23,17 @@ const (
 	runningInterval  = 5 * time.Second
 	// startExtension is the time that each notice asks for, while a start goes on.
 	startExtension = 90 * time.Second
-	sendTimeout    = time.Second
-	maxStatusRunes = 500
+	// openingPatience bounds what comes before the first probe, such as a person's login to a tailnet.
+	openingPatience = 30 * time.Minute
+	sendTimeout     = time.Second
+	maxStatusRunes  = 500
 )
 
 // Manager is the one that started this process. Nil means that there is none.
 type Manager struct {
-	socket   string
-	interval time.Duration
+	socket    string
+	interval  time.Duration
+	reporting atomic.Bool
 }
 
 // Take reads the manager's variables, and unsets them.
@@ -49,6 +53,15 @@ func Take() *Manager {
 	return m
 }
 
+// Hold keeps a start from timing out until Report takes over.
+func (m *Manager) Hold() {
+	for end := time.Now().Add(openingPatience); m != nil && !m.reporting.Load() && time.Now().Before(end); time.Sleep(m.interval) {
+		_ = m.send(extension) // Report tells of a manager that is out of reach
+	}
+}
+
+var extension = fmt.Sprint("EXTEND_TIMEOUT_USEC=", startExtension.Microseconds())
+
 // Probe says whether the start is over, and how the process is. One that hangs
 // holds up the notices, which is what the watchdog looks for.
 type Probe func() (started bool, status string)
@@ -58,6 +71,7 @@ func (m *Manager) Report(ctx context.Context, probe Probe, trouble func(error)) 
 	if m == nil {
 		return
 	}
+	m.reporting.Store(true)
 	ready, failing := false, false
 	for ctx.Err() == nil {
 		started, status := probe()
@@ -67,7 +81,7 @@ func (m *Manager) Report(ctx context.Context, probe Probe, trouble func(error)) 
 		case started:
 			notice = "READY=1"
 		default:
-			notice, interval = fmt.Sprint("EXTEND_TIMEOUT_USEC=", startExtension.Microseconds()), startingInterval
+			notice, interval = extension, startingInterval
 		}
 		// A line break would begin another notice.
 		err := m.send(fmt.Sprintf("%s\nSTATUS=%.*s", notice, maxStatusRunes, strings.Join(strings.Fields(status), " ")))

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 )
@@ -21,6 +22,27 @@ func TestTakeLeavesNothingForChildren(t *testing.T) {
 			t.Errorf("with the pid %q it is %+v, or a variable is left", pid, m)
 		}
 	}
+}
+
+func TestAStartIsExtendedUntilThereIsSomethingToProbe(t *testing.T) {
+	m := &Manager{socket: "@" + rand.Text(), interval: time.Millisecond}
+	conn, err := net.ListenPacket("unixgram", m.socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var holding sync.WaitGroup
+	holding.Go(m.Hold)
+	_ = conn.SetReadDeadline(time.Now().Add(time.Minute)) // it only bounds a failure
+	for range 2 {
+		buf := make([]byte, 100)
+		if n, _, err := conn.ReadFrom(buf); err != nil || string(buf[:n]) != "EXTEND_TIMEOUT_USEC=90000000" {
+			t.Errorf("got %q, %v", buf[:n], err)
+		}
+	}
+	conn.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	m.Report(ctx, func() (bool, string) { return true, "" }, func(error) { cancel() })
+	holding.Wait()
 }
 
 func TestNoticesFollowTheProbe(t *testing.T) {

@@ -36,7 +36,7 @@ type Agent struct {
 	address    string
 	boot       uint64
 	identity   *identity
-	edition    edition
+	stock      stock
 
 	life     context.Context
 	end      context.CancelFunc
@@ -61,7 +61,7 @@ func Open(ctx context.Context, cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{cfg: cfg, boot: rand.Uint64(), edition: editionOf(cfg), processes: map[Name]*process{}, claimed: map[Name]*claim{}, changed: make(chan struct{})}
+	a := &Agent{cfg: cfg, boot: rand.Uint64(), stock: takeStock(cfg), processes: map[Name]*process{}, claimed: map[Name]*claim{}, changed: make(chan struct{})}
 	if err := a.openGuard(); err != nil {
 		return nil, err
 	}
@@ -183,7 +183,8 @@ func (a *Agent) adopt(ctx context.Context) (driver.Driver, error) {
 	a.driver = d
 	for i, instance := range instances {
 		a.watch(labels[i], instance)
-		a.processes[labels[i].Name].Adopted = true
+		p := a.processes[labels[i].Name]
+		p.Adopted, p.Outdated = true, a.stock.outdates(labels[i].Edition)
 		a.cfg.Logger.Debug("adopted "+instance.Name, "pid", instance.PID)
 	}
 	return d, nil

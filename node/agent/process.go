@@ -128,7 +128,7 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 	if err != nil {
 		return fmt.Errorf("start %s: %w", spec.Name, err)
 	}
-	l := label{Spec: spec, Host: a.address, Edition: a.edition}
+	l := label{Spec: spec, Host: a.address, Edition: a.stock.now()}
 	if a.onTailnet() {
 		l.Host, l.OnTailnet = "", true
 	}
@@ -154,7 +154,7 @@ func (a *Agent) start(ctx context.Context, d driver.Driver, spec Spec) error {
 func (a *Agent) watch(l label, instance driver.Instance) {
 	d, p := a.driver, &process{instance: instance, ended: make(chan struct{}), Process: Process{
 		Spec: l.Spec, Host: cmp.Or(instance.IP, l.Host, a.address), PID: instance.PID, OwnPID: instance.OwnPID, Running: true,
-		Container: instance.Container, ContainerName: instance.ContainerName, Version: l.Edition.Version, Outdated: a.edition.outdates(l.Edition),
+		Container: instance.Container, ContainerName: instance.ContainerName, Version: l.Edition.Version,
 	}}
 	if p.OnTailnet = l.OnTailnet; l.OnTailnet {
 		if p.Host = l.Host; l.Host == "" && a.onTailnet() {

@@ -24,6 +24,7 @@ type Orchestrator struct {
 	DrainTimeout     time.Duration `koanf:"drain_timeout"`
 	HostTimeout      time.Duration `koanf:"host_timeout"`
 	SpreadAfter      time.Duration `koanf:"spread_after" is:"interval"`
+	UpgradePause     time.Duration `koanf:"upgrade_pause"`
 }
 
 // OrchestratorConfig describes an orchestrator whose data is in dataDir, unless
@@ -66,5 +67,6 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		DrainTimeout:     o.DrainTimeout,
 		HostTimeout:      o.HostTimeout,
 		SpreadAfter:      o.SpreadAfter,
+		UpgradePause:     o.UpgradePause,
 	}
 }

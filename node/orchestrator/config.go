@@ -109,6 +109,9 @@ type Config struct {
 	// SpreadAfter is how long a host must be up before brokers are moved to it.
 	// Zero means 30 s, and a negative value never.
 	SpreadAfter time.Duration
+	// UpgradePause is how long a broker that was restarted with a new binary or new
+	// settings must serve before the next follows. Zero means 10 s.
+	UpgradePause time.Duration
 
 	// Logger is silent when nil.
 	Logger *slog.Logger
@@ -151,6 +154,7 @@ func (c Config) withDefaults() Config {
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 30*time.Second)
 	c.HostTimeout = cmp.Or(c.HostTimeout, 3*time.Second)
 	c.SpreadAfter = cmp.Or(c.SpreadAfter, 30*time.Second)
+	c.UpgradePause = cmp.Or(c.UpgradePause, 10*time.Second)
 	c.MeshID = cmp.Or(c.MeshID, membership.DefaultMeshID)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c

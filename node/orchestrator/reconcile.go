@@ -120,6 +120,7 @@ func (o *Orchestrator) policy() plan.Policy {
 	return plan.Policy{
 		Join: o.cfg.Join, OrchestratorURLs: urls, SnapshotInterval: o.cfg.SnapshotInterval, SnapshotMaxAge: o.cfg.SnapshotMaxAge,
 		FailureThreshold: o.cfg.FailureThreshold, StartTimeout: o.cfg.StartTimeout, DrainTimeout: o.cfg.DrainTimeout, SpreadAfter: o.cfg.SpreadAfter,
+		UpgradePause: o.cfg.UpgradePause,
 	}
 }
 

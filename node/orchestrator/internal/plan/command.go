@@ -43,6 +43,7 @@ const (
 const (
 	OpLaunch       Op = "launch"
 	OpUpgrade      Op = "upgrade"
+	OpProven       Op = "proven"
 	OpPlaced       Op = "placed"
 	OpReady        Op = "ready"
 	OpExited       Op = "exited"

@@ -120,6 +120,9 @@ func (s step) next() *Action {
 }
 
 func (s step) starting() *Action {
+	if s.outdated() && (s.seen.Broker == nil || !s.seen.Broker.Health.Ready) { // it may never be ready as it is
+		return s.commit(Command{Op: OpUpgrade})
+	}
 	if action, up := s.bringUp(OpExited); !up {
 		return action
 	}
@@ -189,6 +192,9 @@ func (s step) running() *Action {
 				cmd.Silence = s.seen.Silence
 			}
 			return s.commit(cmd)
+		}
+		if s.c.Unproven && s.seen.Answering && s.seen.Age >= s.UpgradePause {
+			return s.commit(Command{Op: OpProven})
 		}
 		if s.c.Drill != nil {
 			return s.drilling()
@@ -352,49 +358,4 @@ func (d decider) meshTask() *Action {
 func (d decider) snapshotDue() bool {
 	return d.SnapshotInterval >= 0 && d.state.Snapshotted != d.state.Generation &&
 		len(d.state.All(agent.Broker, Running)) > 1
-}
-
-// Unsettled says what keeps the mesh from being as it is wanted, with every
-// client connected and a snapshot taken. It is empty when nothing does.
-func Unsettled(policy Policy, s *State, w World) string {
-	d := decider{Policy: policy, state: s, world: w}
-	hasBrokers := len(s.All(agent.Broker)) > 0
-	for _, c := range s.Components {
-		isClient := c.Name.Kind == agent.Publisher || c.Name.Kind == agent.Subscriber
-		seen := w.Components[c.Name]
-		switch {
-		case isClient && !hasBrokers:
-		case c.Homeless:
-			return fmt.Sprintf("%s cannot start: %s", c.Name, c.Reason)
-		case c.Phase == Starting && seen.Broker != nil:
-			return fmt.Sprintf("%s is not ready: %s", c.Name, seen.Broker.Health.Detail)
-		case c.Phase != Running && c.Reason != "":
-			return fmt.Sprintf("%s is %s: %s", c.Name, c.Phase, c.Reason)
-		case c.Phase != Running:
-			return fmt.Sprintf("%s is %s", c.Name, c.Phase)
-		case !seen.Answering, seen.Process.Launch != c.Launch:
-			return fmt.Sprintf("%s does not answer", c.Name)
-		case isClient && len(w.BrokersOf(c.Name)) == 0:
-			return fmt.Sprintf("%s is connected to no broker", c.Name)
-		}
-	}
-	for i := range s.Components {
-		if why := Outdated(s, w, &s.Components[i]); why != "" {
-			return fmt.Sprintf("%s is outdated: %s", s.Components[i].Name, why)
-		}
-	}
-	for _, h := range s.Hosts {
-		if w.Hosts[h.Name].Standing == Pending {
-			return fmt.Sprintf("the agent on %s does not answer", h.Name)
-		}
-	}
-	for _, e := range s.Extras {
-		if w.Hosts[e.Host].Standing == Up {
-			return fmt.Sprintf("the previous %s is still on %s", e.Name, e.Host)
-		}
-	}
-	if d.snapshotDue() {
-		return "no snapshot has been taken: " + cmp.Or(w.Mesh.Last.Error, "the round is under way")
-	}
-	return ""
 }

@@ -3,6 +3,8 @@ package plan
 import (
 	"cmp"
 	"slices"
+
+	"github.com/aether/aether/node/agent"
 )
 
 // NoSurvivors is the failure of a recovery that had nowhere to send the orphans.
@@ -16,10 +18,12 @@ func (t *transition) decided(c *Component) Outcome {
 		t.relaunch(c)
 		t.enter(c, Starting, "")
 	case OpUpgrade:
-		c.Crashes, c.Unproven = 0, true
+		c.Crashes, c.Unproven = 0, c.Name.Kind == agent.Broker
 		t.relaunch(c)
 		t.tell(Change{What: Upgrading}, c)
 		t.enter(c, Starting, "it is restarting with a new binary or new settings")
+	case OpProven:
+		c.Unproven = false
 	case OpPlaced:
 		t.placed(c)
 	case OpReady:
@@ -74,7 +78,7 @@ func (t *transition) relaunch(c *Component) {
 
 func (t *transition) crashed(c *Component) {
 	if t.cmd.Stable {
-		c.Crashes, c.Unproven = 0, false
+		c.Crashes = 0
 	}
 	c.Crashes++
 }

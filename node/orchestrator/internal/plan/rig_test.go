@@ -115,7 +115,7 @@ func newRig(t *testing.T, otherHosts ...string) *rig {
 	r := &rig{
 		T: t, state: &State{},
 		policy: Policy{
-			OrchestratorURLs: []string{"http://host:9000"}, SpreadAfter: 30 * time.Second,
+			OrchestratorURLs: []string{"http://host:9000"}, SpreadAfter: 30 * time.Second, UpgradePause: 5 * time.Second,
 			SnapshotMaxAge: 45 * time.Second, FailureThreshold: 3, StartTimeout: time.Minute, DrainTimeout: 30 * time.Second,
 		},
 		roster: map[string]bool{}, handedOver: map[string]bool{},
@@ -216,6 +216,9 @@ func (r *rig) status(m *machine, p *fake) *admin.Status {
 	}
 	for incarnation := range r.roster {
 		s.Members = append(s.Members, admin.Member{Incarnation: incarnation, Alive: alive[incarnation], Linked: alive[incarnation]})
+		if alive[incarnation] && incarnation != s.Incarnation {
+			s.PeerCount++
+		}
 	}
 	if r.amend != nil {
 		r.amend(s)

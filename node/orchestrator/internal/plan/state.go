@@ -86,8 +86,8 @@ type Component struct {
 	Announced bool `json:"announced,omitempty"`
 	// Crashes counts the ends that it has come to in quick succession.
 	Crashes int `json:"crashes,omitempty"`
-	// Unproven is true from an upgrade until it is seen to have run for a while. Its
-	// crashes are then the upgrade's doing, which a move to another host would hide.
+	// Unproven is true from an upgrade until a broker has served for the policy's UpgradePause.
+	// Its crashes are then the upgrade's doing, which a move to another host would hide.
 	Unproven bool `json:"unproven,omitempty"`
 	// Reason says why it is not running.
 	Reason string `json:"reason,omitempty"`

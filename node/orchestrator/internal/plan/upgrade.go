@@ -16,9 +16,11 @@ const restartGap = 2 * time.Second
 // its agent would now start it with.
 func (s step) outdated() bool { return s.standing() == Up && s.alive() && s.seen.Process.Outdated }
 
-// upgrade restarts an outdated process in place, on the same data.
+// upgrade restarts an outdated process in place, on the same data. The leader
+// also goes by what it tells brokers itself, where another orchestrator's view may differ.
 func (s step) upgrade() *Action {
-	if !s.outdated() || s.upgradeObstacle() != "" {
+	retuned := s.isBroker() && s.standing() == Up && s.alive() && s.seen.Process.SnapshotInterval != s.SnapshotInterval
+	if !s.outdated() && !retuned || s.upgradeObstacle() != "" {
 		return nil
 	}
 	return s.commit(Command{Op: OpUpgrade})
@@ -40,19 +42,24 @@ func (s step) upgradeObstacle() string {
 	}
 	// New settings may be the very remedy for a mesh that is short of brokers.
 	stalled := own.Health.AcksWait != ""
+	// The others wait for one that is sick, so it must not wait for them.
+	sick := own.Health.Status == "disk_fault" || own.PeerCount == 0
 	for _, b := range s.state.All(agent.Broker) {
 		switch seen := s.world.Components[b.Name]; {
 		case b.Name == s.c.Name, b.Homeless && stalled:
 		case b.Phase != Running, b.Drill != nil, !seen.Answering:
 			return fmt.Sprintf("%s is out of service", b.Name)
-		case seen.Age < restartGap, b.Crashes > 0 && seen.Age < stableAfter:
+		case b.Unproven, seen.Age < restartGap, b.Crashes > 0 && seen.Age < stableAfter:
 			return fmt.Sprintf("%s has only just come up", b.Name)
-		case s.world.Hosts[b.Host].Standing == Up && seen.Process.Outdated && b.Name.ID < s.c.Name.ID:
+		case !sick && s.world.Hosts[b.Host].Standing == Up && seen.Process.Outdated && b.Name.ID < s.c.Name.ID:
 			return fmt.Sprintf("%s goes first", b.Name)
 		}
 	}
 	if s.brokerMoving() {
 		return "a broker is moving"
+	}
+	if sick {
+		return ""
 	}
 	for _, w := range s.world.Witnesses {
 		unlinked := slices.ContainsFunc(w.Members, func(m admin.Member) bool { return !m.Linked })

@@ -30,7 +30,7 @@ func TestAnUpgradeReachesEveryComponentAndBrokersTakeTurns(t *testing.T) {
 		roster := maps.Clone(r.roster)
 		r.upgradeAll()
 		for steps := 0; Unsettled(r.policy, r.state, r.world()) != ""; steps++ {
-			if r.step(); restarts && steps%45 == 2 {
+			if r.step(); restarts && steps%110 == 2 {
 				r.restart()
 			}
 			if running := len(r.state.All(agent.Broker, Running)); running < 2 || steps > 1000 {
@@ -42,7 +42,7 @@ func TestAnUpgradeReachesEveryComponentAndBrokersTakeTurns(t *testing.T) {
 				t.Errorf("%s was started at %v", c.Name, r.starts[c.Name])
 			}
 		}
-		if gap := r.starts[broker(2)][1] - r.starts[broker(1)][1]; gap < restartGap || r.state.Deaths > 0 || !maps.Equal(roster, r.roster) {
+		if gap := r.starts[broker(2)][1] - r.starts[broker(1)][1]; gap < r.policy.UpgradePause || r.state.Deaths > 0 || !maps.Equal(roster, r.roster) {
 			t.Errorf("the restarts were %v apart, with %d deaths and the roster %v", gap, r.state.Deaths, r.roster)
 		}
 	}
@@ -84,7 +84,7 @@ func TestAFailedUpgradeOfOneHostShowsUntilItIsUndone(t *testing.T) {
 
 func TestAnUpgradeWaitsWhileARestartWouldDoHarm(t *testing.T) {
 	for phrase, amend := range map[string]func(*admin.Status){
-		"the only copy of its messages, in memory": func(s *admin.Status) { s.Journal.Storage = "memory" },
+		"the only copy of its messages, in memory": func(s *admin.Status) { s.Journal.Storage, s.PeerCount = "memory", 0 },
 		"is degraded": func(s *admin.Status) {
 			s.Health.Status, s.Members = "degraded", append(s.Members, admin.Member{Incarnation: "unmanaged"})
 		},
@@ -112,5 +112,66 @@ func TestNewSettingsReachAMeshWhosePublishesWait(t *testing.T) {
 	r.upgradeAll()
 	if r.settle(); len(r.starts[broker(3)]) != 2 {
 		t.Errorf("the story is %q", r.story)
+	}
+}
+
+func TestABuildThatSoonCrashesReachesOneBroker(t *testing.T) {
+	r := newRig(t, "second", "third")
+	r.upgradeAll()
+	for range 2000 {
+		if r.step(); Unsettled(r.policy, r.state, r.world()) == "" {
+			t.Fatalf("the mesh has settled: %q", r.story)
+		}
+		if starts := r.starts[broker(1)]; len(starts) > 1 && r.now-starts[len(starts)-1] > 4*time.Second {
+			r.kill(broker(1))
+		}
+	}
+	r.wantWaiting(broker(2), "broker-1")
+}
+
+func TestAnUpgradeMendsASickBrokerFirst(t *testing.T) {
+	for name, ail := range map[string]func(*admin.Status){
+		"a full disk": func(s *admin.Status) { s.Health = admin.Health{Status: "disk_fault"} },
+		"no links": func(s *admin.Status) {
+			for i := range s.Members {
+				s.Members[i].Linked = false
+			}
+			s.PeerCount = 0
+		},
+	} {
+		r := newRig(t, "second", "third")
+		r.amend = func(s *admin.Status) {
+			if s.BrokerID == 2 && len(r.starts[broker(2)]) == 1 {
+				ail(s)
+			}
+		}
+		if r.step(); !strings.Contains(Unsettled(r.policy, r.state, r.world()), "broker-2") {
+			t.Errorf("with %s the mesh has settled", name)
+		}
+		r.upgradeAll()
+		if r.settle(); r.starts[broker(2)][1] > r.starts[broker(1)][1] {
+			t.Errorf("with %s the story is %q", name, r.story)
+		}
+	}
+}
+
+func TestABrokerThatNeverGetsReadyIsUpgradedAgain(t *testing.T) {
+	r := newRig(t)
+	r.amend = func(s *admin.Status) { s.Health.Ready = s.BrokerID != 1 || len(r.starts[broker(1)]) != 2 }
+	for range 2 {
+		r.processes[broker(1)].Outdated = true
+		r.run(time.Minute)
+	}
+	r.settle()
+}
+
+func TestTheLeadersSnapshotIntervalReachesEveryBroker(t *testing.T) {
+	r := newRig(t, "second", "third")
+	r.policy.SnapshotInterval = 5 * time.Second
+	r.run(time.Minute)
+	for _, p := range r.inReach() {
+		if p.Name.Kind == agent.Broker && (p.SnapshotInterval != 5*time.Second || len(r.starts[p.Name]) != 2) {
+			t.Errorf("%s has the interval %v after the starts at %v", p.Name, p.SnapshotInterval, r.starts[p.Name])
+		}
 	}
 }

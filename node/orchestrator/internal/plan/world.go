@@ -24,6 +24,8 @@ type Policy struct {
 	// SpreadAfter is how long a host must be up to have brokers moved to it, and
 	// negative for never.
 	SpreadAfter time.Duration
+	// UpgradePause is how long a broker must serve before its upgrade counts as done.
+	UpgradePause time.Duration
 }
 
 // World is what has been observed. None of it survives a restart, and no
