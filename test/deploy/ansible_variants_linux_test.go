@@ -57,6 +57,8 @@ func TestAnsibleGrowsAndShrinks(t *testing.T) {
 			return strings.Contains(strings.Join(strings.Fields(hosts), " "), "host-3 down")
 		})
 		backUp(t, l)
+		l.play(t, "upgrade.yml", "--limit", "!"+third.name, "-e", `{"aether_force": true, "aether_host_settings": {"gap_wait": "45s"}}`)
+		second.run(t, "sudo grep -q 'gap_wait: 45s' /etc/aether/config.yaml")
 		l.play(t, "remove-host.yml", "--limit", third.name)
 		requireMesh(t, labOld, 2, first, second)
 	})

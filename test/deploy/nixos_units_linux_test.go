@@ -28,7 +28,7 @@ func TestNixOSUnits(t *testing.T) {
 		h := hosts[i]
 		config := n.host(t, fmt.Sprintf(`roles = [ "broker" %q ]; meshKeyFile = %q;
 			settings = { broker.id = %d; broker.host = %[4]q; %[1]s.host = %[4]q; join = [ %[5]q %[6]q %[7]q ];
-				orchestrator.host_timeout = "5m"; orchestrator.failure_threshold = 300; orchestrator.spread_after = "off"; };`,
+				orchestrator.host_timeout = "5m"; orchestrator.failure_threshold = 300; orchestrator.spread_after = "off"; orchestrator.upgrade_pause = "1s"; };`,
 			role, nixosKeyFile, i+1, h.ip, alpha.ip, beta.ip, gamma.ip))
 		firewalls[h] = config.Firewall
 		uploadAsRoot(t, h, nixosKeyFile, "600", key)

@@ -38,6 +38,9 @@ aether_admin_replace: false
 # The seconds that the mesh has to settle after each step. A new broker copies the whole journal.
 aether_timeout: 600
 
+# Whether upgrade.yml goes on without waiting for the mesh to settle, for settings that are to mend it.
+aether_force: false
+
 # backup.yml writes to aether_backup_dir, and restore.yml reads aether_backup.
 aether_backup_dir: "{{ aether_local_dir }}/backups"
 aether_backup: ""

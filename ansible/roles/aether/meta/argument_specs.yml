@@ -60,6 +60,9 @@ argument_specs:
       aether_timeout:
         type: int
         description: The seconds that the mesh has to settle after each step.
+      aether_force:
+        type: bool
+        description: Whether to change each host without waiting for the mesh to settle.
   add:
     short_description: Start the hosts that do not run, and restart none that does.
     options: *options

@@ -42,10 +42,11 @@
         argv: ["{{ _aether_bin }}", mesh, wait, --host, "{{ inventory_hostname }}", --timeout, "{{ aether_timeout }}s"]
       environment: "{{ _aether_cli }}"
       changed_when: false
+      when: not aether_force | bool
 
     - name: Have the host's broker run on it
       ansible.builtin.include_tasks: bring_home.yml
-      when: _aether_installed | bool
+      when: _aether_installed | bool and not aether_force | bool
 
     - name: Mark the change as finished
       ansible.builtin.file:

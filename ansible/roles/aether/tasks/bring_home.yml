@@ -1,6 +1,6 @@
 ---
-# A broker that cannot start with a new build flees to a host with the old one, and the
-# mesh settles all the same. Calling it back shows that up, and mends it on the way back.
+# A broker that was replaced elsewhere while this host was down has not tried the new
+# build, and the mesh settles all the same.
 - name: Look at the mesh
   ansible.builtin.import_tasks: look.yml
 

@@ -11,6 +11,7 @@
 
     - name: Wait until the mesh is whole
       ansible.builtin.import_tasks: wait.yml
+      when: not aether_force | bool
 
     - name: Put the staged files to use
       ansible.builtin.include_tasks: activate.yml
