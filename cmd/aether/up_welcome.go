@@ -59,9 +59,11 @@ func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	rows.row("  "+program+" user add NAME", "# print a connection string for a program or a laptop")
 	rows.row("  "+program+" doctor", "# check this machine and its peers")
 	_ = rows.Flush()
-	if u.keepComponents {
+	switch {
+	case isService:
+	case u.keepComponents:
 		text.WriteString("\nCtrl-C leaves this machine's broker running.\n\n")
-	} else {
+	default:
 		text.WriteString("\nCtrl-C stops all that runs on this machine, and keeps its data.\n\n")
 	}
 	if _, err := io.WriteString(u.in.cmd.OutOrStdout(), text.String()); err != nil || isService {
