@@ -77,6 +77,11 @@ func changesNothingThatItShouldNot(t *testing.T, l *lab) {
 	}
 	l.refused(t, "gap_wiat", "deploy.yml", "-e", `{"aether_host_settings": {"gap_wiat": "45s"}}`)
 	l.refused(t, "The role sets agent.driver", "deploy.yml", "-e", `{"aether_host_settings": {"agent": {"driver": "docker"}}}`)
+	first := l.hosts[0]
+	first.run(t, "sudo sh -c 'groupadd docker && touch /var/lib/aether/config.yaml'")
+	l.refused(t, "belongs to", "teardown.yml", "--limit", first.name, "-e", "aether_purge=true")
+	first.run(t, "sudo rm /var/lib/aether/config.yaml")
+	l.refused(t, "runs another driver", "deploy.yml", "--limit", first.name, "-e", "aether_driver=docker")
 	if err := os.Remove(l.kept("admin.token")); err != nil {
 		t.Fatal(err)
 	}

@@ -79,9 +79,31 @@ func hostImage(t *testing.T) string {
 func debianMirror(t *testing.T) string {
 	t.Helper()
 	needs(t, "apt-get")
-	mirrors := strings.Fields(outputOf(t, exec.Command("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")))
-	if len(mirrors) == 0 {
+	sources := strings.Fields(outputOf(t, exec.Command("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")))
+	mirror := firstMirror(t, sources)
+	if mirror == "" {
 		lacks(t, "a Debian mirror among apt's sources, and apt-get update")
 	}
-	return mirrors[0]
+	return mirror
+}
+
+// firstMirror follows apt's lists of mirrors, which debootstrap cannot.
+func firstMirror(t *testing.T, sources []string) string {
+	for _, source := range sources {
+		if list, is := strings.CutPrefix(source, "mirror+file:"); is {
+			source = firstMirror(t, strings.Fields(fileText(t, filepath.Clean(list))))
+		}
+		if strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://") {
+			return source
+		}
+	}
+	return ""
+}
+
+func TestTheMirrorIsFoundInAList(t *testing.T) {
+	list := filepath.Join(t.TempDir(), "debian.list")
+	putFile(t, list, "# near\nhttps://mirror.example/debian\tpriority:1\n")
+	if got := firstMirror(t, []string{"cdrom:disc", "mirror+file:" + list + "/"}); got != "https://mirror.example/debian" {
+		t.Errorf("the mirror is %q", got)
+	}
 }

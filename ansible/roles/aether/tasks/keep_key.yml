@@ -16,6 +16,7 @@
     content: "{{ _aether_proven_key.content | b64decode }}"
     dest: "{{ _aether_kept_key }}"
     mode: "0600"
+    backup: true
   delegate_to: localhost
   become: false
   no_log: true

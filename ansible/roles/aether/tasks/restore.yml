@@ -63,3 +63,8 @@
 
 - name: Furnish the mesh
   ansible.builtin.import_tasks: furnish.yml
+
+- name: Say whose tokens hold
+  ansible.builtin.debug:
+    msg: The users are those of the backup. If the admin's token was replaced since, run deploy.yml -e aether_admin_replace=true.
+  run_once: true

@@ -32,6 +32,19 @@
     msg: "{{ _aether_state_dir }} belongs to 'aether up': stop that, and move the directory away."
   when: _aether_state_dir ~ '/config.yaml' in _aether_checksums
 
+- name: Keep the host's driver
+  when: "'config.yaml' in _aether_changes and _aether_config_file in _aether_checksums"
+  block:
+    - name: Read the settings in use
+      ansible.builtin.slurp:
+        src: "{{ _aether_config_file }}"
+      register: _aether_config_in_use
+
+    - name: Refuse to change the driver under running brokers
+      ansible.builtin.fail:
+        msg: "{{ inventory_hostname }} runs another driver than {{ aether_driver }}. To change it, remove the host with -e aether_purge=true, and add it again."
+      when: (_aether_config_in_use.content | b64decode | from_yaml).agent.driver | default(aether_driver) != aether_driver
+
 - name: Refuse to start a second mesh
   ansible.builtin.fail:
     msg: >-

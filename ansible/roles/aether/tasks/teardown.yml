@@ -1,4 +1,14 @@
 ---
+- name: Look for a mesh that is not the role's
+  ansible.builtin.stat:
+    path: "{{ _aether_state_dir }}/config.yaml"
+  register: _aether_foreign
+
+- name: Refuse to tear down another mesh
+  ansible.builtin.fail:
+    msg: "{{ _aether_state_dir }} on {{ inventory_hostname }} belongs to 'aether up', so nothing there is removed."
+  when: _aether_foreign.stat.exists
+
 - name: Ask whether there is a service
   ansible.builtin.stat:
     path: "{{ _aether_unit_file }}"
