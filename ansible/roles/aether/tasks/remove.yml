@@ -31,10 +31,11 @@
         msg: "{{ inventory_hostname }} is the only orchestrator. Put it and another in the group aether_orchestrators, and run deploy.yml first."
       when: _aether_cluster == [inventory_hostname]
 
+    # An orchestrator that has just started calls a dead host suspect.
     - name: Refuse to leave it running
       ansible.builtin.fail:
         msg: "{{ inventory_hostname }} runs in the mesh, and SSH does not reach it. Mend that, or switch it off."
-      when: _aether_ping is unreachable and _aether_status not in ['down', 'unknown']
+      when: _aether_ping is unreachable and _aether_status not in ['down', 'suspect', 'unknown']
 
     - name: Empty it
       delegate_to: "{{ _aether_witness }}"
@@ -50,7 +51,7 @@
           ansible.builtin.command:
             argv: ["{{ _aether_bin }}", mesh, host, drain, "{{ inventory_hostname }}"]
           changed_when: true
-          when: _aether_status not in ['down', 'unknown']
+          when: _aether_status not in ['down', 'unknown'] and _aether_ping is not unreachable
 
         - name: Take it out of the orchestrators' cluster
           ansible.builtin.command:
