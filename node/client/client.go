@@ -22,6 +22,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/network"
 	"github.com/aether/aether/node/internal/session"
@@ -105,6 +106,13 @@ type Client struct {
 	loop    *stream.Loop
 	session *session.Session
 	shared  func() (*Publisher, error)
+
+	// These serve the archive, which has connections of its own. ctx ends with Close.
+	access   pipe.Access
+	patience time.Duration
+	logger   *slog.Logger
+	ctx      context.Context
+	cancel   context.CancelFunc
 }
 
 // Connect returns once a broker has answered. It keeps trying until ctx ends or
@@ -116,7 +124,8 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	}
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // it never fails
-	c := &Client{loop: stream.NewLoop()}
+	c := &Client{loop: stream.NewLoop(), access: pipe.Access{Dial: opts.Dialer(), Token: opts.Token}, patience: max(opts.PingTimeout, time.Second), logger: opts.Logger}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.session = session.New(session.Config{
 		Servers: opts.Servers, Name: opts.Name, Token: opts.Token, Redundancy: opts.Redundancy,
 		Cooldown: opts.Cooldown, PingInterval: opts.PingInterval, PingTimeout: opts.PingTimeout,
@@ -189,9 +198,10 @@ func (c *Client) Stats() Stats {
 	}
 }
 
-// Close ends the client with its publishers and subscriptions. It does not wait
-// for acks: if any are missing it says so, with ErrOutcomeUnknown.
+// Close ends the client with its publishers, subscriptions and replays. It does not
+// wait for acks: if any are missing it says so, with ErrOutcomeUnknown.
 func (c *Client) Close() (err error) {
+	c.cancel()
 	c.loop.Do(func() { err = c.session.Close() })
 	c.loop.Stop()
 	return err

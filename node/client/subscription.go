@@ -54,6 +54,10 @@ type GapError struct {
 	Reason string
 }
 
+func newGapError(gap *wire.Gap) *GapError {
+	return &GapError{Publication: PublicationID(gap.Publication), First: gap.First, Last: gap.Last, Reason: string(gap.Reason)}
+}
+
 // Count is the number of messages, or 0 if that is unknown.
 func (g *GapError) Count() uint64 {
 	if g.First == 0 {
@@ -95,7 +99,11 @@ func (c *Client) Subscribe(ctx context.Context, filter string, opts SubscribeOpt
 	if opts.Range != nil {
 		request.Interest.Low, request.Interest.High = opts.Range.Low, opts.Range.High
 	}
-	s := &Subscription{loop: c.loop, durable: opts.Durable != ""}
+	return c.subscribe(ctx, request)
+}
+
+func (c *Client) subscribe(ctx context.Context, request wire.Subscribe) (*Subscription, error) {
+	s := &Subscription{loop: c.loop, durable: request.Durable != ""}
 	var err error
 	c.loop.Do(func() {
 		if refusal := request.Check(c.session.Limits().Subject); refusal != nil {
@@ -156,7 +164,7 @@ func (s *Subscription) take(ctx context.Context) error {
 		case err != nil:
 			return fmt.Errorf("subscription: %w", err)
 		case item.Gap != nil:
-			return &GapError{Publication: PublicationID(item.Gap.Publication), First: item.Gap.First, Last: item.Gap.Last, Reason: string(item.Gap.Reason)}
+			return newGapError(item.Gap)
 		case ok:
 			s.batch = item.Messages()
 			s.template = Message{Publication: PublicationID(item.Batch.Publication()), Time: item.Batch.Time()}

@@ -108,6 +108,21 @@ func (s *Session) Brokers() []string {
 	return addresses
 }
 
+// Addresses lists all that it knows: the one in use, the live brokers', and then
+// the rest. It is empty once the session is closed.
+func (s *Session) Addresses() (addresses []string) {
+	all := slices.Concat([]string{s.Broker()}, s.Brokers())
+	for _, e := range s.book.entries {
+		all = append(all, e.addr)
+	}
+	for _, addr := range all {
+		if addr != "" && !s.closed && !slices.Contains(addresses, addr) {
+			addresses = append(addresses, addr)
+		}
+	}
+	return addresses
+}
+
 // Limits are those of the last broker.
 func (s *Session) Limits() wire.Limits { return s.welcome.Limits }
 

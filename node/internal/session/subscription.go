@@ -67,8 +67,8 @@ type Subscription struct {
 	lastCommit      uint64
 }
 
-// Subscribe adds a subscription. The session fills in the request's number,
-// credit and cursor.
+// Subscribe adds a subscription. The session fills in the request's number and
+// credit.
 func (s *Session) Subscribe(request wire.Subscribe) (*Subscription, error) {
 	if s.closed {
 		return nil, s.errClosed()
@@ -145,6 +145,9 @@ func (sub *Subscription) accept(l *lane, f *wire.Subscribed) {
 	sub.accepted = true
 	if !sub.started {
 		sub.started, sub.cursor, sub.request.Generation = true, f.Cursor, f.Generation
+		if sub.request.Start == wire.FromCursor {
+			sub.cursor = maps.Clone(sub.request.Cursor)
+		}
 		close(sub.Started)
 		if sub.request.Durable != "" {
 			sub.committed = maps.Clone(f.Cursor)

@@ -1,6 +1,9 @@
 package subject
 
-import "strings"
+import (
+	"math"
+	"strings"
+)
 
 // Filter selects subjects. Equal filters select the same ones, and the zero
 // Filter selects none.
@@ -31,6 +34,29 @@ func (f Filter) Matches(subject string) bool {
 		return f.pattern == subject && subject != ""
 	}
 	return !f.excludesSystem(subject) && covers(f.pattern, subject)
+}
+
+// Intersect returns the filter that selects what both do, and whether there is any.
+func (f Filter) Intersect(other Filter) (both Filter, ok bool) {
+	if !f.overlaps(other) {
+		return both, false
+	}
+	var tokens []string
+	for a, b := f.pattern, other.pattern; a != ""; {
+		x, restOfA := cut(a)
+		y, restOfB := cut(b)
+		switch {
+		case x == anyRest:
+			x, restOfA = b, ""
+		case y == anyRest:
+			x, restOfA = a, ""
+		case x == anyToken:
+			x = y
+		}
+		tokens, a, b = append(tokens, x), restOfA, restOfB
+	}
+	both, err := ParseFilter(strings.Join(tokens, "."), Limits{Bytes: math.MaxInt, Tokens: math.MaxInt})
+	return both, err == nil
 }
 
 // excludesSystem holds the rule that only a filter that spells out $SYS sees

@@ -30,6 +30,19 @@ const (
 	CodeDenied       Code = "denied"       // the user may not use that subject, publication or durable name
 )
 
+// The codes that only the archive uses.
+const (
+	CodeBadRequest  Code = "bad_request"  // a name, size or combination that cannot be
+	CodeNoRecording Code = "no_recording" // none has that name or id
+	CodeExists      Code = "exists"       // the name is taken
+	CodeOutOfRange  Code = "out_of_range" // the recording has no such position
+	CodeWrongState  Code = "wrong_state"  // it is active, stopped or being replayed, and must not be
+	CodeBadSegment  Code = "bad_segment"  // a segment is damaged, missing or foreign
+	CodeDiverged    Code = "diverged"     // the same positions now hold other messages
+	CodeDiskFull    Code = "disk_full"    // the broker's disk has no room
+	CodeFailed      Code = "failed"       // anything else, such as an error of the disk
+)
+
 // Error is the last frame on a connection, and the cause in Refuse and Reject.
 type Error struct {
 	Reason  Code
@@ -47,12 +60,24 @@ func (e *Error) Error() string { return e.Message }
 var (
 	ErrUnauthorized = errors.New("not logged in")
 	ErrDenied       = errors.New("permission denied")
+	ErrUnavailable  = errors.New("unavailable")
+	ErrBadRequest   = errors.New("bad request")
+	ErrNoRecording  = errors.New("no such recording")
+	ErrExists       = errors.New("the recording exists")
+	ErrOutOfRange   = errors.New("out of range")
+	ErrWrongState   = errors.New("wrong state")
+	ErrBadSegment   = errors.New("bad segment")
+	ErrDiskFull     = errors.New("the disk is full")
 )
 
-// Is sorts an Error into those kinds.
-func (e *Error) Is(kind error) bool {
-	return kind == ErrDenied && e.Reason == CodeDenied || kind == ErrUnauthorized && (e.Reason == CodeUnauthorized || e.Reason == CodeRevoked)
+var kinds = map[Code]error{
+	CodeUnauthorized: ErrUnauthorized, CodeRevoked: ErrUnauthorized, CodeDenied: ErrDenied, CodeUnavailable: ErrUnavailable,
+	CodeBadRequest: ErrBadRequest, CodeNoRecording: ErrNoRecording, CodeExists: ErrExists, CodeOutOfRange: ErrOutOfRange,
+	CodeWrongState: ErrWrongState, CodeBadSegment: ErrBadSegment, CodeDiskFull: ErrDiskFull,
 }
+
+// Is sorts an Error into those kinds.
+func (e *Error) Is(kind error) bool { return kind == kinds[e.Reason] }
 
 // DeniedPublish is said at both ends.
 func DeniedPublish(user, subject string) *Error {
