@@ -3,13 +3,12 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
-	"unicode/utf8"
 
+	"github.com/aether/aether/internal/jsonl"
 	"github.com/aether/aether/node/client"
 )
 
@@ -33,7 +32,7 @@ type printer struct {
 	sub     subscription
 	out     *bufio.Writer
 	notices io.Writer
-	json    *json.Encoder // nil for bare payloads
+	json    *jsonl.Writer // nil for bare payloads
 	durable bool
 
 	// uncommitted says that Next has returned something since the last commit.
@@ -43,8 +42,7 @@ type printer struct {
 func newPrinter(sub subscription, out, notices io.Writer, asJSON bool) *printer {
 	p := &printer{sub: sub, out: bufio.NewWriterSize(out, 64<<10), notices: notices}
 	if asJSON {
-		p.json = json.NewEncoder(p.out)
-		p.json.SetEscapeHTML(false)
+		p.json = jsonl.NewWriter(p.out)
 	}
 	return p
 }
@@ -114,7 +112,7 @@ func (p *printer) commit(ctx context.Context) error {
 
 func (p *printer) print(m *client.Message) error {
 	if p.json != nil {
-		return p.json.Encode(newJSONMessage(m))
+		return p.json.Write(jsonl.Line{Message: jsonMessage(m)})
 	}
 	if _, err := p.out.Write(m.Payload); err != nil {
 		return err
@@ -122,40 +120,8 @@ func (p *printer) print(m *client.Message) error {
 	return p.out.WriteByte('\n')
 }
 
-// jsonMessage is a line of sub --json. JSON strings cannot hold every byte, so
-// what is not UTF-8 goes into the field's _base64 twin instead.
-type jsonMessage struct {
-	Subject       string       `json:"subject"`
-	Publication   string       `json:"publication"`
-	Sequence      uint64       `json:"sequence"`
-	Time          time.Time    `json:"time"`
-	Headers       []jsonHeader `json:"headers,omitempty"`
-	Payload       *string      `json:"payload,omitempty"`
-	PayloadBase64 []byte       `json:"payload_base64,omitempty"`
-}
-
-type jsonHeader struct {
-	Key         *string `json:"key,omitempty"`
-	KeyBase64   []byte  `json:"key_base64,omitempty"`
-	Value       *string `json:"value,omitempty"`
-	ValueBase64 []byte  `json:"value_base64,omitempty"`
-}
-
-func newJSONMessage(m *client.Message) *jsonMessage {
-	j := &jsonMessage{Subject: m.Subject, Publication: m.Publication.String(), Sequence: m.Sequence, Time: m.Time.UTC()}
-	j.Payload, j.PayloadBase64 = textOrBytes(string(m.Payload))
-	for _, header := range m.Headers {
-		var h jsonHeader
-		h.Key, h.KeyBase64 = textOrBytes(header.Key)
-		h.Value, h.ValueBase64 = textOrBytes(header.Value)
-		j.Headers = append(j.Headers, h)
+func jsonMessage(m *client.Message) jsonl.Message {
+	return jsonl.Message{
+		Subject: m.Subject, Publication: jsonl.ID(m.Publication), Sequence: m.Sequence, Time: m.Time, Headers: jsonl.Headers(m.Headers), Payload: m.Payload,
 	}
-	return j
-}
-
-func textOrBytes(s string) (*string, []byte) {
-	if utf8.ValidString(s) {
-		return &s, nil
-	}
-	return nil, []byte(s)
 }

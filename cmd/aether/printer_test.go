@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/jsonl"
 	"github.com/aether/aether/node/client"
 )
 
@@ -123,9 +123,10 @@ func TestJSONKeepsEveryByte(t *testing.T) {
 		"é\x00\n":  `"payload":"é\u0000\n"}`,
 		"\xff\x00": `"payload_base64":"/wA="}`,
 	} {
-		got, err := json.Marshal(newJSONMessage(&client.Message{Payload: []byte(payload), Headers: []client.Header{{Key: "k", Value: "\xfe"}}}))
-		if want := `"headers":[{"key":"k","value_base64":"/g=="}],` + want; err != nil || !strings.HasSuffix(string(got), want) {
-			t.Errorf("%q gave %s, %v; want it to end in %s", payload, got, err, want)
+		var got strings.Builder
+		err := jsonl.NewWriter(&got).Write(jsonl.Line{Message: jsonMessage(&client.Message{Payload: []byte(payload), Headers: []client.Header{{Key: "k", Value: "\xfe"}}})})
+		if want := `"headers":[{"key":"k","value_base64":"/g=="}],` + want; err != nil || !strings.HasSuffix(got.String(), want+"\n") {
+			t.Errorf("%q gave %s, %v; want it to end in %s", payload, &got, err, want)
 		}
 	}
 }
