@@ -190,5 +190,6 @@ func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first or
 	rows.row("  "+kill, fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
 	rows.row("  "+program+" mesh kill --wait", "# kill a broker at random, and follow its recovery")
 	rows.row("  "+program+" status", "# see the mesh")
+	rows.row("  "+program+" archive --help", "# record subjects for good, and replay them")
 	_ = rows.Flush() // w is in memory
 }

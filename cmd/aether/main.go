@@ -61,6 +61,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Publish and subscribe:",
 		newPubCommand(),
 		newSubCommand(),
+		newArchiveCommand(),
 		newContextCommand(),
 	)
 	addGroup(root, "Look after a mesh:",

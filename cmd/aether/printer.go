@@ -34,6 +34,8 @@ type printer struct {
 	notices io.Writer
 	json    *jsonl.Writer // nil for bare payloads
 	durable bool
+	// position, unless nil, gives that of the last message in its recording.
+	position func() *uint64
 
 	// uncommitted says that Next has returned something since the last commit.
 	uncommitted bool
@@ -112,7 +114,11 @@ func (p *printer) commit(ctx context.Context) error {
 
 func (p *printer) print(m *client.Message) error {
 	if p.json != nil {
-		return p.json.Write(jsonl.Line{Message: jsonMessage(m)})
+		line := jsonl.Line{Message: jsonMessage(m)}
+		if p.position != nil {
+			line.Position = p.position()
+		}
+		return p.json.Write(line)
 	}
 	if _, err := p.out.Write(m.Payload); err != nil {
 		return err
