@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -21,6 +22,9 @@ func countedMessages(n uint64) string { return counted(n, "message", "messages")
 
 func sumUp(b admin.Backup) string {
 	text := fmt.Sprintf("%s (%s), %s", countedMessages(b.Messages), formatBytes(b.Bytes), counted(b.Table["durable"], "durable subscription", "durable subscriptions"))
+	if len(b.Recordings) > 0 {
+		text += ", " + counted(len(b.Recordings), "recording", "recordings")
+	}
 	if len(b.Topology) > 0 {
 		return text + " and the topology"
 	}
@@ -39,6 +43,9 @@ func printBackup(w io.Writer, b admin.Backup) error {
 		entries = append(entries, fmt.Sprint(b.Table[kind], " ", kind))
 	}
 	t.row("table", cmp.Or(strings.Join(entries, ", "), "empty"))
+	for _, r := range b.Recordings {
+		t.row("recording", fmt.Sprintf("%s, positions %d to %d (%s)", r.Name, r.StartPosition, r.StopPosition, formatBytes(r.Bytes)))
+	}
 	t.row("topology", describeTopology(b.Topology))
 	return t.Flush()
 }
@@ -74,8 +81,21 @@ func warnOfBackup(cmd *cobra.Command, b admin.Backup) {
 	}
 }
 
-// checkComplete fails with a list of the gaps, if there are any.
+// checkComplete fails with a list of what the backup lacks, if anything.
 func checkComplete(b admin.Backup) error {
+	problems := []error{checkGaps(b)}
+	for _, name := range b.MissingRecordings {
+		problems = append(problems, fmt.Errorf("the backup lacks the recording %s, since no broker in reach had it", escapeControls(name)))
+	}
+	for _, r := range b.Recordings {
+		if r.MissingBytes > 0 {
+			problems = append(problems, fmt.Errorf("the backup lacks %s of the recording %s (aether archive verify says where)", formatBytes(r.MissingBytes), r.Name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func checkGaps(b admin.Backup) error {
 	if len(b.Gaps) == 0 {
 		return nil
 	}

@@ -38,6 +38,11 @@ type Backup struct {
 	// Topology is an orchestrator's GET /api/state/wanted, if the backup has one.
 	Topology json.RawMessage `json:"topology,omitempty"`
 
+	// Recordings are as they were when the backup came to them, which is after the cut.
+	// MissingRecordings names those that no broker in reach had.
+	Recordings        []BackupRecording `json:"recordings"`
+	MissingRecordings []string          `json:"missing_recordings"`
+
 	// Gaps are the messages of the cut that it lacks.
 	Gaps []BackupGap `json:"gaps"`
 	// AbsentMessages were known to exist at the cut, and no member held them.
@@ -50,6 +55,16 @@ type Backup struct {
 	UnknownRecords int `json:"unknown_records"`
 	// Damage lists the first places that a salvage passed over.
 	Damage []string `json:"damage,omitempty"`
+}
+
+// BackupRecording is a recording in a backup, without its detached segments.
+type BackupRecording struct {
+	Name          string `json:"name"`
+	StartPosition uint64 `json:"start_position"`
+	StopPosition  uint64 `json:"stop_position"`
+	Bytes         int64  `json:"bytes"`
+	// MissingBytes could not be read, on its broker or in a salvage.
+	MissingBytes int64 `json:"missing_bytes"`
 }
 
 // BackupGap is a run of one publication's messages that a backup lacks.

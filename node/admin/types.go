@@ -63,6 +63,8 @@ type Health struct {
 	Detail string `json:"detail,omitempty"`
 	// AcksWait says why publishes at the default level get no ack here, if they get none.
 	AcksWait string `json:"acks_wait,omitempty"`
+	// MovingRecordings counts those that a draining broker is handing over.
+	MovingRecordings int `json:"moving_recordings,omitempty"`
 	// Tailnet is the State of its login, if it is on a tailnet.
 	Tailnet string `json:"tailnet,omitempty"`
 }

@@ -29,7 +29,14 @@ func (b *Broker) sendBackup(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	if err := b.streamBackup(w, r, source); err != nil {
+	ending := source.Ending(func(chunk []byte) error { return writeChunk(w, chunk) })
+	if err = b.streamBackup(w, r, source); err == nil {
+		err = b.archive.Backup(r.Context(), ending)
+	}
+	if err == nil {
+		err = ending.Finish()
+	}
+	if err != nil {
 		b.cfg.Logger.Warn("a backup was not sent to its end", "event_type", "backup_abandoned", "error", err)
 		panic(http.ErrAbortHandler) // so that the answer does not end as a whole one does
 	}

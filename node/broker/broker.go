@@ -15,10 +15,12 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aether/aether/internal/version"
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/archive/keeper"
 	"github.com/aether/aether/node/internal/backup"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/env"
@@ -44,7 +46,10 @@ type Broker struct {
 	guard   *guard.Guard
 	loop    *stream.Loop
 	engine  *engine.Engine // touched only in steps of the loop
+	archive *keeper.Keeper
 	members *membership.List
+	// journalBytes is the journal's size at the last tick.
+	journalBytes atomic.Int64
 	// orchestrators is touched only in steps of the loop.
 	orchestrators []string
 	// finished gets a value once the broker has been removed and has drained.
@@ -91,6 +96,7 @@ func (b *Broker) start() error {
 	if b.guard, err = guard.Open(cfg.guard()); err != nil {
 		return err
 	}
+	unguarded := cfg.Network
 	b.closers, cfg.Network = append(b.closers, b.guard.Close), b.guard
 	dir, err := openDataDir(*cfg)
 	if err != nil {
@@ -119,6 +125,9 @@ func (b *Broker) start() error {
 	if published := net.JoinHostPort("127.0.0.1", strconv.Itoa(endpoint.Port)); cfg.AdvertiseLoopback && !slices.Contains(b.self.Addresses, published) {
 		b.self.Addresses = append(b.self.Addresses, published)
 	}
+	if err := b.openArchive(dir, unguarded); err != nil {
+		return fmt.Errorf("data directory %s: %w", dir.path, err)
+	}
 	boot := rand.Uint64()
 	if err := b.openEngine(dir, boot, endpoint.Port); err != nil {
 		return err
@@ -143,14 +152,15 @@ func (b *Broker) serve(boot uint64, endpoint network.Endpoint, status net.Listen
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	// No browser can send the preamble, so the main port answers under any name.
 	routes := b.protect(b.routes())
-	b.closers = append(b.closers, b.stopEngine, mux.Close, b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
+	b.archive.Start()
+	b.closers = append(b.closers, b.stopEngine, b.archive.Close, mux.Close, b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }
 
 func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 	cfg := b.cfg.engineConfig()
 	cfg.Self, cfg.Boot, cfg.Dir, cfg.JournalDir = b.self, boot, dir.root, dir.journal
-	cfg.SetAside, cfg.ScrubIdentity = dir.setAside, dir.scrubIdentity
+	cfg.SetAside, cfg.ScrubIdentity, cfg.Archive = dir.setAside, dir.scrubIdentity, b.archive
 	cfg.Joins = b.guard.Discovers() || slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
 	cfg.Clock, cfg.Exec, cfg.Random = env.System(), b.loop, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	cfg.Dialer = stream.Dialer{Loop: b.loop, Open: b.cfg.Network.Dial, Kind: network.KindLink, Timeout: b.cfg.HeartbeatTimeout}
@@ -161,6 +171,7 @@ func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 }
 
 func (b *Broker) tick() {
+	b.journalBytes.Store(b.engine.JournalBytes())
 	if b.engine.Tick(); b.engine.Finished() && len(b.finished) == 0 {
 		b.finished <- struct{}{}
 	}

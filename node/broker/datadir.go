@@ -15,14 +15,15 @@ import (
 const (
 	lockFile   = "lock"
 	journalDir = "journal"
+	archiveDir = "archive"
 )
 
 // dataDir is a broker's files, locked for this process.
 type dataDir struct {
-	path          string
-	root, journal disk.Dir
-	setAside      record.SetAside
-	unlock        func() error
+	path                   string
+	root, journal, archive disk.Dir
+	setAside               record.SetAside
+	unlock                 func() error
 	identity
 }
 
@@ -45,6 +46,9 @@ func (d *dataDir) open(cfg Config) (err error) {
 			return err
 		}
 		d.setAside = q.keep
+		if d.archive, err = disk.OpenDir(filepath.Join(d.path, archiveDir)); err != nil {
+			return err
+		}
 	}
 	if cfg.Storage == Disk {
 		if d.journal, err = disk.OpenDir(filepath.Join(d.path, journalDir)); err != nil {

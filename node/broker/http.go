@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/metrics"
@@ -55,6 +56,7 @@ func (b *Broker) routes() http.Handler {
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
 	mux.Handle("GET /metrics", metrics.Handler(b.report))
 	mux.HandleFunc("POST /backup", b.sendBackup)
+	mux.HandleFunc("POST "+pipe.Path+"{op}", b.serveArchive)
 	mux.HandleFunc("POST "+guard.ExchangePath, b.exchangeUsers)
 	for pattern, answer := range map[string]route{
 		"GET /status":                   func(*http.Request) (any, *admin.Error) { return b.Status(), nil },
@@ -69,6 +71,7 @@ func (b *Broker) routes() http.Handler {
 		"DELETE /drain":                 b.undrain,
 		"POST /move":                    b.move,
 		"DELETE /members/{incarnation}": b.removeMember,
+		"GET /archive":                  b.recordings,
 		"GET /subjects":                 b.subjects,
 		"GET /durables":                 b.durables,
 		"DELETE /durables/{name}":       b.removeDurable,

@@ -23,7 +23,7 @@ const (
 func (b *Broker) Shutdown(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leavePatience)
 	defer cancel()
-	b.loop.Do(b.engine.Drain)
+	b.loop.Do(b.engine.Depart)
 	if !b.await(ctx, b.closing, b.engine.HasLeft) && ctx.Err() != nil {
 		b.cfg.Logger.Warn("stopping before its peers have taken over all its clients and messages")
 	}

@@ -44,7 +44,7 @@ func Restore(cfg Config, src io.Reader, opts RestoreOptions) (restored Restored,
 		if err != nil {
 			return err
 		}
-		job.Dir, job.JournalDir, job.Logger = dir.root, dir.journal, cfg.Logger
+		job.Dir, job.JournalDir, job.ArchiveDir, job.Logger = dir.root, dir.journal, dir.archive, cfg.Logger
 		job.RetentionBytes, job.RetentionAge = cmp.Or(cfg.RetentionBytes, dir.defaultRetentionBytes()), cfg.RetentionAge
 		restored.Backup, err = describe(backup.Restore(src, job))
 		return errors.Join(err, dir.unlock())
@@ -67,9 +67,12 @@ func withRemedy(err error) error {
 }
 
 func retentionWarnings(b admin.Backup, bytes int64, age time.Duration) (warnings []string) {
+	for _, r := range b.Recordings {
+		b.Bytes -= r.Bytes - r.MissingBytes
+	}
 	if b.Bytes > bytes {
 		warnings = append(warnings, fmt.Sprintf(
-			"the backup has %d bytes and retention.bytes is %d, so a broker will drop the oldest messages as it starts (raise that first, on every broker)", b.Bytes, bytes))
+			"the backup has %d bytes of journal and retention.bytes is %d, so a broker will drop the oldest messages as it starts (raise that first, on every broker)", b.Bytes, bytes))
 	}
 	if b.OldestSeconds > age.Seconds() {
 		oldest := time.Duration(b.OldestSeconds * float64(time.Second)).Round(time.Second)

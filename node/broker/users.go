@@ -7,17 +7,22 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/guard"
 )
 
 func need(r *http.Request) guard.Need {
+	if op, ok := strings.CutPrefix(r.URL.Path, pipe.Path); ok {
+		return guard.Need(pipe.Op(op).Role())
+	}
 	switch r.URL.Path {
-	case "/whoami":
+	case "/whoami", "/archive":
 		return guard.Client
 	case "/users":
 		return guard.Admin

@@ -50,7 +50,7 @@ type GapError struct {
 	Publication PublicationID
 	First, Last uint64
 	// Reason is "retention", "lost" (no broker in reach has them) or "expired"
-	// (the cursor is older than the mesh remembers).
+	// (the cursor is older than the mesh remembers). In a replay it can also be "damaged".
 	Reason string
 }
 
@@ -71,6 +71,8 @@ func (g *GapError) Error() string {
 	switch wire.GapReason(g.Reason) {
 	case wire.GapExpired:
 		return "gap of unknown size: the cursor is older than the mesh remembers"
+	case wire.GapDamaged:
+		return "gap of unknown size: the recording is damaged here"
 	case wire.GapRetention:
 		cause = "retention has dropped them"
 	case wire.GapLost:

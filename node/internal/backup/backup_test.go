@@ -224,6 +224,7 @@ func TestASourceHoldsCursorsToTheCutAndGivesUpOnWhatNeverComes(t *testing.T) {
 			t.Fatalf("at %v it has not ended, and last spoke at %v", jobs.Time, spokeAt)
 		}
 	}
+	_ = s.Ending(func(chunk []byte) error { file = append(file, chunk...); return nil }).Finish()
 	cfg := emptyDisks(false)
 	if gaps := must(Restore(bytes.NewReader(file), cfg)).Describe().Gaps; len(gaps) != 1 || gaps[0].Last != 5 || jobs.Time < time.Minute {
 		t.Errorf("after %v the gaps are %+v", jobs.Time, gaps)

@@ -38,6 +38,7 @@ func (c *Contents) Describe() admin.Backup {
 	for _, damage := range c.damage {
 		b.Damage = append(b.Damage, damage.Error())
 	}
+	c.describeRecordings(&b)
 	return b
 }
 

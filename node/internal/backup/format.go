@@ -38,6 +38,10 @@ const (
 	// sectionTrailer has the SHA-256 of the headers of all records before it.
 	// Each of those has the checksum of its payload.
 	sectionTrailer
+	// sectionRecording is an archive.Piece. Those follow the second catalogue.
+	sectionRecording
+	// sectionNoRecording is the name of one that no broker in reach had.
+	sectionNoRecording
 )
 
 const (

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/aether/aether/node/internal/archive"
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/table"
@@ -27,6 +28,8 @@ type Contents struct {
 	publications map[frontier.ID]*publication
 	entries      map[string]table.Entry
 	held         map[frontier.ID]frontier.Set
+	recordings   archive.Inventory
+	missing      []string // recordings
 	oldest       time.Duration
 	bytes        int64
 	unknown      int // records of sections that a later release added
@@ -148,6 +151,14 @@ func (c *Contents) addToCatalogue(it item) bool {
 			return false
 		}
 		c.entries[e.Key] = e
+	case sectionRecording:
+		p, ok := decodePiece(it.body)
+		if !ok {
+			return false
+		}
+		c.recordings.Add(p)
+	case sectionNoRecording:
+		c.missing = append(c.missing, string(it.body))
 	case sectionIdle:
 	default:
 		c.unknown++

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aether/aether/node/internal/archive"
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/frontier"
@@ -22,7 +23,7 @@ const writeBytes = 4 << 20
 
 // RestoreConfig describes a restore into empty directories.
 type RestoreConfig struct {
-	Dir, JournalDir disk.Dir
+	Dir, JournalDir, ArchiveDir disk.Dir
 	// The broker's retention shapes the segments, and drops nothing here.
 	RetentionBytes int64
 	RetentionAge   time.Duration
@@ -40,16 +41,17 @@ var ErrOtherMesh = errors.New("it is of another mesh")
 // restorer runs a journal and a table on a clock that stands still. So every age
 // goes on from the cut when the broker starts, however long the backup has lain.
 type restorer struct {
-	cfg      RestoreConfig
-	jobs     env.Manual
-	journal  *journal.Journal
-	importer *journal.Importer
+	cfg        RestoreConfig
+	jobs       env.Manual
+	journal    *journal.Journal
+	importer   *journal.Importer
+	recordings archive.Restorer
 }
 
 // Restore blocks until all is synced. After an error the directories hold a part
 // of the backup, and no broker must start on them.
 func Restore(src io.Reader, cfg RestoreConfig) (c *Contents, err error) {
-	r := &restorer{cfg: cfg}
+	r := &restorer{cfg: cfg, recordings: archive.Restorer{Dir: cfg.ArchiveDir}}
 	r.journal, err = journal.Open(journal.Config{
 		Dir: cfg.JournalDir, Exec: &r.jobs, Clock: env.NewRunning(&r.jobs), Logger: cfg.Logger,
 		RetentionBytes: cfg.RetentionBytes, RetentionAge: cfg.RetentionAge, ForgetAfter: maxAge, BacklogBytes: writeBytes,
@@ -57,12 +59,12 @@ func Restore(src io.Reader, cfg RestoreConfig) (c *Contents, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.journal.Close()) }()
+	defer func() { err = errors.Join(err, r.journal.Close(), r.recordings.Close()) }()
 	r.importer = r.journal.Import()
 	if c, err = read(src, cfg.Salvage, cfg.Progress, r.take); err != nil {
 		return nil, err
 	}
-	if err := r.finishJournal(c); err != nil {
+	if err := errors.Join(r.finishJournal(c), r.recordings.Finish(&c.recordings)); err != nil {
 		return nil, err
 	}
 	return c, r.writeTable(c)
@@ -74,6 +76,9 @@ func (r *restorer) take(c *Contents, it item) error {
 		return fmt.Errorf("%w: its mesh_id is %q, and the one that is set is %q", ErrOtherMesh, c.manifest.mesh, r.cfg.Mesh)
 	case c.unknown > 0 && !r.cfg.Salvage:
 		return fmt.Errorf("at offset %d it has a section that a later release added (upgrade aether, or pass --salvage to do without it)", it.offset)
+	case it.section == sectionRecording:
+		p, _ := decodePiece(it.body) // read has checked it
+		return r.recordings.Write(p)
 	case it.section != sectionBatch:
 		return nil
 	}

@@ -67,7 +67,7 @@ func NewSource(cfg SourceConfig) *Source {
 
 // Next returns a chunk of the stream, which is valid until the next call and may
 // be empty. After Wait, call again when wake is called or a tick has passed.
-// Done comes with the last chunk.
+// Done comes with its last chunk, and an Ending must follow.
 func (s *Source) Next(wake func()) ([]byte, seglog.Status) {
 	status, now := s.fill(wake), s.clock.Now()
 	if status == seglog.Wait && s.starved.Tick(now) >= s.patience {
@@ -146,5 +146,4 @@ func (s *Source) finish() {
 		}
 	}
 	s.catalogue.encode(s.out)
-	s.out.finish()
 }

@@ -173,3 +173,20 @@ func lag(p *journal.Publication, filter subject.Filter, at uint64) uint64 {
 	}
 	return p.Held.Above(at).Count()
 }
+
+// Reached reports whether a subscription has been sent all that matches up to a goal.
+// If so, it returns where it stands in the goal's publications.
+func (c *Subscriber) Reached(id uint64, goal frontier.Frontier) (cursor frontier.Frontier, reached bool) {
+	s := c.subscriptions[id]
+	if s == nil || !c.hub.all.Has(s) {
+		return nil, false
+	}
+	for publication, seq := range goal {
+		if f := c.hub.flows[publication]; f != nil {
+			if cursor.Advance(publication, s.position(f)); cursor[publication] < seq {
+				return nil, false
+			}
+		}
+	}
+	return cursor, true
+}

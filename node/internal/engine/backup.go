@@ -40,7 +40,10 @@ func (e *Engine) Backup(done func(*backup.Source, error)) {
 		}
 		e.cfg.Logger.Info("sending a backup", "event_type", "backup_started", "snapshot_id", round.Round.String())
 		// A restored broker must not dial the old ones, nor wait for their copies.
-		entries := slices.DeleteFunc(e.table.List(""), func(entry table.Entry) bool { return strings.HasPrefix(entry.Key, rosterPrefix) })
+		// It will say for itself which recordings it has.
+		entries := slices.DeleteFunc(e.table.List(""), func(entry table.Entry) bool {
+			return strings.HasPrefix(entry.Key, rosterPrefix) || strings.HasPrefix(entry.Key, recordingPrefix)
+		})
 		done(backup.NewSource(backup.SourceConfig{
 			Self: e.cfg.Self, Mesh: e.cfg.Mesh, Roster: e.roster.members, Round: round, Tops: tops, Entries: entries,
 			Journal: e.journal, Clock: e.cfg.Clock, Patience: max(2*e.cfg.GapWait, minBackupPatience),

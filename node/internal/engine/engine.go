@@ -47,6 +47,8 @@ type Config struct {
 	// engine does not know. Both block, and may be nil.
 	SetAside      record.SetAside
 	ScrubIdentity func()
+	// Archive may be nil.
+	Archive Archive
 
 	RetentionBytes                      int64
 	RetentionAge, ForgetAfter, GapWait  time.Duration
@@ -98,6 +100,9 @@ type Engine struct {
 
 // Open loads a broker's files, and blocks while it does.
 func Open(cfg Config) (*Engine, error) {
+	if cfg.Archive == nil {
+		cfg.Archive = noArchive{}
+	}
 	e := &Engine{cfg: cfg, traffic: traffic.New(cfg.Clock.Now())}
 	if err := e.openFiles(); err != nil {
 		return nil, err

@@ -26,7 +26,9 @@ type life struct {
 	state             wire.Beat
 	draining, drained bool
 	drainingSince     time.Duration
-	stopped           bool
+	// returning means that it drains only to stop, and so keeps its recordings.
+	returning bool
+	stopped   bool
 	// estate is what a drain waits for. While it is nil, that is all that is held.
 	estate Estate
 	// parting is what a stop waits for, once the clients have gone.
@@ -68,7 +70,8 @@ func (e *Engine) tickLife(now time.Duration) {
 		}
 	}
 	e.closeEstate(now)
-	e.life.drained = e.clients.all.Len() == 0 && e.life.joined && e.table.Told() && e.unsafeMessages() == 0
+	recordings, _ := e.cfg.Archive.Estate()
+	e.life.drained = e.clients.all.Len() == 0 && e.life.joined && e.table.Told() && e.unsafeMessages() == 0 && recordings == 0
 }
 
 func (e *Engine) restate() {
@@ -88,6 +91,12 @@ func (e *Engine) restate() {
 
 func (e *Engine) errDraining() *wire.Error {
 	return wire.Errorf(wire.CodeUnavailable, "%s is draining and takes no clients", e.cfg.Self.Name())
+}
+
+// Depart is Drain for a broker that is stopping, and will be back with its disk.
+func (e *Engine) Depart() {
+	e.life.returning = e.life.returning || !e.life.draining
+	e.Drain()
 }
 
 // Drain sends the clients to other brokers, and takes no more.
@@ -144,6 +153,10 @@ func (e *Engine) Health() admin.Health {
 		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, so it is safe to stop"
 	case e.life.draining:
 		h.Status, h.Detail = "draining", fmt.Sprintf("%d clients are left, and %d messages still need copies on other brokers", e.clients.all.Len(), e.unsafeMessages())
+		var left int
+		if left, h.MovingRecordings = e.cfg.Archive.Estate(); left > 0 {
+			h.Detail += fmt.Sprintf("; %d recordings have yet to move, and aether archive list says why if one cannot", left)
+		}
 		if len(absent) > 0 {
 			h.Detail += " (not in reach: " + strings.Join(absent, ", ") + "; bring those back, or run aether member remove)"
 		}

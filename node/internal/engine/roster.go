@@ -32,6 +32,8 @@ func (e *Engine) tableChanged(key string) {
 		e.roster.stale = true
 	} else if strings.HasPrefix(key, tokenPrefix) {
 		e.tokenChanged(key)
+	} else if strings.HasPrefix(key, recordingPrefix) {
+		e.cfg.Archive.MeshChanged()
 	}
 }
 
@@ -137,6 +139,7 @@ func (e *Engine) stateOf(id wire.Incarnation) (wire.Beat, bool) {
 
 // announce tells admission who can take copies, and clients who can serve them.
 func (e *Engine) announce() {
+	e.cfg.Archive.MeshChanged()
 	r := &e.roster
 	mesh := admit.Mesh{Roster: r.members, Solo: r.solo, Joined: e.life.joined}
 	var live wire.Brokers

@@ -232,6 +232,9 @@ func (j *Journal) HasRoom() bool {
 	return int64(j.log.End()-j.log.Written()) < j.cfg.BacklogBytes && j.log.Fault() == nil
 }
 
+// Bytes is the room that it takes.
+func (j *Journal) Bytes() int64 { return j.log.Bytes() }
+
 // Fault says why the disk takes nothing now, if so.
 func (j *Journal) Fault() error { return j.log.Fault() }
 

@@ -166,3 +166,20 @@ func (f *File) write(data []byte, offset int64) error {
 	}
 	return errors.Join(err, file.Close())
 }
+
+// ReadChunk visits the intact records that start in one read into buf, from an
+// offset and below a limit. A first record that is larger gets memory of its own.
+// It always moves on: next passes over what could not be read, and err says why.
+func ReadChunk(f disk.File, buf []byte, offset, limit int64, visit func(offset int64, r Record)) (next int64, data []byte, err error) {
+	data, err = disk.ReadUpTo(f, buf[:min(int64(len(buf)), limit-offset)], offset)
+	if size := Size(data, offset); size > int64(len(data)) && size <= limit-offset {
+		data, err = disk.ReadUpTo(f, make([]byte, size), offset)
+	}
+	switch next = Walk(data, offset, visit); {
+	case next > offset:
+		return next, data, nil
+	case err != nil:
+		return min(limit, ((offset+int64(len(data)))/SectorBytes+1)*SectorBytes), data, err
+	}
+	return limit, data, nil // a torn record, or a file that ends early
+}

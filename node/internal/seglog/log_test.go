@@ -10,6 +10,7 @@ import (
 
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/env"
+	"github.com/aether/aether/node/internal/record"
 )
 
 // shakyDir can refuse to open files, and has one sector that cannot be read.
@@ -21,7 +22,7 @@ type shakyDir struct {
 
 func (d *shakyDir) Open(name string) (disk.File, error) {
 	f, err := d.Memory.Open(name)
-	return shakyFile{f, d.badSector * sectorBytes}, errors.Join(err, d.openErr)
+	return shakyFile{f, d.badSector * record.SectorBytes}, errors.Join(err, d.openErr)
 }
 
 type shakyFile struct {
@@ -30,7 +31,7 @@ type shakyFile struct {
 }
 
 func (f shakyFile) ReadAt(p []byte, offset int64) (int, error) {
-	if f.badAt == 0 || offset >= f.badAt+sectorBytes || offset+int64(len(p)) <= f.badAt {
+	if f.badAt == 0 || offset >= f.badAt+record.SectorBytes || offset+int64(len(p)) <= f.badAt {
 		return f.File.ReadAt(p, offset)
 	}
 	n, _ := f.File.ReadAt(p[:max(0, f.badAt-offset)], offset)
@@ -144,7 +145,7 @@ func TestABadSectorCostsOnlyItsRecords(t *testing.T) {
 	dir, want := stored(t)
 	dir.badSector = 3
 	l, world := open(t, dir)
-	wantEntries(t, l, world, slices.DeleteFunc(want, func(e Entry) bool { return e.End() > 3*sectorBytes && e.At < 4*sectorBytes }))
+	wantEntries(t, l, world, slices.DeleteFunc(want, func(e Entry) bool { return e.End() > 3*record.SectorBytes && e.At < 4*record.SectorBytes }))
 }
 
 func TestReadersWaitOutALackOfDescriptors(t *testing.T) {

@@ -15,7 +15,6 @@ const (
 	// behind, however many they are.
 	maxLoads           = 4
 	maxChunkCacheBytes = 8 << 20
-	sectorBytes        = record.SectorBytes
 )
 
 // Entry is a record and its place. A payload of blockBytes or more stays valid
@@ -188,24 +187,11 @@ func loadChunk(dir disk.Dir, base, at, limit Position) (chunk, error) {
 // readChunk always moves on: what it cannot read, it passes over as damage.
 func readChunk(f disk.File, base, at, limit Position) chunk {
 	c := chunk{from: at}
-	offset, rest := int64(at-base), int64(limit-at)
-	data, err := disk.ReadUpTo(f, make([]byte, min(chunkBytes, rest)), offset)
-	if size := record.Size(data, offset); size > int64(len(data)) && size <= rest {
-		data, err = disk.ReadUpTo(f, make([]byte, size), offset)
-	}
-	stop := record.Walk(data, offset, func(offset int64, r record.Record) {
+	next, data, err := record.ReadChunk(f, make([]byte, min(chunkBytes, limit-at)), int64(at-base), int64(limit-base), func(offset int64, r record.Record) {
 		if offset > 0 {
 			c.entries = append(c.entries, Entry{At: base + Position(offset), Record: r})
 		}
 	})
-	switch c.data = data; {
-	case stop > offset:
-		c.to = base + Position(stop)
-	case err != nil:
-		c.err = err
-		c.to = min(limit, base+Position((offset+int64(len(data)))/sectorBytes+1)*sectorBytes)
-	default: // a torn record, or a file that ends early
-		c.to = limit
-	}
+	c.to, c.data, c.err = base+Position(next), data, err
 	return c
 }

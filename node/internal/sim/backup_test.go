@@ -43,6 +43,9 @@ func (d *download) pull() (done bool) {
 		chunk, status := d.source.Next(func() {})
 		d.file, done = append(d.file, chunk...), status == seglog.Done
 	})
+	if done {
+		_ = d.source.Ending(func(chunk []byte) error { d.file = append(d.file, chunk...); return nil }).Finish()
+	}
 	return done
 }
 

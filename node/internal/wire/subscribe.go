@@ -100,6 +100,7 @@ const (
 	GapRetention GapReason = "retention" // dropped from the journal
 	GapLost      GapReason = "lost"      // no broker in reach has them
 	GapExpired   GapReason = "expired"   // the cursor is too old to tell what it missed
+	GapDamaged   GapReason = "damaged"   // a recording has lost a record, which may have been a gap
 )
 
 // Gap moves the cursor past messages that cannot be delivered. With

@@ -75,10 +75,11 @@ type Request struct {
 	Tag      uint64  `json:"tag,omitempty"`
 	SkipGaps uint64  `json:"skip_gaps,omitempty"`
 
-	// Source, Term and Replica describe what Receive is offered.
-	Source  string `json:"source,omitempty"`
-	Term    uint64 `json:"term,omitempty"`
-	Replica bool   `json:"replica,omitempty"`
+	// These describe what Receive is offered.
+	Source   string `json:"source,omitempty"`
+	Term     uint64 `json:"term,omitempty"`
+	Revision uint64 `json:"revision,omitempty"`
+	Replica  bool   `json:"replica,omitempty"`
 
 	// Forwarded marks one that a broker has passed on, which goes no further.
 	Forwarded bool `json:"forwarded,omitempty"`

@@ -303,7 +303,7 @@ func (s step) draining() *Action {
 			return stop(false, "it is drained, but another broker is out of service")
 		}
 		return stop(true, "it is drained")
-	case s.seen.Age > s.DrainTimeout:
+	case s.seen.Age > s.DrainTimeout && (b == nil || b.Health.MovingRecordings == 0): // those take as long as they are large
 		return stop(false, fmt.Sprintf("it did not drain within %v", s.DrainTimeout))
 	case s.c.In(Freezing, Hanging, Thawing) && s.seen.Last.Verb == "":
 		return s.do(Action{Verb: Thaw})

@@ -1,0 +1,253 @@
+package keeper
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/archive"
+	"github.com/aether/aether/node/internal/archive/pipe"
+	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const (
+	// syncPatience is how long readers wait for a replica before it is no longer in sync.
+	// It outlasts takeoverDelay, so that a home which is cut off shows them nothing
+	// new until its successor has been chosen.
+	syncPatience = 5 * time.Second
+	// closeBehind is the lag at which a replica starts to come into sync.
+	closeBehind = time.Second
+)
+
+// address is what tells a recording's targets apart.
+type address struct {
+	broker   wire.Incarnation
+	mesh, as string
+}
+
+func addressOf(t archive.Target) address { return address{t.Broker, t.Address, t.As} }
+
+func find(m *archive.Manifest, a address) *archive.Target {
+	if i := slices.IndexFunc(m.Targets, func(t archive.Target) bool { return addressOf(t) == a }); i >= 0 {
+		return &m.Targets[i]
+	}
+	return nil
+}
+
+// followers is a home's view of its replicas and copies. Readers get only what every
+// replica that is in sync has synced, so a takeover changes no position that they have seen.
+type followers struct {
+	mu        sync.Mutex
+	senders   map[address]*sender
+	dismissed bool
+}
+
+// standing is how far a target is. The followers' lock guards it.
+type standing struct {
+	position, revision uint64
+	// levelAt is when it last had all that there was.
+	levelAt time.Duration
+	// holds is true from when it starts to come into sync, which it is once it has mustReach.
+	holds     bool
+	mustReach uint64
+	finished  bool
+}
+
+// enlist gives each target a sender, which tendFollowers starts.
+func (d *duty) enlist() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, t := range d.r.Manifest().Targets {
+		if a := addressOf(t); d.senders[a] == nil && !t.Done {
+			d.senders[a] = &sender{d: d, address: a, standing: standing{holds: t.InSync, levelAt: d.k.now()}}
+		}
+	}
+	d.hold()
+}
+
+// hold needs the lock.
+func (d *duty) hold() {
+	limit := uint64(math.MaxUint64)
+	for _, s := range d.senders {
+		if s.holds {
+			limit = min(limit, s.position)
+		}
+	}
+	d.r.Hold(limit)
+}
+
+func (d *duty) tendFollowers(m *mesh) error {
+	err := d.r.Update(func(next *archive.Manifest) error {
+		if !d.review(m, next) {
+			return archive.ErrUnchanged
+		}
+		return nil
+	})
+	d.enlist()
+	var ended []*job
+	d.mu.Lock()
+	manifest := d.r.Manifest()
+	for a, s := range d.senders {
+		switch t := find(manifest, a); {
+		case t == nil || t.Done:
+			ended = append(ended, s.job)
+			delete(d.senders, a)
+		case !t.InSync && d.k.now()-s.levelAt > syncPatience:
+			s.holds = false // only now that the manifest says so
+			fallthrough
+		default:
+			if s.job.over() && !d.dismissed {
+				s.job = d.k.spawn(s.run)
+			}
+		}
+	}
+	d.hold()
+	d.mu.Unlock()
+	for _, j := range ended {
+		j.stop()
+	}
+	return err
+}
+
+// review takes the replicas that lag out of sync, and replaces those whose broker has been removed.
+func (d *duty) review(m *mesh, next *archive.Manifest) (changed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i := range next.Targets {
+		t := &next.Targets[i]
+		if s := d.senders[addressOf(*t)]; t.InSync && s != nil && d.k.now()-s.levelAt > syncPatience {
+			t.InSync, changed = false, true
+			d.k.cfg.Logger.Warn("a replica has fallen behind, and would not take over", "event_type", "replica_behind", "recording", next.Name, "replica", m.name(t.Broker))
+		}
+		if m.Removed[t.Broker] && t.As == "" && t.Follow && !t.InSync {
+			if p := d.k.candidate(m, next); p != nil {
+				*t, changed = archive.Target{Broker: p.Incarnation, Follow: true}, true
+			}
+		}
+	}
+	before := len(next.Targets)
+	next.Targets = slices.DeleteFunc(next.Targets, func(t archive.Target) bool { return m.Removed[t.Broker] && (t.As != "" || !t.Follow) })
+	return changed || len(next.Targets) < before
+}
+
+// candidate is the fit broker that holds the fewest recordings and not this one, or nil.
+func (k *Keeper) candidate(m *mesh, manifest *archive.Manifest) (best *engine.Peer) {
+	load := map[wire.Incarnation]int{}
+	for _, l := range m.listings {
+		for _, c := range l {
+			load[c.holder]++
+		}
+	}
+	for i := range m.Brokers {
+		p := &m.Brokers[i]
+		taken := p.Incarnation == k.cfg.Self.Incarnation || find(manifest, address{broker: p.Incarnation}) != nil
+		if p.Fit && p.Disk && !taken && (best == nil || load[p.Incarnation] < load[best.Incarnation]) {
+			best = p
+		}
+	}
+	return best
+}
+
+func (d *duty) dismiss() {
+	d.mu.Lock()
+	d.dismissed = true
+	var jobs []*job
+	for _, s := range d.senders {
+		jobs = append(jobs, s.job)
+	}
+	d.mu.Unlock()
+	for _, j := range jobs {
+		j.stop()
+	}
+}
+
+// note takes in what a target has synced, since an outline that was sent at a time.
+func (d *duty) note(s *sender, ask *pipe.Ask, outlinedAt time.Duration) error {
+	if ask.Revision == 0 {
+		return nil
+	}
+	t := find(d.r.Manifest(), s.address)
+	d.mu.Lock()
+	s.position, s.revision, s.levelAt = ask.Position, ask.Revision, max(s.levelAt, outlinedAt)
+	joins := t != nil && t.As == "" && t.Follow && !s.holds && d.k.now()-outlinedAt < closeBehind
+	s.holds = s.holds || joins
+	if d.hold(); joins {
+		s.mustReach = d.r.View().Stop // readers may have had all that
+	}
+	inSync := s.holds && s.position >= min(s.mustReach, d.r.View().Stop)
+	d.mu.Unlock()
+	if t == nil || t.InSync || !inSync {
+		return nil
+	}
+	return d.r.Update(func(m *archive.Manifest) error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if t := find(m, s.address); t != nil && s.holds && !m.Replica {
+			t.InSync, s.levelAt = true, d.k.now()
+			return nil
+		}
+		return archive.ErrUnchanged
+	})
+}
+
+// standingOf also returns the target's problem, if it has one.
+func (d *duty) standingOf(a address) (standing, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s := d.senders[a]; s != nil {
+		return s.standing, s.trouble.get()
+	}
+	return standing{}, nil
+}
+
+// settle returns once a takeover could no longer undo the changes so far.
+func (d *duty) settle(ctx context.Context) error {
+	revision := d.r.Manifest().Revision
+	return poll(ctx, func() (bool, error) {
+		v := d.r.View()
+		return v.Replica || v.Broken != nil || !slices.ContainsFunc(v.Targets, func(t archive.Target) bool {
+			at, _ := d.standingOf(addressOf(t))
+			return t.InSync && at.revision < revision
+		}), nil
+	})
+}
+
+// checkCopies keeps a detach from taking what a copy has yet to fetch.
+func (d *duty) checkCopies(position uint64) error {
+	v := d.r.View()
+	boundary, _ := v.Boundary(position) // Detach says what is wrong with it
+	for _, t := range v.Targets {
+		if at, _ := d.standingOf(addressOf(t)); t.As != "" && at.position < boundary {
+			return archive.Replaying("the copy %s at %s has yet to fetch what lies below position %d (wait for it, or unreplicate it)", t.As, d.k.label(d.k.mesh(), t), boundary)
+		}
+	}
+	return nil
+}
+
+// label names a target without its token.
+func (k *Keeper) label(m *mesh, t archive.Target) string {
+	if t.Broker != 0 {
+		return m.name(t.Broker)
+	}
+	_, addresses, _ := k.cfg.Outside(t.Address) // it was checked when it was added
+	return strings.Join(addresses, ",")
+}
+
+func (d *duty) describe(m *mesh, t archive.Target) admin.Replica {
+	at, problem := d.standingOf(addressOf(t))
+	out := admin.Replica{To: d.k.label(m, t), As: t.As, Follow: t.Follow, InSync: t.InSync, Position: at.position}
+	for _, c := range m.listings[d.r.Manifest().ID] {
+		if c.holder == t.Broker && t.As == "" && at.revision == 0 {
+			out.Position = c.Recording.StopPosition
+		}
+	}
+	if problem != nil {
+		out.Problem = problem.Error()
+	}
+	return out
+}

@@ -1,0 +1,164 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/aether/aether/node/internal/archive"
+	"github.com/aether/aether/node/internal/archive/pipe"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+const maxTargets = 16
+
+// target reads where a request wants a replica or a copy.
+func (d *duty) target(c *call) (t archive.Target, err error) {
+	k, m := d.k, d.k.mesh()
+	t = archive.Target{As: c.Other, Follow: c.Follow, Fresh: true}
+	if t.As != "" {
+		if err := archive.CheckName(t.As); err != nil {
+			return t, err
+		}
+	}
+	switch p := m.named(c.Broker); {
+	case p == nil && !strings.Contains(c.Broker, ":"):
+		return t, m.errNoBroker(c.Broker)
+	case p == nil:
+		t.Address, t.As = c.Broker, cmp.Or(t.As, d.r.Manifest().Name)
+		if _, _, err := k.cfg.Outside(c.Broker); err != nil {
+			return t, wire.Errorf(wire.CodeBadRequest, "%v", err)
+		}
+	case p.Incarnation == k.cfg.Self.Incarnation && t.As == "":
+		return t, wire.Errorf(wire.CodeBadRequest, "%s is the recording's home (name another broker, or give a copy a name of its own)", p.Name())
+	default:
+		t.Broker = p.Incarnation
+	}
+	return t, nil
+}
+
+// add returns the target that the new one has replaced, if any.
+func (d *duty) add(t archive.Target) (replaced *archive.Target, err error) {
+	m, label := d.k.mesh(), d.k.label(d.k.mesh(), t)
+	err = d.r.Update(func(next *archive.Manifest) error {
+		// The same mesh may be given again with another token.
+		i := slices.IndexFunc(next.Targets, func(old archive.Target) bool {
+			return old.Broker == t.Broker && old.As == t.As && d.k.label(m, old) == label
+		})
+		switch {
+		case next.Leads() != nil:
+		case i >= 0 && next.Targets[i].Follow && !t.Follow:
+			return wire.Errorf(wire.CodeWrongState, "%s follows it already (unreplicate that first)", label)
+		case i >= 0:
+			replaced, t.InSync = new(next.Targets[i]), next.Targets[i].InSync
+			next.Targets[i] = t
+		case len(next.Targets) >= maxTargets:
+			return wire.Errorf(wire.CodeBadRequest, "a recording can have %d replicas and copies", maxTargets)
+		default:
+			next.Targets = append(next.Targets, t)
+		}
+		return next.Leads()
+	})
+	if err == nil {
+		d.restart(addressOf(t))
+	}
+	return replaced, err
+}
+
+// restart has a target's sender begin again, and forget what went wrong before.
+func (d *duty) restart(a address) {
+	var running *job
+	d.mu.Lock()
+	s := d.senders[a]
+	if s != nil {
+		running, s.finished = s.job, false
+	}
+	d.mu.Unlock()
+	if running.stop(); s != nil {
+		s.trouble.set(nil)
+	}
+	d.enlist()
+	d.k.nudge()
+}
+
+// undo takes back an add.
+func (d *duty) undo(t archive.Target, replaced *archive.Target) error {
+	return d.r.Update(func(m *archive.Manifest) error {
+		switch now := find(m, addressOf(t)); {
+		case now == nil || m.Replica:
+			return archive.ErrUnchanged
+		case replaced != nil:
+			replaced.InSync = now.InSync
+			*now = *replaced
+		default:
+			m.Targets = slices.DeleteFunc(m.Targets, func(other archive.Target) bool { return addressOf(other) == addressOf(t) })
+		}
+		return nil
+	})
+}
+
+func (d *duty) replicate(ctx context.Context, c *call) error {
+	t, err := d.target(c)
+	if err != nil {
+		return err
+	}
+	replaced, err := d.add(t)
+	if err != nil {
+		return err
+	}
+	if err = d.awaitTarget(ctx, t, true, c.conn.Report); err != nil && ctx.Err() == nil {
+		err = errors.Join(err, d.undo(t, replaced))
+	}
+	return err
+}
+
+// awaitTarget returns once a target has all that there is now. If it is patient, it
+// sits out a break that follows the first contact.
+func (d *duty) awaitTarget(ctx context.Context, t archive.Target, patient bool, progress archive.Progress) error {
+	goal, a := d.r.View(), addressOf(t)
+	d.mu.Lock()
+	s := d.senders[a]
+	d.mu.Unlock()
+	if s == nil {
+		return nil // it has finished already
+	}
+	return poll(ctx, func() (bool, error) {
+		v := d.r.View()
+		d.mu.Lock()
+		at, problem := s.standing, s.trouble.get()
+		d.mu.Unlock()
+		progress(min(max(at.position, goal.Start()), goal.Stop)-goal.Start(), goal.Stop-goal.Start())
+		passing := errors.Is(problem, pipe.ErrBroken) || errors.Is(problem, wire.ErrUnavailable)
+		switch now := find(v.Manifest, a); {
+		case v.Replica || v.Broken != nil:
+			return false, cmp.Or(v.Broken, error(errMoving))
+		case at.finished && (now == nil || now.Done):
+			return true, nil
+		case now == nil:
+			return false, wire.Errorf(wire.CodeWrongState, "it was unreplicated meanwhile")
+		case problem != nil && (now.Fresh || !passing || !patient):
+			return false, problem
+		case t.As == "":
+			return now.InSync && at.revision >= goal.Revision, nil
+		}
+		return t.Follow && v.State != archive.Stopped && at.revision >= goal.Revision && at.position >= goal.Stop, nil
+	})
+}
+
+func (d *duty) unreplicate(to string) error {
+	m := d.k.mesh()
+	p := m.named(to)
+	if p == nil && strings.Contains(to, ":") {
+		to = d.k.label(m, archive.Target{Address: to})
+	}
+	return d.r.Update(func(next *archive.Manifest) error {
+		before := len(next.Targets)
+		next.Targets = slices.DeleteFunc(next.Targets, func(t archive.Target) bool { return d.k.label(m, t) == to || p != nil && t.Broker == p.Incarnation })
+		if len(next.Targets) == before {
+			return wire.Errorf(wire.CodeWrongState, "%s is not replicated to %.80q", next.Name, to)
+		}
+		return next.Leads()
+	})
+}

@@ -1,0 +1,249 @@
+// Package archive stores recordings. Each is a manifest and a row of segment
+// files, of which only the last can grow. Replacing the manifest is the one step
+// in which anything else changes, so a crash leaves the state before or after it.
+//
+// It blocks, is safe for concurrent use, and knows nothing of the mesh: package
+// keeper does. It imports disk, record, pipe and what is beneath them.
+package archive
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/internal/word"
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+// The sizes at which a segment may be told to close.
+const (
+	DefaultSegmentBytes = 64 << 20
+	MinSegmentBytes     = 4 << 10
+	MaxSegmentBytes     = 1 << 30
+)
+
+// State says what adds to a recording.
+type State uint8
+
+// The states.
+const (
+	Stopped State = iota
+	Active        // a subscription does
+	Copying       // another recording does
+)
+
+// Segment describes one file.
+type Segment struct {
+	File string
+	// Tag stays with its messages through compression, truncation and copying. Version
+	// changes whenever its bytes do, other than by growing.
+	Tag, Version uint64
+	First, End   uint64
+	// Earliest and Latest are of its batches' times, if it has any.
+	Earliest, Latest int64
+	Gaps             uint64
+	Bytes            int64
+	// IndexAt is 0 while it is open.
+	IndexAt int64
+	Packed  bool
+	// Deleted marks a detached one whose file was deleted on request. It is still
+	// listed, so that a copy which was kept elsewhere can be attached.
+	Deleted bool
+}
+
+func (s *Segment) Code(c *codec.Coder) {
+	codec.Text(c, &s.File)
+	codec.Uint(c, &s.Tag)
+	codec.Uint(c, &s.Version)
+	codec.Uint(c, &s.First)
+	codec.Uint(c, &s.End)
+	codec.Int(c, &s.Earliest)
+	codec.Int(c, &s.Latest)
+	codec.Uint(c, &s.Gaps)
+	codec.Int(c, &s.Bytes)
+	codec.Int(c, &s.IndexAt)
+	codec.Bool(c, &s.Packed)
+	codec.Bool(c, &s.Deleted)
+	c.Require(isFileName(s.File, segmentSuffix) && s.First <= s.End && s.End <= frontier.MaxSequence && s.IndexAt >= 0 && s.IndexAt <= s.Bytes)
+}
+
+// name gives the segment a file in a recording. The names sort by position.
+func (s *Segment) name(recording string, version uint64) {
+	s.Version, s.File = version, fmt.Sprintf("%s.%020d.%016x%s", recording, s.First, version, segmentSuffix)
+}
+
+// Target is a place that a recording's home copies it to.
+type Target struct {
+	// Broker is one of this mesh. If it is 0, Address is another mesh's connection string.
+	Broker  wire.Incarnation
+	Address string
+	// As names a copy, and is empty for a replica.
+	As     string
+	Follow bool
+	// Fresh means that it has yet to take the first offer, and Done that it wants no more.
+	Fresh, Done bool
+	// InSync promises that no reader has been given what it lacks.
+	InSync bool
+}
+
+func (t *Target) Code(c *codec.Coder) {
+	codec.Uint(c, &t.Broker)
+	codec.Text(c, &t.Address)
+	codec.Text(c, &t.As)
+	codec.Bool(c, &t.Follow)
+	codec.Bool(c, &t.Fresh)
+	codec.Bool(c, &t.Done)
+	codec.Bool(c, &t.InSync)
+}
+
+// Place is a cursor, and the wall time at which a broker last served it.
+type Place struct {
+	Cursor frontier.Frontier
+	Served int64
+}
+
+func (p *Place) Code(c *codec.Coder) {
+	p.Cursor.Code(c)
+	codec.Int(c, &p.Served)
+}
+
+// merge takes a sequence of 0 to mean that the publication is forgotten.
+func (p *Place) merge(moved Place) {
+	for id, seq := range moved.Cursor {
+		if p.Cursor.Advance(id, seq); seq == 0 {
+			delete(p.Cursor, id)
+		}
+	}
+	p.Served = moved.Served
+}
+
+// Age is the time since it was served.
+func (p Place) Age() time.Duration { return max(0, time.Since(time.Unix(0, p.Served))) }
+
+func (p Place) clone() Place { return Place{maps.Clone(p.Cursor), p.Served} }
+
+// Manifest describes a recording. One that a Recording has returned is never changed.
+type Manifest struct {
+	ID, Name, Filter string
+	Created          int64
+	SegmentBytes     int64
+	Compress         bool
+	State            State
+	// Source is the id of the recording that it is a copy of, if any.
+	Source string
+	// Revision counts its home's changes.
+	Revision uint64
+
+	// Segments are the closed ones, of which the first Detached are below the start.
+	Segments []Segment
+	Detached int
+	// End and Place are where those end.
+	End   uint64
+	Place Place
+	// Open is the zero value if no segment is. Only its file says how far it goes.
+	Open Segment
+
+	// Term rises with each change of Home. Heir is a replica that is to be the next,
+	// and Leave means that this home then keeps no replica.
+	Term       uint64
+	Home, Heir wire.Incarnation
+	Leave      bool
+	Targets    []Target
+
+	// The rest is not mirrored. Deposed marks a Replica that was the home, and may
+	// have given readers what the new one lacks.
+	Replica, Deposed bool
+	chores           []chore
+}
+
+func (m *Manifest) Code(c *codec.Coder) {
+	codec.Text(c, &m.ID)
+	codec.Text(c, &m.Name)
+	codec.Text(c, &m.Filter)
+	codec.Int(c, &m.Created)
+	codec.Int(c, &m.SegmentBytes)
+	codec.Bool(c, &m.Compress)
+	codec.Uint(c, &m.State)
+	codec.Text(c, &m.Source)
+	codec.Uint(c, &m.Revision)
+	codec.Values(c, &m.Segments)
+	codec.Int(c, &m.Detached)
+	codec.Uint(c, &m.End)
+	m.Place.Code(c)
+	open := m.Open.File != ""
+	if codec.Bool(c, &open); open {
+		m.Open.Code(c)
+	}
+	codec.Uint(c, &m.Term)
+	codec.Uint(c, &m.Home)
+	codec.Uint(c, &m.Heir)
+	codec.Bool(c, &m.Leave)
+	codec.Values(c, &m.Targets)
+	codec.Bool(c, &m.Replica)
+	codec.Bool(c, &m.Deposed)
+	codec.Values(c, &m.chores)
+	if c.Decoding() {
+		c.Require(m.sound())
+	}
+}
+
+// sound matters since a manifest may come from another mesh, or from a backup.
+func (m *Manifest) sound() bool {
+	at := m.End
+	for _, s := range slices.Backward(m.Segments) {
+		if s.End != at {
+			return false
+		}
+		at = s.First
+	}
+	return IsID(m.ID) && CheckName(m.Name) == nil && m.State <= Copying && m.SegmentBytes >= MinSegmentBytes && m.SegmentBytes <= MaxSegmentBytes &&
+		m.Detached >= 0 && m.Detached <= len(m.Segments) && m.End <= frontier.MaxSequence && (m.Open.File == "" || m.Open.First == m.End)
+}
+
+// Start is the position of its first message.
+func (m *Manifest) Start() uint64 {
+	if m.Detached < len(m.Segments) {
+		return m.Segments[m.Detached].First
+	}
+	return m.End
+}
+
+// Attached lists the closed segments from the start on.
+func (m *Manifest) Attached() []Segment { return m.Segments[m.Detached:] }
+
+// reaching returns the index of the first attached segment that ends at a position
+// or later. It is that of the open one if there is none.
+func (m *Manifest) reaching(position uint64) int {
+	attached := m.Attached()
+	return m.Detached + sort.Search(len(attached), func(i int) bool { return attached[i].End >= position })
+}
+
+// mirrors reports whether its bytes come from another broker.
+func (m *Manifest) mirrors() bool { return m.Replica || m.State == Copying }
+
+func (m *Manifest) clone() *Manifest {
+	next := *m
+	next.Segments, next.Targets, next.Place, next.chores = slices.Clone(m.Segments), slices.Clone(m.Targets), m.Place.clone(), nil
+	return &next
+}
+
+// IsID reports whether text has the form of a recording's id.
+func IsID(text string) bool { return len(text) == 16 && strings.Trim(text, "0123456789abcdef") == "" }
+
+// CheckName says why a recording cannot have a name, if so. A name is part of its
+// files' names, where 160 bytes leave room for the rest.
+func CheckName(name string) error {
+	if !word.Is(name, 64, ".-") || len(name) > 160 {
+		return wire.Errorf(wire.CodeBadRequest, "%.80q cannot name a recording: use up to 64 letters, digits and _ . - and begin with neither . nor -", name)
+	}
+	return nil
+}
+
+func isFileName(name, suffix string) bool {
+	return word.Is(name, 255, ".-") && strings.HasSuffix(name, suffix)
+}

@@ -1,0 +1,56 @@
+package archive
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/aether/aether/node/internal/archive/pipe"
+	"github.com/aether/aether/node/internal/codec"
+	"github.com/aether/aether/node/internal/disk"
+)
+
+// readBytes is the most that one Read brings.
+const readBytes = 2 << 20
+
+// Outline answers an Ask, and reports whether that is news. A copy is told nothing
+// of the other targets.
+func (v *View) Outline(ask *pipe.Ask, replica bool) (o *pipe.Outline, news bool) {
+	o = &pipe.Outline{OpenBytes: v.Tail.Bytes}
+	if ask.Revision != v.Revision {
+		m := v.Manifest
+		if !replica {
+			m = m.alone()
+		}
+		o.Manifest = codec.Marshal(m)
+	}
+	return o, o.Manifest != nil || o.OpenBytes != ask.OpenBytes
+}
+
+// Chunk answers a Read, in buf if that is large enough.
+func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
+	for {
+		v := r.View()
+		live := v.Live()
+		i := slices.IndexFunc(live, func(s Segment) bool { return s.File == read.File })
+		if i < 0 || read.Offset >= live[i].Bytes {
+			return nil, nil
+		}
+		f, err := r.store.open(read.File)
+		if err == nil {
+			defer f.Close()
+			n := int(min(read.Bytes, readBytes, live[i].Bytes-read.Offset))
+			buf = slices.Grow(buf[:0], n)[:n]
+			// What cannot be read goes as zeros, so damage stays damage and holds nothing up.
+			data, _ := disk.ReadUpTo(f, buf, read.Offset)
+			clear(buf[len(data):])
+			return buf, nil
+		}
+		r.work.Lock()
+		replaced := r.manifest != v.Manifest
+		r.work.Unlock()
+		if !replaced || !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+}
