@@ -32,9 +32,10 @@ func (im *Importer) closeDraft() error {
 	if im.draft = nil; d == nil {
 		return nil
 	}
+	err := d.finish(nil)
 	m.Segments, m.End, m.Place = append(m.Segments, d.Segment), d.End, d.Place
 	m.promote(d.Segment)
-	return d.finish(nil)
+	return err
 }
 
 // Commit adds the recording to the store.
