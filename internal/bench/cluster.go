@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,6 +22,8 @@ const (
 	startAttempts = 3
 	readyTimeout  = 30 * time.Second
 	readyPoll     = 20 * time.Millisecond
+	// restartPoll is finer, since that wait is measured.
+	restartPoll = 4 * time.Millisecond
 )
 
 // Ports are two free loopback ports for one broker.
@@ -46,13 +49,16 @@ type Recipe struct {
 type Cluster struct {
 	Ports     []Ports
 	Processes []*Process
+
+	dir    string
+	recipe Recipe
 }
 
 // StartCluster starts the brokers under dir and waits until all are ready.
 func StartCluster(ctx context.Context, dir string, recipe Recipe) (*Cluster, error) {
 	for attempt := 1; ; attempt++ {
-		c := &Cluster{}
-		err := c.start(ctx, filepath.Join(dir, strconv.Itoa(attempt)), recipe)
+		c := &Cluster{dir: filepath.Join(dir, strconv.Itoa(attempt)), recipe: recipe}
+		err := c.start(ctx)
 		if err == nil {
 			return c, nil
 		}
@@ -66,43 +72,74 @@ func StartCluster(ctx context.Context, dir string, recipe Recipe) (*Cluster, err
 	}
 }
 
-func (c *Cluster) start(ctx context.Context, dir string, recipe Recipe) (err error) {
+func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.Ports, err = freePorts(); err != nil {
 		return fmt.Errorf("find free loopback ports: %w", err)
 	}
 	for i := range c.Ports {
-		home := filepath.Join(dir, strconv.Itoa(i+1))
-		if err := os.MkdirAll(home, 0o700); err != nil {
-			return err
-		}
-		cmd, err := recipe.Command(i, home, c.Ports)
+		p, err := c.launch(i)
 		if err != nil {
 			return err
 		}
-		cmd.Dir = home
-		p, err := child.Start(fmt.Sprintf("broker %d", i+1), cmd)
-		if err != nil {
-			return err
-		}
-		c.Processes = append(c.Processes, &Process{p})
+		c.Processes = append(c.Processes, p)
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	for i := range c.Processes {
-		if err := c.awaitReady(ctx, recipe, i); err != nil {
+		if err := c.awaitReady(ctx, i, readyPoll); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) awaitReady(ctx context.Context, recipe Recipe, i int) error {
+// Dir is where broker i runs and keeps its files.
+func (c *Cluster) Dir(i int) string { return filepath.Join(c.dir, strconv.Itoa(i+1)) }
+
+func (c *Cluster) launch(i int) (*Process, error) {
+	if err := os.MkdirAll(c.Dir(i), 0o700); err != nil {
+		return nil, err
+	}
+	cmd, err := c.recipe.Command(i, c.Dir(i), c.Ports)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Dir = c.Dir(i)
+	p, err := child.Start(fmt.Sprintf("broker %d", i+1), cmd)
+	if err != nil {
+		return nil, err
+	}
+	return &Process{p}, nil
+}
+
+// Restart kills broker i and, where the platform can, drops its files from the page
+// cache as a reboot would. It starts it again, and once that is ready returns when it began.
+func (c *Cluster) Restart(ctx context.Context, i int) (began time.Time, err error) {
+	if err := c.Processes[i].Kill(); err != nil {
+		return began, err
+	}
+	c.Processes[i].Wait()
+	if err := Evict(c.Dir(i)); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return began, err
+	}
+	began = time.Now()
+	p, err := c.launch(i)
+	if err != nil {
+		return began, err
+	}
+	c.Processes[i] = p
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	return began, c.awaitReady(ctx, i, restartPoll)
+}
+
+func (c *Cluster) awaitReady(ctx context.Context, i int, poll time.Duration) error {
 	for {
-		notReady := recipe.Ready(ctx, c, i)
+		notReady := c.recipe.Ready(ctx, c, i)
 		if err := crashes(c.Brokers()); err != nil || notReady == nil {
 			return err
 		}
-		if sleep(ctx, readyPoll) != nil {
+		if Sleep(ctx, poll) != nil {
 			return fmt.Errorf("broker %d was not ready in %s: %w", i+1, readyTimeout, notReady)
 		}
 	}

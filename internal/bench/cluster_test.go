@@ -54,3 +54,33 @@ func TestBrokerThatExitsIsRetriedAndThenQuoted(t *testing.T) {
 		t.Errorf("%d attempts, want %d", attempts, startAttempts)
 	}
 }
+
+func TestRestartReplacesOneBrokerInItsDirectory(t *testing.T) {
+	var dirs []string
+	asked := 0
+	c, err := StartCluster(t.Context(), t.TempDir(), Recipe{
+		Command: func(_ int, dir string, _ []Ports) (*exec.Cmd, error) {
+			dirs = append(dirs, dir)
+			return exec.Command("sleep", "600"), nil
+		},
+		Ready: func(context.Context, *Cluster, int) error {
+			if len(dirs) > ClusterSize {
+				if asked++; asked < 3 {
+					return errors.New("joining")
+				}
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	old := c.Processes[1]
+	if _, err := c.Restart(t.Context(), 1); err != nil {
+		t.Fatal(err)
+	}
+	if old.Running() || !c.Processes[1].Running() || dirs[ClusterSize] != dirs[1] || asked != 3 {
+		t.Errorf("old one running: %v, new one: %v, in %v, asked %d times if ready", old.Running(), c.Processes[1].Running(), dirs, asked)
+	}
+}

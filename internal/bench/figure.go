@@ -76,6 +76,8 @@ func Number(value float64) string {
 	return text
 }
 
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+// Milliseconds is the unit of the figures that end in _ms.
+func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
+// Megabytes is the unit of the figures that end in _mb.
+func Megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }

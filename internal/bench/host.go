@@ -23,3 +23,13 @@ func (o Options) DiskWarning() string {
 	}
 	return dir + " is in memory (tmpfs), where a sync costs nothing: pass --dir with a directory on a disk"
 }
+
+// NeedDisk refuses a run that would fill the disk, where the platform can tell.
+func (o Options) NeedDisk(bytes int64) error {
+	dir := cmp.Or(o.Dir, os.TempDir())
+	if free, known := freeBytes(dir); known && free < bytes {
+		return fmt.Errorf("this needs %s MB in %s, which has %s MB free: pass --dir with a directory on a larger disk",
+			Number(Megabytes(bytes)), dir, Number(Megabytes(free)))
+	}
+	return nil
+}

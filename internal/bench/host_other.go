@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -20,3 +21,8 @@ func residentBytes(pid int) (int64, error) {
 func cpuModel() string { return "" }
 
 func inMemory(string) bool { return false }
+
+func freeBytes(string) (free int64, known bool) { return 0, false }
+
+// Evict would drop the files under a directory from the page cache.
+func Evict(string) error { return errors.ErrUnsupported }

@@ -25,7 +25,7 @@ func (s schedule) dueBy(elapsed time.Duration) uint64 {
 // charged for every message that waited, which avoids coordinated omission.
 func measureDelivery(ctx context.Context, sys System, opts Options) ([]time.Duration, error) {
 	plan := schedule{float64(opts.Rate)}
-	warm := plan.dueBy(warmUp(opts.Duration / 2))
+	warm := plan.dueBy(WarmUp(opts.Duration / 2))
 	total := warm + plan.dueBy(opts.Duration/2)
 
 	epoch := time.Now()
@@ -67,7 +67,7 @@ func measureDelivery(ctx context.Context, sys System, opts Options) ([]time.Dura
 func measureAcks(ctx context.Context, sys System, opts Options) ([]time.Duration, error) {
 	samples := make([]time.Duration, 0, 1<<16)
 	err := withTrial(ctx, sys, opts, Paced, nil, func(ctx context.Context, t *trial) error {
-		for _, phase := range []time.Duration{warmUp(opts.Duration / 2), opts.Duration / 2} {
+		for _, phase := range []time.Duration{WarmUp(opts.Duration / 2), opts.Duration / 2} {
 			samples = samples[:0]
 			for start := time.Now(); len(samples) == 0 || time.Since(start) < phase; {
 				took, err := t.sendAcked(ctx)
@@ -83,9 +83,9 @@ func measureAcks(ctx context.Context, sys System, opts Options) ([]time.Duration
 	return samples, err
 }
 
-// percentile is by nearest rank, so the result is always a real sample. It
+// Percentile is by nearest rank, so the result is always a real sample. It
 // takes thousandths because 99.9 has no exact binary form.
-func percentile(sorted []time.Duration, perMille int) time.Duration {
+func Percentile(sorted []time.Duration, perMille int) time.Duration {
 	rank := math.Ceil(float64(len(sorted)) * float64(perMille) / 1000)
 	return sorted[max(int(rank), 1)-1]
 }

@@ -15,7 +15,7 @@ func TestPercentile(t *testing.T) {
 		for i := range sorted {
 			sorted[i] = time.Duration(i + 1)
 		}
-		if got := percentile(sorted, c.perMille); int(got) != c.want {
+		if got := Percentile(sorted, c.perMille); int(got) != c.want {
 			t.Errorf("%d thousandths of 1..%d = %d, want %d", c.perMille, c.samples, got, c.want)
 		}
 	}
@@ -36,7 +36,7 @@ func TestHeldUpPublisherIsChargedForEveryLateMessage(t *testing.T) {
 		t.Fatal(err)
 	}
 	// One Send in 200 was slow, but most messages were due while it lasted.
-	if p50 := percentile(samples, 500); len(samples) != 201 || p50 < 90*time.Millisecond || samples[0] < 0 {
+	if p50 := Percentile(samples, 500); len(samples) != 201 || p50 < 90*time.Millisecond || samples[0] < 0 {
 		t.Errorf("%d samples from %v, p50 %v; want 201, none early, and a p50 of 90 ms or more", len(samples), samples[0], p50)
 	}
 }

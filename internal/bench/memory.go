@@ -22,8 +22,8 @@ func largestResident(brokers []Broker) (int64, error) {
 	return largest, nil
 }
 
-// peakResident runs load and returns the most that any broker held meanwhile.
-func peakResident(ctx context.Context, brokers []Broker, load func(context.Context) error) (int64, error) {
+// PeakResident runs load and returns the most that any broker held meanwhile.
+func PeakResident(ctx context.Context, brokers []Broker, load func(context.Context) error) (int64, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	loaded := make(chan struct{})
 	group.Go(func() error {

@@ -19,7 +19,7 @@ func Run(ctx context.Context, setup Setup, opts Options) (Figures, error) {
 	}
 	var err error
 	if opts.wants(Throughput) || opts.wants(Latency) || opts.wants(Memory) {
-		err = r.withSystem(ctx, r.healthy)
+		err = WithSystem(ctx, setup, opts, r.healthy)
 	}
 	if err == nil && opts.wants(Kill) {
 		err = r.worstStall(ctx, KillStall, Broker.Kill)
@@ -40,10 +40,10 @@ type runner struct {
 	figures Figures
 }
 
-// withSystem gives use fresh brokers, so that no run inherits a full journal, a
-// grown heap or a missing member from another.
-func (r runner) withSystem(ctx context.Context, use func(context.Context, System) error) (err error) {
-	parent := r.opts.Dir
+// WithSystem gives use fresh brokers, so that no run inherits a full journal, a
+// grown heap or a missing member from another. They and their files go when it returns.
+func WithSystem(ctx context.Context, setup Setup, opts Options, use func(context.Context, System) error) (err error) {
+	parent := opts.Dir
 	if parent != "" {
 		// Brokers run in directories of their own, where a relative path would mislead them.
 		if parent, err = filepath.Abs(parent); err != nil {
@@ -55,7 +55,7 @@ func (r runner) withSystem(ctx context.Context, use func(context.Context, System
 		return fmt.Errorf("make a directory for the brokers (choose another with --dir): %w", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	sys, err := r.setup.Start(ctx, dir)
+	sys, err := setup.Start(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -75,14 +75,14 @@ func (r runner) healthy(ctx context.Context, sys System) error {
 		weighed = sys.Brokers()
 	}
 	if len(weighed) > 0 {
-		if err := sleep(ctx, r.opts.Settle); err != nil {
+		if err := Sleep(ctx, r.opts.Settle); err != nil {
 			return err
 		}
 		idle, err := largestResident(weighed)
 		if err != nil {
 			return err
 		}
-		r.record(IdleRSS, megabytes(idle))
+		r.record(IdleRSS, Megabytes(idle))
 	}
 	if r.opts.wants(Latency) {
 		if err := r.latency(ctx, sys); err != nil {
@@ -93,7 +93,7 @@ func (r runner) healthy(ctx context.Context, sys System) error {
 		return nil
 	}
 	var rate float64
-	peak, err := peakResident(ctx, weighed, func(ctx context.Context) (err error) {
+	peak, err := PeakResident(ctx, weighed, func(ctx context.Context) (err error) {
 		rate, err = measureThroughput(ctx, sys, r.opts)
 		return err
 	})
@@ -104,7 +104,7 @@ func (r runner) healthy(ctx context.Context, sys System) error {
 		r.record(MessagesPerSecond, rate)
 	}
 	if len(weighed) > 0 {
-		r.record(LoadedRSS, megabytes(peak))
+		r.record(LoadedRSS, Megabytes(peak))
 	}
 	return nil
 }
@@ -114,18 +114,18 @@ func (r runner) latency(ctx context.Context, sys System) error {
 	if err != nil {
 		return fmt.Errorf("delivery latency: %w", err)
 	}
-	r.record(DeliveryP50, milliseconds(percentile(samples, 500)))
-	r.figures[DeliveryP99] = milliseconds(percentile(samples, 990))
-	r.figures[DeliveryP999] = milliseconds(percentile(samples, 999))
-	r.figures[DeliveryMax] = milliseconds(percentile(samples, 1000))
+	r.record(DeliveryP50, Milliseconds(Percentile(samples, 500)))
+	r.figures[DeliveryP99] = Milliseconds(Percentile(samples, 990))
+	r.figures[DeliveryP999] = Milliseconds(Percentile(samples, 999))
+	r.figures[DeliveryMax] = Milliseconds(Percentile(samples, 1000))
 	if r.setup.Unacked {
 		return nil
 	}
 	if samples, err = measureAcks(ctx, sys, r.opts); err != nil {
 		return fmt.Errorf("ack latency: %w", err)
 	}
-	r.record(AckP50, milliseconds(percentile(samples, 500)))
-	r.figures[AckP99] = milliseconds(percentile(samples, 990))
+	r.record(AckP50, Milliseconds(Percentile(samples, 500)))
+	r.figures[AckP99] = Milliseconds(Percentile(samples, 990))
 	return nil
 }
 
@@ -134,11 +134,11 @@ func (r runner) latency(ctx context.Context, sys System) error {
 func (r runner) worstStall(ctx context.Context, figure Figure, strike func(Broker) error) error {
 	var worst float64
 	for _, role := range r.setup.Victims {
-		err := r.withSystem(ctx, func(ctx context.Context, sys System) error {
+		err := WithSystem(ctx, r.setup, r.opts, func(ctx context.Context, sys System) error {
 			stall, err := measureStall(ctx, sys, r.opts, role, strike)
 			if err == nil {
-				worst = max(worst, milliseconds(stall))
-				r.opts.progress("%s of the %s: %s", figure.Label(), role, figure.Format(milliseconds(stall)))
+				worst = max(worst, Milliseconds(stall))
+				r.opts.progress("%s of the %s: %s", figure.Label(), role, figure.Format(Milliseconds(stall)))
 			}
 			return err
 		})

@@ -49,7 +49,7 @@ func TestThroughputWaitsForAcks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fake{
 			onSend: func(uint64) { time.Sleep(time.Millisecond) },
-			flush:  func(ctx context.Context) error { return sleep(ctx, 1024*time.Millisecond) },
+			flush:  func(ctx context.Context) error { return Sleep(ctx, 1024*time.Millisecond) },
 		}
 		// 16 chunks take 1024 ms to send, and their acks as long again.
 		if got := mustRun(t, f.setup(), testOptions(t, Throughput))[MessagesPerSecond]; math.Round(got) != 500 {
@@ -176,7 +176,9 @@ func (d direct) Send(_ context.Context, payloads [][]byte) error {
 }
 
 func directTrial() *trial {
-	t := newTrial(DefaultOptions(), func(err error) { panic(err) }, nil)
+	opts := DefaultOptions()
+	t := newTrial(opts, sameFiller(opts), 0)
+	t.sink.fail = func(err error) { panic(err) }
 	t.flow = direct{sink: t.sink}
 	return t
 }

@@ -1,21 +1,18 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 )
-
-// A payload is its message's number, counted from 0, and then a filler that is
-// the same in every message.
-const sequenceBytes = 8
 
 // Sink checks and counts what a subscriber receives, with no lock and no
 // allocation.
 type Sink struct {
-	filler []byte
+	filler filler
 	fail   context.CancelCauseFunc
 	// observe, unless nil, sees each good message before it is counted, so
 	// whoever has waited for the count may read what observe wrote.
@@ -27,10 +24,49 @@ type Sink struct {
 	wake   chan struct{}
 }
 
+// newSink expects message first to come next.
+func newSink(filler filler, first uint64) *Sink {
+	s := &Sink{filler: filler, wake: make(chan struct{}, 1)}
+	s.received.Store(first)
+	return s
+}
+
+// watch runs feed under a context that ends at the first bad message, or when
+// nothing has arrived for too long. That is then the error.
+func (s *Sink) watch(ctx context.Context, patience time.Duration, feed func(context.Context) error) error {
+	var watchdog sync.WaitGroup
+	defer watchdog.Wait()
+	ctx, s.fail = context.WithCancelCause(ctx)
+	defer s.fail(nil)
+	watchdog.Go(func() { failWhenStuck(ctx, s, patience) })
+	err := feed(ctx)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func failWhenStuck(ctx context.Context, sink *Sink, patience time.Duration) {
+	tick := time.NewTicker(patience / 10)
+	defer tick.Stop()
+	var seen uint64
+	for since := time.Now(); time.Since(since) < patience; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if n := sink.received.Load(); n != seen {
+			seen, since = n, time.Now()
+		}
+	}
+	sink.Fail(fmt.Errorf("nothing arrived for %s: a message or an ack is lost, or the brokers are stuck", patience))
+}
+
 // Deliver takes one message and does not keep it. Calls must not overlap.
 func (s *Sink) Deliver(payload []byte) {
 	want := s.received.Load()
-	if len(payload) < sequenceBytes || !bytes.Equal(payload[sequenceBytes:], s.filler) {
+	if len(payload) < sequenceBytes || !s.filler.fits(payload) {
 		s.Fail(fmt.Errorf("message %d arrived damaged", want))
 		return
 	}

@@ -11,7 +11,7 @@ import (
 func measureThroughput(ctx context.Context, sys System, opts Options) (float64, error) {
 	var rate float64
 	err := withTrial(ctx, sys, opts, Bulk, nil, func(ctx context.Context, t *trial) error {
-		if err := flood(ctx, t, warmUp(opts.Duration)); err != nil {
+		if err := flood(ctx, t, WarmUp(opts.Duration)); err != nil {
 			return err
 		}
 		before, start := t.sent, time.Now()

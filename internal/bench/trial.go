@@ -2,10 +2,8 @@ package bench
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -34,61 +32,36 @@ type trial struct {
 func withTrial(ctx context.Context, sys System, opts Options, pattern Pattern,
 	observe func(sequence uint64), body func(context.Context, *trial) error,
 ) error {
-	var watchdog sync.WaitGroup
-	defer watchdog.Wait()
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	t := newTrial(opts, sameFiller(opts), 0)
+	t.sink.observe = observe
+	return t.run(ctx, sys, pattern, opts.Patience, body)
+}
 
-	t := newTrial(opts, fail, observe)
-	watchdog.Go(func() { failWhenStuck(ctx, t.sink, opts.Patience) })
-
-	var err error
-	if t.flow, err = sys.Connect(ctx, pattern, t.sink); err != nil {
-		return fmt.Errorf("connect: %w", err)
-	}
-	if err = body(ctx, t); err == nil {
-		err = t.drain(ctx)
-	}
-	t.flow.Close()
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
+func (t *trial) run(ctx context.Context, sys System, pattern Pattern, patience time.Duration, body func(context.Context, *trial) error) error {
+	err := t.sink.watch(ctx, patience, func(ctx context.Context) (err error) {
+		if t.flow, err = sys.Connect(ctx, pattern, t.sink); err != nil {
+			return fmt.Errorf("connect: %w", err)
+		}
+		defer t.flow.Close()
+		if err := body(ctx, t); err != nil {
+			return err
+		}
+		return t.drain(ctx)
+	})
 	if err != nil {
 		return fmt.Errorf("%w (%d sent, %d received)", err, t.sent, t.sink.received.Load())
 	}
 	return nil
 }
 
-func newTrial(opts Options, fail context.CancelCauseFunc, observe func(uint64)) *trial {
-	filler := make([]byte, opts.PayloadBytes-sequenceBytes)
-	_, _ = rand.Read(filler) // never fails
+// newTrial numbers its messages from first.
+func newTrial(opts Options, filler filler, first uint64) *trial {
 	chunk := make([][]byte, max(1, min(maxChunkMessages, maxChunkBytes/opts.PayloadBytes, opts.Lead()/2)))
 	for i := range chunk {
 		chunk[i] = make([]byte, opts.PayloadBytes)
-		copy(chunk[i][sequenceBytes:], filler)
+		copy(chunk[i][sequenceBytes:], filler.of(0))
 	}
-	return &trial{
-		sink:  &Sink{filler: filler, fail: fail, observe: observe, wake: make(chan struct{}, 1)},
-		chunk: chunk,
-		lead:  uint64(opts.Lead()),
-	}
-}
-
-func failWhenStuck(ctx context.Context, sink *Sink, patience time.Duration) {
-	tick := time.NewTicker(patience / 10)
-	defer tick.Stop()
-	var seen uint64
-	for since := time.Now(); time.Since(since) < patience; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		if n := sink.received.Load(); n != seen {
-			seen, since = n, time.Now()
-		}
-	}
-	sink.Fail(fmt.Errorf("nothing arrived for %s: a message or an ack is lost, or the brokers are stuck", patience))
+	return &trial{sink: newSink(filler, first), chunk: chunk, lead: uint64(opts.Lead()), sent: first}
 }
 
 // next numbers n more payloads, once the lead has room for them.
@@ -105,6 +78,9 @@ func (t *trial) next(ctx context.Context, n int) ([][]byte, error) {
 	}
 	for _, payload := range t.chunk[:n] {
 		binary.LittleEndian.PutUint64(payload, t.sent)
+		if filler := &t.sink.filler; filler.varies() {
+			copy(payload[sequenceBytes:], filler.of(t.sent))
+		}
 		t.sent++
 	}
 	return t.chunk[:n], ctx.Err()
@@ -138,9 +114,11 @@ func (t *trial) drain(ctx context.Context) error {
 	return t.sink.await(ctx, t.sent)
 }
 
-func warmUp(d time.Duration) time.Duration { return d / 5 }
+// WarmUp is how long a load runs before it is timed for d.
+func WarmUp(d time.Duration) time.Duration { return d / 5 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+// Sleep returns early, with an error, when ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil

@@ -26,11 +26,14 @@ const (
 )
 
 // Own measures brokers that it starts from an aether binary, whose path must
-// be absolute. storage is "disk" or "memory".
-func Own(binary, storage string, ack client.AckLevel) bench.Setup {
+// be absolute. storage is "disk" or "memory". Each of settings is an
+// environment variable for the brokers, as AETHER_KEY=value.
+func Own(binary, storage string, ack client.AckLevel, settings ...string) bench.Setup {
 	recipe := bench.Recipe{
 		Command: func(i int, dir string, ports []bench.Ports) (*exec.Cmd, error) {
-			return brokerCommand(binary, storage, i, dir, ports), nil
+			cmd := brokerCommand(binary, storage, i, dir, ports)
+			cmd.Env = append(cmd.Env, settings...)
+			return cmd, nil
 		},
 		Ready: ready,
 	}
@@ -45,6 +48,9 @@ func Own(binary, storage string, ack client.AckLevel) bench.Setup {
 		},
 	}
 }
+
+// Cluster returns the processes of a system that a setup of this package has started.
+func Cluster(sys bench.System) *bench.Cluster { return sys.(*system).Cluster }
 
 func addresses(ports []bench.Ports) []string {
 	addrs := make([]string, len(ports))
