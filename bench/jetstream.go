@@ -26,7 +26,7 @@ const (
 	ackTimeout = 30 * time.Second
 )
 
-// streamFlow publishes to a file stream with 3 replicas and reads it back.
+// streamFlow publishes to a file stream and reads it back.
 type streamFlow struct {
 	ends
 	sender
@@ -88,7 +88,7 @@ func (f *streamFlow) open(ctx context.Context, consumerAt int, sink *bench.Sink)
 // createStream makes an empty stream, in place of an earlier flow's, and
 // returns the index of its leader.
 func (s *natsSystem) createStream(ctx context.Context, sink *bench.Sink) (int, error) {
-	conn, err := s.dial(0, sink)
+	conn, err := s.dial(0, sink.Fail)
 	if err != nil {
 		return 0, err
 	}
@@ -106,7 +106,7 @@ func (s *natsSystem) createStream(ctx context.Context, sink *bench.Sink) (int, e
 		}
 		_, err := js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: streamName, Subjects: []string{subject},
-			Storage: jetstream.FileStorage, Replicas: bench.ClusterSize,
+			Storage: jetstream.FileStorage, Replicas: s.tuning.replicas,
 			AllowBatchPublish:  s.tuning.publish == publishFast,
 			AllowAtomicPublish: s.tuning.publish == publishAtomic,
 		})
@@ -122,14 +122,14 @@ func (s *natsSystem) createStream(ctx context.Context, sink *bench.Sink) (int, e
 	return leader, err
 }
 
-// findLeader fails until the stream has a leader and both followers are current.
+// findLeader fails until the stream has a leader and all its followers are current.
 func findLeader(ctx context.Context, js jetstream.JetStream) (int, error) {
 	stream, err := js.Stream(ctx, streamName)
 	if err != nil {
 		return 0, err
 	}
 	group := stream.CachedInfo().Cluster
-	if group == nil || len(group.Replicas) != bench.ClusterSize-1 {
+	if group == nil || len(group.Replicas) != stream.CachedInfo().Config.Replicas-1 {
 		return 0, errors.New("the stream lacks replicas")
 	}
 	for _, replica := range group.Replicas {

@@ -1,6 +1,7 @@
 // Command bench measures Aether and NATS in turn, with one harness, and prints
-// the figures and their ratios as Markdown. It is a module of its own, so that
-// NATS never enters the product's dependencies.
+// the figures and their ratios as Markdown. "bench archive" does the same for
+// the archive. It is a module of its own, so that NATS never enters the
+// product's dependencies.
 package main
 
 import (
@@ -55,17 +56,23 @@ type contender struct {
 
 func main() {
 	debug.SetGCPercent(clientGCPercent)
-	s, err := parseFlags(os.Args[1:])
-	if errors.Is(err, pflag.ErrHelp) {
-		return
-	}
-	if err == nil {
-		err = run(s)
-	}
-	if err != nil {
+	if err := command(os.Args[1:]); err != nil && !errors.Is(err, pflag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+func command(args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if len(args) > 0 && args[0] == "archive" {
+		return archiveCommand(ctx, args[1:], os.Stdout, os.Stderr)
+	}
+	s, err := parseFlags(args)
+	if err != nil {
+		return err
+	}
+	return run(ctx, s)
 }
 
 func parseFlags(args []string) (settings, error) {
@@ -111,9 +118,7 @@ func parseFlags(args []string) (settings, error) {
 	return s, errors.Join(o.Validate(), t.validate())
 }
 
-func run(s settings) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
+func run(ctx context.Context, s settings) error {
 	report := newReport(s)
 	setups, err := s.prepare(ctx, report)
 	if err != nil {
@@ -125,7 +130,7 @@ func run(s settings) error {
 			where := fmt.Sprintf("round %d of %d, %s", round, s.rounds, setup.name)
 			s.options.Progress = func(line string) { fmt.Fprintf(os.Stderr, "%s: %s\n", where, line) }
 			figures, err := bench.Run(ctx, setup.Setup, s.options)
-			report.add(setup.name, figures)
+			report.Samples.add(setup.name, figures)
 			if ctx.Err() != nil {
 				failures = append(failures, errors.New("interrupted"))
 				break
@@ -143,7 +148,7 @@ func run(s settings) error {
 		report.Failures = append(report.Failures, failure.Error())
 	}
 	if s.json {
-		return errors.Join(append(failures, report.writeJSON(os.Stdout))...)
+		return errors.Join(append(failures, writeJSON(os.Stdout, report))...)
 	}
 	_, err = fmt.Print(report.markdown())
 	return errors.Join(append(failures, err)...)
@@ -158,8 +163,8 @@ func (s settings) prepare(ctx context.Context, r *report) ([]contender, error) {
 		}
 		var err error
 		if name == aetherDurable || name == aetherMemory {
-			if s.aether, err = locate(s.aether); err != nil {
-				return nil, fmt.Errorf("find aether (run make build, or pass --aether): %w", err)
+			if s.aether, err = locateAether(s.aether); err != nil {
+				return nil, err
 			}
 		} else if r.NATS == "" {
 			if s.natsServer, r.NATS, err = locateNATS(ctx, s.natsServer); err != nil {
@@ -208,6 +213,14 @@ func locate(binary string) (string, error) {
 		return "", err
 	}
 	return filepath.Abs(path)
+}
+
+func locateAether(binary string) (string, error) {
+	path, err := locate(binary)
+	if err != nil {
+		return "", fmt.Errorf("find aether (run make build, or pass --aether): %w", err)
+	}
+	return path, nil
 }
 
 func locateNATS(ctx context.Context, binary string) (path, version string, err error) {

@@ -115,7 +115,7 @@ func (s *natsSystem) Connect(ctx context.Context, pattern bench.Pattern, sink *b
 // dial connects to server i, with the others to fall back on. It gives a
 // silent server up after 3 s and reconnects at once, as Aether's client does:
 // the defaults would wait for minutes.
-func (s *natsSystem) dial(i int, sink *bench.Sink) (*nats.Conn, error) {
+func (s *natsSystem) dial(i int, fail func(error)) (*nats.Conn, error) {
 	var urls []string
 	for _, ports := range slices.Concat(s.Ports[i:], s.Ports[:i]) {
 		urls = append(urls, ports.Addr())
@@ -126,7 +126,7 @@ func (s *natsSystem) dial(i int, sink *bench.Sink) (*nats.Conn, error) {
 		nats.ReconnectWait(retryPause), nats.ReconnectJitter(0, 0), nats.MaxReconnects(-1),
 		nats.SkipSubjectValidation(), nats.WriteBufferSize(s.tuning.writeBufferBytes),
 		nats.NoCallbacksAfterClientClose(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { sink.Fail(err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { fail(err) }),
 	)
 }
 
@@ -134,8 +134,8 @@ func (s *natsSystem) dial(i int, sink *bench.Sink) (*nats.Conn, error) {
 type ends struct{ publisher, subscriber *nats.Conn }
 
 func (s *natsSystem) dialEnds(publisherAt, subscriberAt int, sink *bench.Sink) (ends, error) {
-	publisher, pubErr := s.dial(publisherAt, sink)
-	subscriber, subErr := s.dial(subscriberAt, sink)
+	publisher, pubErr := s.dial(publisherAt, sink.Fail)
+	subscriber, subErr := s.dial(subscriberAt, sink.Fail)
 	e := ends{publisher, subscriber}
 	if err := errors.Join(pubErr, subErr); err != nil {
 		e.Close()

@@ -21,10 +21,9 @@ type report struct {
 	Rate            int      `json:"latency_messages_per_second"`
 	LeadMessages    int      `json:"lead_messages"`
 	Rounds          int      `json:"rounds"`
-	// Samples holds one value a round, by setup and figure.
-	Samples  map[string]map[bench.Figure][]float64 `json:"samples"`
-	Warning  string                                `json:"warning,omitempty"`
-	Failures []string                              `json:"failures,omitempty"`
+	Samples         samples  `json:"samples"`
+	Warning         string   `json:"warning,omitempty"`
+	Failures        []string `json:"failures,omitempty"`
 }
 
 func newReport(s settings) *report {
@@ -32,31 +31,14 @@ func newReport(s settings) *report {
 		Machine: bench.Machine(), Warning: s.options.DiskWarning(),
 		PayloadBytes: s.options.PayloadBytes, DurationSeconds: s.options.Duration.Seconds(),
 		Rate: s.options.Rate, LeadMessages: s.options.Lead(), Rounds: s.rounds,
-		Samples: map[string]map[bench.Figure][]float64{},
+		Samples: samples{},
 	}
 }
 
-func (r *report) add(setup string, figures bench.Figures) {
-	for figure, value := range figures {
-		if r.Samples[setup] == nil {
-			r.Samples[setup] = map[bench.Figure][]float64{}
-		}
-		r.Samples[setup][figure] = append(r.Samples[setup][figure], value)
-	}
-}
-
-func (r *report) median(setup string, figure bench.Figure) (float64, bool) {
-	values := slices.Sorted(slices.Values(r.Samples[setup][figure]))
-	if len(values) == 0 {
-		return 0, false
-	}
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
-}
-
-func (r *report) writeJSON(w io.Writer) error {
+func writeJSON(w io.Writer, report any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	return encoder.Encode(report)
 }
 
 func (r *report) markdown() string {
@@ -66,24 +48,35 @@ func (r *report) markdown() string {
 	if r.NATS != "" {
 		fmt.Fprintf(&out, "%s.\n", strings.Join(append([]string{r.NATS}, r.NATSTuning...), "; "))
 	}
-	if r.Warning != "" {
-		fmt.Fprintf(&out, "\n**Warning:** %s.\n", r.Warning)
-	}
-	if len(r.Failures) > 0 {
-		fmt.Fprintf(&out, "\n**Incomplete:** %d run(s) did not finish, and their figures are missing below.\n", len(r.Failures))
-	}
+	writeCaveats(&out, r.Warning, r.Failures)
 	writeTable(&out, r.goalRows())
 	writeTable(&out, r.figureRows())
 	return out.String()
 }
 
+func writeCaveats(out *strings.Builder, warning string, failures []string) {
+	if warning != "" {
+		fmt.Fprintf(out, "\n**Warning:** %s.\n", warning)
+	}
+	if len(failures) > 0 {
+		fmt.Fprintf(out, "\n**Incomplete:** %d run(s) did not finish, and their figures are missing below.\n", len(failures))
+	}
+}
+
 const absent = "–"
+
+func yesOrNo(met bool) string {
+	if met {
+		return "yes"
+	}
+	return "**no**"
+}
 
 func (r *report) goalRows() [][]string {
 	rows := [][]string{{"Measure", "Aether", "NATS", "Aether ÷ NATS", "Goal", "Met"}}
 	for _, g := range goals {
-		ours, haveOurs := r.median(g.ours, g.figure)
-		theirs, haveTheirs := r.median(g.theirs, g.figure)
+		ours, haveOurs := r.Samples.median(g.ours, g.figure)
+		theirs, haveTheirs := r.Samples.median(g.theirs, g.figure)
 		if !haveOurs || (!haveTheirs && !g.absolute) {
 			continue
 		}
@@ -93,10 +86,7 @@ func (r *report) goalRows() [][]string {
 			ratio = bench.Number(ours/theirs) + "×"
 		}
 		if g.met != nil {
-			target, verdict = g.target, "**no**"
-			if g.met(ours, theirs) {
-				verdict = "yes"
-			}
+			target, verdict = g.target, yesOrNo(g.met(ours, theirs))
 		}
 		rows = append(rows, []string{g.measure, g.figure.Format(ours), rival, ratio, target, verdict})
 	}
@@ -109,7 +99,7 @@ func (r *report) figureRows() [][]string {
 	for _, figure := range bench.AllFigures {
 		row, measured := []string{figure.Label()}, false
 		for _, setup := range setups {
-			cell := r.spread(setup, figure)
+			cell := r.Samples.spread(setup, figure)
 			row, measured = append(row, cell), measured || cell != absent
 		}
 		if measured {
@@ -117,18 +107,6 @@ func (r *report) figureRows() [][]string {
 		}
 	}
 	return rows
-}
-
-func (r *report) spread(setup string, figure bench.Figure) string {
-	median, ok := r.median(setup, figure)
-	if !ok {
-		return absent
-	}
-	values := r.Samples[setup][figure]
-	if len(values) == 1 {
-		return figure.Format(median)
-	}
-	return fmt.Sprintf("%s (%s–%s)", figure.Format(median), bench.Number(slices.Min(values)), bench.Number(slices.Max(values)))
 }
 
 // writeTable pads the cells, so that the Markdown reads well on a terminal too.

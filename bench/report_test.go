@@ -10,10 +10,10 @@ import (
 func TestGoalsAreJudgedOnMedians(t *testing.T) {
 	r := newReport(settings{options: bench.DefaultOptions(), rounds: 3})
 	for _, rate := range []float64{900_000, 100_000, 240_000} {
-		r.add(aetherDurable, bench.Figures{bench.MessagesPerSecond: rate, bench.KillStall: 310, bench.IdleRSS: 25, bench.FreezeStall: 3000})
+		r.Samples.add(aetherDurable, bench.Figures{bench.MessagesPerSecond: rate, bench.KillStall: 310, bench.IdleRSS: 25, bench.FreezeStall: 3000})
 	}
 	for _, rate := range []float64{50_000, 70_000} {
-		r.add(jetStreamSync, bench.Figures{bench.MessagesPerSecond: rate, bench.KillStall: 6000})
+		r.Samples.add(jetStreamSync, bench.Figures{bench.MessagesPerSecond: rate, bench.KillStall: 6000})
 	}
 	got := strings.Join(strings.Fields(r.markdown()), " ")
 	for _, row := range []string{

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/aether/aether/internal/bench"
+)
 
 const (
 	publishFast   = "fast"
@@ -13,8 +17,8 @@ const (
 	pullMessages = 10_000
 )
 
-// tuning holds the NATS settings that change its throughput. Each is a flag, so
-// that anyone can check the choice on their own machine.
+// tuning holds the NATS settings that change its throughput. Each but replicas is
+// a flag, so that anyone can check the choice on their own machine.
 type tuning struct {
 	publish          string // empty means the fastest for the mode
 	window           int
@@ -22,10 +26,11 @@ type tuning struct {
 	consumer         string
 	consumerOnLeader bool
 	writeBufferBytes int
+	replicas         int
 }
 
 // bestTuning is the fastest of the candidates in docs/performance.md.
-var bestTuning = tuning{window: 32_000, atomicBatch: 4000, consumer: consumePush, writeBufferBytes: 32 << 10}
+var bestTuning = tuning{window: 32_000, atomicBatch: 4000, consumer: consumePush, writeBufferBytes: 32 << 10, replicas: bench.ClusterSize}
 
 func (t tuning) validate() error {
 	switch {
