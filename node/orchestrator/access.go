@@ -19,7 +19,35 @@ const (
 	assetsPath = "/console/static/"
 )
 
+// archiveNeeds has the archive's routes that are open to more than admins. Within
+// them, the caller's own permissions decide.
+var archiveNeeds = []struct {
+	method, pattern string
+	need            guard.Need
+}{
+	{http.MethodGet, recordingsPath, guard.Client},
+	{http.MethodGet, recordingsPath + "/*", guard.Client},
+	{http.MethodGet, recordingsPath + "/*/replay", guard.Client},
+	{http.MethodGet, recordingsPath + "/*/export", guard.Client},
+	{http.MethodPost, recordingsPath + "/*/republish", guard.Client},
+	{http.MethodPost, recordingsPath + "/*/verify", guard.Viewer},
+	{http.MethodGet, "/console/archive/*", guard.Viewer}, // a recording may be called logs
+	{http.MethodPost, "/console/archive/*/republish", guard.Viewer},
+	{http.MethodPost, "/console/archive/*/verify", guard.Viewer},
+}
+
+// pathIs splits a path as a mux does, for which an escaped slash is no slash.
+func pathIs(r *http.Request, pattern string) bool {
+	matches, _ := path.Match(pattern, r.URL.EscapedPath()) // the patterns are well formed
+	return matches
+}
+
 func need(r *http.Request) guard.Need {
+	for _, route := range archiveNeeds {
+		if r.Method == route.method && pathIs(r, route.pattern) {
+			return route.need
+		}
+	}
 	switch at := r.URL.Path; {
 	case strings.HasSuffix(at, "/logs"): // which can name any subject, and hold a tailnet's login link
 		return guard.Admin

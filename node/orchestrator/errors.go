@@ -17,6 +17,10 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a request that the mesh's present state rules out.
 	ErrConflict = errors.New("conflict")
+	// ErrOutOfRange is a position that a recording does not have.
+	ErrOutOfRange = errors.New("out of range")
+	// ErrDiskFull is a broker's disk that has no room for a recording.
+	ErrDiskFull = errors.New("the disk is full")
 	// ErrCrashLoop is a component that keeps failing to start.
 	ErrCrashLoop = errors.New("crash loop")
 	// ErrUnavailable may pass if the request is repeated.

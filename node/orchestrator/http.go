@@ -70,35 +70,46 @@ func (o *Orchestrator) handler() http.Handler {
 
 // spellOutCauses puts the causes of a 422 into its detail, which is all that
 // many callers print.
-func spellOutCauses(_ huma.Context, _ string, v any) (any, error) {
+func spellOutCauses(ctx huma.Context, _ string, v any) (any, error) {
 	if problem, ok := v.(*huma.ErrorModel); ok && len(problem.Errors) > 0 {
 		causes := make([]string, len(problem.Errors))
 		for i, e := range problem.Errors {
 			causes[i] = strings.TrimPrefix(e.Location+": "+e.Message, ": ")
+			if strings.HasPrefix(ctx.Operation().Path, recordingsPath) {
+				e.Value = nil // it may hold a connection string
+			}
 		}
 		problem.Detail = strings.Join(causes, "; ")
 	}
 	return v, nil
 }
 
-// httpError gives an operation's error its status.
-func httpError(err error) error {
-	status := http.StatusInternalServerError
+// HTTPStatus is the status that an operation's error is answered with.
+func HTTPStatus(err error) int {
 	switch {
-	case err == nil:
-		return nil
 	case errors.Is(err, ErrInvalid):
-		status = http.StatusUnprocessableEntity
+		return http.StatusUnprocessableEntity
 	case errors.Is(err, ErrDenied):
-		status = http.StatusForbidden
+		return http.StatusForbidden
 	case errors.Is(err, ErrNotFound):
-		status = http.StatusNotFound
+		return http.StatusNotFound
 	case errors.Is(err, ErrConflict):
-		status = http.StatusConflict
+		return http.StatusConflict
+	case errors.Is(err, ErrOutOfRange):
+		return http.StatusRequestedRangeNotSatisfiable
+	case errors.Is(err, ErrDiskFull):
+		return http.StatusInsufficientStorage
 	case errors.Is(err, ErrUnavailable), errors.Is(err, context.Canceled):
-		status = http.StatusServiceUnavailable
+		return http.StatusServiceUnavailable
 	}
-	return huma.NewError(status, err.Error())
+	return http.StatusInternalServerError
+}
+
+func httpError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return huma.NewError(HTTPStatus(err), err.Error())
 }
 
 func writeProblem(w http.ResponseWriter, status int, format string, args ...any) {
@@ -145,10 +156,10 @@ func explainMisses(mux *http.ServeMux, next http.Handler) http.Handler {
 }
 
 // readJSON takes any body as JSON, whatever its Content-Type, so that a bare
-// curl -d works. No body means an empty object.
+// curl -d works. No body means an empty object. Only an import reads its own.
 func readJSON(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost {
+		if r.Method != http.MethodPost || pathIs(r, recordingsPath+"/*/import") {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -103,6 +103,16 @@ func (r reading) fill(seen *plan.Seen) {
 // outside turns an address that components dial into one that the orchestrator can.
 func (p picture) outside(addr string) string { return cmp.Or(p.private[addr], addr) }
 
+// inside is the reverse of outside.
+func (p picture) inside(addr string) string {
+	for private, published := range p.private {
+		if published == addr {
+			return private
+		}
+	}
+	return addr
+}
+
 // outsideHost is where the orchestrator, and its callers, reach a host's process.
 func (p picture) outsideHost(host string, process *agent.Process) string {
 	switch h := p.state.Host(host); {

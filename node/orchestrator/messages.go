@@ -12,7 +12,7 @@ import (
 )
 
 // ClientName is what brokers call the orchestrator's own connection, which
-// Publish and Subscribe share.
+// Publish, Subscribe and Archive share.
 const ClientName = "orchestrator"
 
 // Publish sends one message and waits for its ack.
@@ -94,6 +94,12 @@ func (p picture) entrances() (addrs []string) {
 	}
 	slices.Sort(addrs)
 	return addrs
+}
+
+// dialBroker also takes the addresses that brokers on a private network give of
+// each other.
+func (o *Orchestrator) dialBroker(ctx context.Context, addr string) (net.Conn, error) {
+	return o.guard.Dial(ctx, o.look().outside(addr))
 }
 
 // door is the orchestrator's connection to the mesh, opened on first use.

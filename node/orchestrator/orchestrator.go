@@ -69,6 +69,8 @@ type Orchestrator struct {
 	begun atomic.Bool
 	// settling counts the callers of WaitSettled.
 	settling atomic.Int32
+	// replays counts those that run for callers.
+	replays atomic.Int32
 
 	life    context.Context
 	end     context.CancelFunc
@@ -93,11 +95,12 @@ func Start(ctx context.Context, cfg Config) (*Orchestrator, error) {
 	}
 	cfg.Network = g
 	o := &Orchestrator{
-		cfg: cfg, log: cfg.Logger, started: time.Now(), guard: g, brokers: admin.Access{Dial: g.Dial}, door: door{dial: g.Dial},
+		cfg: cfg, log: cfg.Logger, started: time.Now(), guard: g, brokers: admin.Access{Dial: g.Dial},
 		unlevel: make(chan string, 1), usersHeard: make(chan struct{}),
 		tracker: newTracker(), events: newHub(), wake: make(chan struct{}, 1),
 		audits: audits{baselines: map[uint64]baseline{}}, told: told{down: map[string]bool{}, untroubledAt: time.Now()},
 	}
+	o.door.dial = o.dialBroker
 	o.metrics = newMetrics(o)
 	o.monitor = newMonitor(o.brokers, cfg.PollInterval, cfg.PollTimeout, o.polled)
 	if o.agent, err = agent.Open(ctx, cfg.agent()); err != nil {

@@ -66,15 +66,19 @@ type (
 // route registers a handler under a pattern such as "GET /status", with the
 // statuses that it fails with.
 func route[In, Out any](api huma.API, pattern, summary string, handle func(context.Context, *In) (Out, error), errors ...int) {
-	method, path, _ := strings.Cut(pattern, " ")
-	huma.Register(api, huma.Operation{
-		OperationID: huma.GenerateOperationID(method, path, answer[Out]{}), Method: method, Path: path,
-		Summary: summary, Errors: errors, DefaultStatus: http.StatusOK,
-		BodyReadTimeout: -1, // readJSON has read it, and a deadline would cut a long operation short
-	}, func(ctx context.Context, in *In) (*answer[Out], error) {
+	huma.Register(api, operation[answer[Out]](pattern, summary, errors), func(ctx context.Context, in *In) (*answer[Out], error) {
 		out, err := handle(ctx, in)
 		return &answer[Out]{Body: out}, httpError(err)
 	})
+}
+
+func operation[Out any](pattern, summary string, errors []int) huma.Operation {
+	method, path, _ := strings.Cut(pattern, " ")
+	return huma.Operation{
+		OperationID: huma.GenerateOperationID(method, path, new(Out)), Method: method, Path: path,
+		Summary: summary, Errors: errors, DefaultStatus: http.StatusOK,
+		BodyReadTimeout: -1, // readJSON has read it, and a deadline would cut a long operation short
+	}
 }
 
 // view registers a GET that cannot fail.
@@ -95,6 +99,7 @@ func (o *Orchestrator) addRoutes(api huma.API) {
 	o.addHostRoutes(tagged(api, "Hosts"))
 	o.addDrillRoutes(tagged(api, "Drills"))
 	o.addMessageRoutes(tagged(api, "Messages"))
+	o.addRecordingRoutes(tagged(api, "Archive"))
 	o.addRecoveryRoutes(tagged(api, "Snapshots and recovery"))
 }
 

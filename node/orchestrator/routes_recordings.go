@@ -1,0 +1,157 @@
+package orchestrator
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/client"
+)
+
+const recordingsPath = "/api/recordings"
+
+type (
+	recordingParameter struct {
+		Name string `path:"name" example:"orders" doc:"A recording's name or id."`
+	}
+	recordingInput[T any] struct {
+		Name string `path:"name" example:"orders" doc:"A recording's name or id."`
+		Body *T
+	}
+	catalogInput struct {
+		Name   string `query:"name" doc:"Keep those that have this text in their name."`
+		Filter string `query:"filter" doc:"Keep those whose own filter shares a subject with this one."`
+	}
+	recordRequest struct {
+		Name         string `json:"name" example:"orders" doc:"Up to 64 letters, digits and _ . -"`
+		Filter       string `json:"filter" example:"orders.>"`
+		From         string `json:"from,omitempty" example:"start" doc:"now (the default), start, an RFC 3339 time or Unix seconds."`
+		After        string `json:"after,omitempty" doc:"A stopped recording with the same filter, to go on from in place of from."`
+		Home         string `json:"home,omitempty" doc:"A broker's name, id or address. The default is the one that the orchestrator is connected to."`
+		SegmentBytes int64  `json:"segment_bytes,omitempty" minimum:"0" doc:"The size at which a segment closes. The default is 64 MiB."`
+		Compress     bool   `json:"compress,omitempty" doc:"Compress each segment once it has closed."`
+	}
+	stopRequest struct {
+		Now bool `json:"now,omitempty" doc:"Stop where it is, without first recording all that its home holds."`
+	}
+	positionRequest struct {
+		Position uint64 `json:"position" minimum:"0"`
+	}
+	migrateRequest struct {
+		Onto string `json:"onto" minLength:"1" doc:"The recording whose start or end this one meets."`
+	}
+	replicateRequest struct {
+		To     string `json:"to" minLength:"1" example:"broker-2" doc:"A broker of this mesh, or an address or connection string of another."`
+		As     string `json:"as,omitempty" doc:"Make a copy with this name, which is a recording of its own."`
+		Follow bool   `json:"follow,omitempty" doc:"Keep it up to date."`
+	}
+	toRequest struct {
+		To string `json:"to" minLength:"1" example:"broker-2"`
+	}
+
+	recordingsAnswer struct {
+		Recordings []admin.Recording `json:"recordings" nullable:"false"`
+	}
+	deletedAnswer struct {
+		Deleted string `json:"deleted"`
+	}
+)
+
+// archiveFailures adds to the statuses that any operation on a recording may fail with.
+func archiveFailures(more ...int) []int {
+	return slices.Concat([]int{http.StatusForbidden, http.StatusNotFound, http.StatusConflict, http.StatusServiceUnavailable}, more)
+}
+
+func (o *Orchestrator) addRecordingRoutes(api huma.API) {
+	route(api, "GET /api/recordings", "List the recordings", func(ctx context.Context, in *catalogInput) (recordingsAnswer, error) {
+		list, err := o.Archive(ctx).List(ctx, client.ListOptions(*in))
+		return recordingsAnswer{Recordings: append([]admin.Recording{}, list...)}, err
+	}, http.StatusConflict, http.StatusServiceUnavailable)
+	route(api, "POST /api/recordings", "Start a recording", func(ctx context.Context, in *requiredBody[recordRequest]) (admin.Recording, error) {
+		b := in.Body
+		from, err := b.start()
+		if err != nil {
+			return admin.Recording{}, err
+		}
+		return o.Archive(ctx).Record(ctx, b.Name, b.Filter, client.RecordOptions{From: from, After: b.After, Home: b.Home, SegmentBytes: b.SegmentBytes, Compress: b.Compress})
+	}, archiveFailures(http.StatusInsufficientStorage)...)
+	route(api, "GET /api/recordings/{name}", "Show a recording with its segments", func(ctx context.Context, in *recordingParameter) (admin.Recording, error) {
+		return o.Archive(ctx).Get(ctx, in.Name)
+	}, archiveFailures()...)
+	route(api, "DELETE /api/recordings/{name}", "Delete a recording with its replicas", func(ctx context.Context, in *recordingParameter) (deletedAnswer, error) {
+		_, err := o.Archive(ctx).Change(ctx, in.Name, Change{Op: OpDelete}, nil)
+		return deletedAnswer{Deleted: in.Name}, err
+	}, archiveFailures()...)
+	route(api, "POST /api/recordings/{name}/verify", "Check every checksum", func(ctx context.Context, in *recordingParameter) (admin.Verification, error) {
+		return o.Archive(ctx).Verify(ctx, in.Name, nil)
+	}, archiveFailures()...)
+	o.addChangeRoutes(api)
+	o.addReplayRoutes(api)
+}
+
+func (o *Orchestrator) addChangeRoutes(api huma.API) {
+	type nothing struct{}
+	bare := func(nothing) Change { return Change{} }
+	at := func(b positionRequest) Change { return Change{Position: b.Position} }
+	to := func(b toRequest) Change { return Change{To: b.To} }
+	changeRoute(o, api, OpStop, "Stop a recording", func(b stopRequest) Change { return Change{Now: b.Now} })
+	changeRoute(o, api, OpExtend, "Have a stopped recording go on", bare)
+	changeRoute(o, api, OpTruncate, "Delete a stopped recording's messages from a position on", at)
+	changeRoute(o, api, OpDetach, "Take the whole segments below a position out, and leave their files", at)
+	changeRoute(o, api, OpDeleteDetached, "Delete the detached files", bare)
+	changeRoute(o, api, OpPurge, "Delete the whole segments below a position", at)
+	changeRoute(o, api, OpAttach, "Take the detached files back in", bare)
+	changeRoute(o, api, OpMigrate, "Move a stopped recording's segments onto another", func(b migrateRequest) Change { return Change{Onto: b.Onto} })
+	changeRoute(o, api, OpCompress, "Compress the closed segments", bare)
+	changeRoute(o, api, OpReplicate, "Copy a recording to another broker or mesh", func(b replicateRequest) Change {
+		return Change{To: b.To, ReplicateOptions: client.ReplicateOptions{As: b.As, Follow: b.Follow}}
+	})
+	changeRoute(o, api, OpUnreplicate, "Delete a replica, or stop feeding a copy", to)
+	changeRoute(o, api, OpMove, "Make another broker the home", to)
+	changeRoute(o, api, OpPromote, "Make a replica the home of an unavailable recording", to)
+}
+
+// changeRoute registers a change whose body is a T.
+func changeRoute[T any](o *Orchestrator, api huma.API, op ArchiveOp, summary string, read func(T) Change) {
+	failures := archiveFailures(http.StatusInsufficientStorage)
+	if op.TakesPosition() || op == OpMigrate {
+		failures = append(failures, http.StatusRequestedRangeNotSatisfiable)
+	}
+	route(api, "POST "+recordingsPath+"/{name}/"+string(op), summary, func(ctx context.Context, in *recordingInput[T]) (admin.Recording, error) {
+		change := read(*in.Body)
+		change.Op = op
+		return o.Archive(ctx).Change(ctx, in.Name, change, nil)
+	}, failures...)
+}
+
+func (r recordRequest) start() (client.Start, error) {
+	switch {
+	case r.From != "" && r.After != "":
+		return client.Start{}, fail(ErrInvalid, "give from or after, not both")
+	case r.From == "" || r.From == "now":
+		return client.Start{}, nil
+	case r.From == "start":
+		return client.FromStart(), nil
+	}
+	t, ok := parseTime(r.From)
+	if !ok {
+		return client.Start{}, fail(ErrInvalid, "from is %.60q: write now, start, %s", r.From, timeForms)
+	}
+	return client.FromTime(t), nil
+}
+
+const timeForms = "a time such as 2026-01-31T09:00:00Z, or Unix seconds"
+
+func parseTime(text string) (time.Time, bool) {
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return t, true
+	}
+	_, notNumber := strconv.ParseFloat(text, 64)
+	since, err := time.ParseDuration(text + "s") // which keeps the nanoseconds that a float would round
+	return time.Unix(0, 0).Add(since), notNumber == nil && err == nil && since >= 0
+}
