@@ -33,8 +33,16 @@ func (refusal) Unwrap() error   { return orchestrator.ErrInvalid }
 
 func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// act answers with a sentence, for the page to show beside the control.
 func (c *console) act(w http.ResponseWriter, r *http.Request) {
+	submit(w, r, func(ctx context.Context, form url.Values) (string, error) {
+		done, err := c.perform(ctx, r.PathValue("action"), form)
+		orchestrator.NameTarget(ctx, targetOf(form))
+		return done, err
+	})
+}
+
+// submit reads a form, and answers with a sentence for the page to show beside the control.
+func submit(w http.ResponseWriter, r *http.Request, perform func(context.Context, url.Values) (string, error)) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer that has no deadlines needs none
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
@@ -46,11 +54,10 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) {
 		err = refuse("the form cannot be read: %v", err)
 	} else {
 		_ = control.SetReadDeadline(time.Time{})
-		done, err = c.perform(r.Context(), r.PathValue("action"), r.Form)
-		orchestrator.NameTarget(r.Context(), targetOf(r.Form))
+		done, err = perform(r.Context(), r.Form)
 	}
 	if err != nil {
-		render(w, r, statusOf(err), templates.Refused(err.Error()))
+		render(w, r, orchestrator.HTTPStatus(err), templates.Refused(err.Error()))
 		return
 	}
 	render(w, r, http.StatusOK, templates.Done(done))
@@ -65,22 +72,6 @@ func targetOf(form url.Values) string {
 		}
 	}
 	return strings.Join(fields, " ")
-}
-
-func statusOf(err error) int {
-	switch {
-	case errors.Is(err, orchestrator.ErrInvalid):
-		return http.StatusUnprocessableEntity
-	case errors.Is(err, orchestrator.ErrDenied):
-		return http.StatusForbidden
-	case errors.Is(err, orchestrator.ErrNotFound):
-		return http.StatusNotFound
-	case errors.Is(err, orchestrator.ErrConflict):
-		return http.StatusConflict
-	case errors.Is(err, orchestrator.ErrUnavailable), errors.Is(err, context.Canceled):
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusInternalServerError
 }
 
 // perform returns what to say if there is no error. It puts into the form any

@@ -3,7 +3,7 @@
 // Config.Console, which also guards it against other sites.
 //
 // It imports templates, static and the orchestrator's types, and reaches the
-// orchestrator only through the interfaces observer, operator and doorkeeper.
+// orchestrator only through the interfaces observer, operator, archive and doorkeeper.
 package console
 
 import (
@@ -68,15 +68,21 @@ type console struct {
 	operator   operator
 	doorkeeper doorkeeper
 	identify   func(context.Context) visitor
+	archiveOf  func(context.Context) archive
 	seating    view.Seating
 	feeds      feeds
 	tails      tails
 	catalogue  catalogue
+	jobs       jobs
 }
 
 // New returns the handler of / and of all under /console/. It works only while
 // a page is open, and needs no closing.
-func New(o *orchestrator.Orchestrator) http.Handler { return newConsole(o, o, o).routes() }
+func New(o *orchestrator.Orchestrator) http.Handler {
+	c := newConsole(o, o, o)
+	c.archiveOf = func(ctx context.Context) archive { return o.Archive(ctx) }
+	return c.routes()
+}
 
 func newConsole(observer observer, operator operator, doorkeeper doorkeeper) *console {
 	c := &console{observer: observer, operator: operator, doorkeeper: doorkeeper, identify: visitorOf}
@@ -92,6 +98,14 @@ func (c *console) routes() http.Handler {
 	mux.Handle("GET /console/recoveries", c.serve(c.recoveriesPage))
 	mux.Handle("GET /console/snapshots", c.serve(c.snapshotsPage))
 	mux.Handle("GET /console/messages", c.serve(c.messagesPage))
+	mux.Handle("GET /console/archive", c.serve(c.archivePage))
+	mux.Handle("GET /console/archive/{name}", c.serve(c.recordingPage))
+	mux.HandleFunc("GET /console/archive/{name}/replay", c.replay)
+	mux.HandleFunc("GET /console/archive/{name}/question", c.question)
+	mux.HandleFunc("POST /console/archive", c.record)
+	mux.HandleFunc("POST /console/archive/{name}/verify", c.verify)
+	mux.HandleFunc("POST /console/archive/{name}/republish", c.republish)
+	mux.HandleFunc("POST /console/archive/{name}/{action}", c.change)
 	mux.Handle("GET /console/metrics", c.serve(c.metricsPage))
 	mux.Handle("GET /console/events", c.serve(c.eventsPage))
 	mux.Handle("GET /console/components/{name}", c.serve(c.componentPage))

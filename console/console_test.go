@@ -121,6 +121,8 @@ var anAdmin = visitor{Visitor: templates.Visitor{Operates: true, Publishes: true
 func adminsConsole(mesh observer) *console {
 	c := newConsole(mesh, (*orchestrator.Orchestrator)(nil), nil)
 	c.identify = func(context.Context) visitor { return anAdmin }
+	recordings := &scriptedArchive{}
+	c.archiveOf = func(context.Context) archive { return recordings }
 	return c
 }
 
@@ -202,6 +204,7 @@ func TestAllTextStaysTextInEveryPageAndStream(t *testing.T) {
 	for _, path := range []string{
 		"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/metrics", "/console/events", "/console/messages", "/console/components/broker-1",
 		"/console/messages?" + url.Values{"filter": {markup[:21]}, "find": {markup[:21]}}.Encode(), "/console/components/" + url.PathEscape(markup),
+		"/console/archive", "/console/archive/log", "/console/archive/" + url.PathEscape(markup),
 	} {
 		page := send(t, server, http.MethodGet, path, "text/html", "")
 		if csp := page.header.Get("Content-Security-Policy"); !strings.HasPrefix(csp, "default-src 'none'") || strings.Contains(csp, "unsafe") {

@@ -162,6 +162,11 @@ func event(name string, data []byte) []byte {
 	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, bytes.ReplaceAll(data, []byte("\n"), []byte("\ndata: ")))
 }
 
+func beginStream(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no") // for nginx
+}
+
 // stream sends every region, and after that each one that changes.
 func (c *console) stream(w http.ResponseWriter, r *http.Request, p page, v visitor) {
 	f, leave := c.feeds.join(feedKey{r.URL.RequestURI(), v.readsKey, v.Visitor}, func(ctx context.Context, f *feed) { c.draw(ctx, f, p, v) })
@@ -170,8 +175,7 @@ func (c *console) stream(w http.ResponseWriter, r *http.Request, p page, v visit
 		return
 	}
 	defer leave()
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no") // for nginx
+	beginStream(w)
 	control, beat := http.NewResponseController(w), event("beat", []byte(static.Version()))
 	var sent [][]byte
 	for {

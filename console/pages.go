@@ -41,7 +41,7 @@ func (c *console) serve(open func(*http.Request) page) http.Handler {
 			return
 		}
 		p := open(r)
-		if strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+		if wantsStream(r) {
 			c.stream(w, r, p, v.nameless())
 			return
 		}
@@ -52,6 +52,10 @@ func (c *console) serve(open func(*http.Request) page) http.Handler {
 		r = r.WithContext(templates.For(r.Context(), v.Visitor))
 		render(w, r, status, templates.Document(p.draw(r.Context(), m), m))
 	})
+}
+
+func wantsStream(r *http.Request) bool {
+	return strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 }
 
 func missingPage(*http.Request) page {

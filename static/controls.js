@@ -6,23 +6,27 @@ import { logInAgain } from "./login.js";
 
 const dialog = document.getElementById("confirm");
 
-document.addEventListener("htmx:confirm", (event) => {
-  const { question, elt: control, issueRequest } = event.detail;
-  if (!question) return;
-  event.preventDefault();
-  const name = control.form?.elements.name?.value || "a random broker";
-  const text = question.replace("{name}", () => name);
+/** Up to its question mark, the text is the dialog's title. @param {string} text @param {Element} control @param {() => void} act */
+export function askFirst(text, control, act) {
   const end = text.indexOf("? ") + 1;
   document.getElementById("confirm-title").textContent = text.slice(0, end);
   document.getElementById("confirm-text").textContent = text.slice(end);
   document.getElementById("confirm-yes").textContent = control.textContent.trim();
   dialog.returnValue = "";
-  dialog.addEventListener("close", () => dialog.returnValue === "yes" && issueRequest(true), { once: true });
+  dialog.addEventListener("close", () => dialog.returnValue === "yes" && act(), { once: true });
   dialog.showModal();
+}
+
+document.addEventListener("htmx:confirm", (event) => {
+  const { question, elt: control, issueRequest } = event.detail;
+  if (!question) return;
+  event.preventDefault();
+  const name = control.form?.elements.name?.value || "a random broker";
+  askFirst(question.replace("{name}", () => name), control, () => issueRequest(true));
 });
 
 /** @param {Element} slot @param {string} text */
-function complain(slot, text) {
+export function complain(slot, text) {
   const complaint = Object.assign(document.createElement("span"), { className: "bad", role: "alert", textContent: text });
   slot.replaceChildren(complaint);
 }
@@ -33,7 +37,7 @@ function slotOf({ detail }) {
 }
 
 // Answers are about the last action, so they go when another begins, or when clicked.
-function clearAnswers() {
+export function clearAnswers() {
   for (const slot of document.querySelectorAll(".result")) slot.replaceChildren();
 }
 

@@ -80,9 +80,7 @@ function connect() {
     expectBeat();
   });
   source.addEventListener("region", (event) => {
-    const template = document.createElement("template");
-    template.innerHTML = event.data;
-    update(template.content.firstElementChild);
+    receive(event);
     expectBeat();
   });
 }
@@ -99,6 +97,13 @@ const callbacks = {
       ((name === "transform" || name === "d") && (element.id === "scene" || element.hasAttribute("data-placed")))
     ),
 };
+
+/** Takes a region that a stream has sent. @param {MessageEvent} event */
+export function receive(event) {
+  const template = document.createElement("template");
+  template.innerHTML = event.data;
+  update(template.content.firstElementChild);
+}
 
 /** @param {Element} fresh */
 function update(fresh) {

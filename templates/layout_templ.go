@@ -212,7 +212,7 @@ func head(title string) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, sheet := range []string{"base.css", "parts.css", "pages.css", "drawings.css"} {
+		for _, sheet := range []string{"base.css", "parts.css", "pages.css", "archive.css", "drawings.css"} {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 16, "<link rel=\"stylesheet\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -608,6 +608,11 @@ var iconPaths = [][2]string{
 	{"cross", "M4 4l8 8M12 4l-8 8"},
 	{"question", "M5.2 5.6a2.8 2.8 0 1 1 4.2 2.4C8.5 8.5 8 9 8 10M8 13.2v.1"},
 	{"pause", "M5.5 3.5v9M10.5 3.5v9"},
+	{"stop", "M4 4h8v8H4z"},
+	{"record", "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11M8 7a1 1 0 1 0 0 2 1 1 0 0 0 0-2"},
+	{"cut", "M8 2v12M2 8h3.5M11 6l3 4M14 6l-3 4"},
+	{"copy", "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3"},
+	{"pack", "M8 1.5v4M5.8 3.6L8 5.8l2.2-2.2M8 14.5v-4M5.8 12.4L8 10.2l2.2 2.2M2.5 8h11"},
 	{"play", "M5 3l8 5-8 5z"},
 	{"renew", "M13 8a5 5 0 1 1-1.7-3.8M12.5 1.5v3.3H9.2"},
 	{"forward", "M3 4l4 4-4 4M9 4l4 4-4 4"},
@@ -657,7 +662,7 @@ func icons() templ.Component {
 			var templ_7745c5c3_Var29 string
 			templ_7745c5c3_Var29, templ_7745c5c3_Err = templruntime.NewAttributeExpression("i-" + path[0]).Resolve(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `layout.templ`, Line: 153, Col: 30}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `layout.templ`, Line: 158, Col: 30}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var29)
 			if templ_7745c5c3_Err != nil {
@@ -670,7 +675,7 @@ func icons() templ.Component {
 			var templ_7745c5c3_Var30 string
 			templ_7745c5c3_Var30, templ_7745c5c3_Err = templruntime.NewAttributeExpression(path[1]).Resolve(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `layout.templ`, Line: 153, Col: 70}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `layout.templ`, Line: 158, Col: 70}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var30)
 			if templ_7745c5c3_Err != nil {

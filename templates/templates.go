@@ -37,11 +37,18 @@ var sections = []section{
 	{"Recoveries", "/console/recoveries"},
 	{"Snapshots", "/console/snapshots"},
 	{"Messages", "/console/messages"},
+	{"Archive", ArchivePath},
 	{"Metrics", "/console/metrics"},
 	{"Events", "/console/events"},
 }
 
 func componentURL(hostname string) string { return "/console/components/" + url.PathEscape(hostname) }
+
+// ArchivePath is that of the catalog.
+const ArchivePath = "/console/archive"
+
+// RecordingPath is that of a recording's page.
+func RecordingPath(name string) string { return ArchivePath + "/" + url.PathEscape(name) }
 
 func actionURL(action, hostname string) string {
 	if hostname == "" {

@@ -79,7 +79,17 @@ var doors = map[string]map[string]int{
 			POST /api/brokers/{id}/kill, POST /api/brokers/{id}/freeze, POST /api/brokers/{id}/hang, POST /api/brokers/{id}/thaw,
 			POST /api/brokers/{id}/drain, POST /api/brokers/{id}/undrain, POST /api/components/{name}/move,
 			POST /api/hosts/{name}/drain, POST /api/hosts/{name}/undrain, DELETE /api/hosts/{name}, POST /console/actions/{action},
-			GET /api/components/{name}/logs`)),
+			GET /api/components/{name}/logs`),
+		routesFor(clients, `GET /api/recordings, GET /api/recordings/{name}, GET /api/recordings/{name}/replay, GET /api/recordings/{name}/export,
+			POST /api/recordings/{name}/republish`),
+		routesFor(viewers, `POST /api/recordings/{name}/verify, GET /console/archive, GET /console/archive/{name}, GET /console/archive/{name}/replay,
+			GET /console/archive/{name}/question, POST /console/archive/{name}/verify, POST /console/archive/{name}/republish`),
+		routesFor(admins, `POST /api/recordings, DELETE /api/recordings/{name}, POST /api/recordings/{name}/import, POST /api/recordings/{name}/stop,
+			POST /api/recordings/{name}/extend, POST /api/recordings/{name}/truncate, POST /api/recordings/{name}/detach,
+			POST /api/recordings/{name}/delete-detached, POST /api/recordings/{name}/purge, POST /api/recordings/{name}/attach,
+			POST /api/recordings/{name}/migrate, POST /api/recordings/{name}/compress, POST /api/recordings/{name}/replicate,
+			POST /api/recordings/{name}/unreplicate, POST /api/recordings/{name}/move, POST /api/recordings/{name}/promote,
+			POST /console/archive, POST /console/archive/{name}/{action}`)),
 }
 
 // routesInSource finds the patterns that some packages spell out.

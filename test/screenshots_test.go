@@ -22,7 +22,9 @@ var (
 	galleryDir     = flag.String("gallery", "", "write pictures of every page, in both themes and widths, to this `directory`")
 )
 
-var consolePages = []string{"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/metrics", "/console/events"}
+var consolePages = []string{
+	"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/archive", "/console/metrics", "/console/events",
+}
 
 func (b *tab) prefer(scheme string) {
 	b.t.Helper()
@@ -87,11 +89,23 @@ func TestGallery(t *testing.T) {
 			break
 		}
 	}
-	b.photograph(o, "demo", "/console/components/broker-1", "/console/components/subscriber-1")
+	fillArchive(o)
+	b.photograph(o, "demo", "/console/components/broker-1", "/console/components/subscriber-1", "/console/archive/orders", "/console/archive/last-year")
 
 	ask[any](o, "DELETE /api/publishers/3")
 	growToThirty(o)
 	b.photograph(o, "thirty", "/console/components/broker-1")
+}
+
+// fillArchive makes an active recording with a replica, and a stopped one with
+// segments of each kind.
+func fillArchive(o *managed) {
+	o.recording(`POST {"name": "orders", "filter": "orders.>", "from": "start", "home": "broker-1"}`)
+	o.recording(`POST /orders/replicate {"to": "broker-2", "follow": true}`)
+	o.recording("POST /last-year/import?filter=sensors.>&segment_bytes=4096&home=broker-3&compress=true %s", numberedLines("sensors", 0, 100))
+	o.recording("POST /this-year/import?filter=sensors.>&segment_bytes=4096&home=broker-3 %s", numberedLines("sensors", 100, 60))
+	o.recording(`POST /this-year/migrate {"onto": "last-year"}`)
+	o.recording(`POST /last-year/detach {"position": 30}`)
 }
 
 // growToThirty adds brokers, some of them by hand on other host ids, and leaves a
@@ -121,6 +135,7 @@ func growToThirty(o *managed) {
 func (b *tab) photograph(o *managed, stage string, morePages ...string) {
 	for _, path := range append(morePages, consolePages...) {
 		b.visit(o.url + path)
+		eval[bool](b, `(document.getElementById("play")?.click(), true)`)
 		time.Sleep(2 * time.Second) // for the tail and the charts
 		for _, size := range [][2]int64{{1440, 900}, {390, 844}} {
 			must(b, chromedp.EmulateViewport(size[0], size[1]))

@@ -20,6 +20,10 @@ type TailEntry struct {
 	Number uint64
 	At     time.Time
 	Break  string
+	// Merge marks the Break at which a replay has joined the live flow.
+	Merge bool
+	// Place is a replayed message's position, or says that it is live.
+	Place string
 
 	Subject, ID string
 	Headers     [][2]string
