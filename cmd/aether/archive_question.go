@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -82,11 +83,14 @@ func deleteDetachedQuestion(r client.Recording) (string, error) {
 	var messages uint64
 	var bytes int64
 	files := segmentsIn(r, admin.SegmentDetached)
+	if len(files) == 0 {
+		return "", cmp.Or(checkReachable(r), fmt.Errorf("%s has no detached files in its directory", r.Name))
+	}
 	for _, s := range files {
 		messages, bytes = messages+s.StopPosition-s.StartPosition, bytes+s.Bytes
 	}
 	return fmt.Sprintf("Delete %s of %s for good, with %s in %s?",
-		counted(len(files), "detached file", "detached files"), r.Name, counted(messages, "message", "messages"), formatBytes(bytes)), checkReachable(r)
+		counted(len(files), "detached file", "detached files"), r.Name, counted(messages, "message", "messages"), formatBytes(bytes)), nil
 }
 
 func deleteQuestion(r client.Recording) (string, error) {
@@ -99,14 +103,14 @@ func deleteQuestion(r client.Recording) (string, error) {
 }
 
 func migrateQuestion(r, onto client.Recording) (string, error) {
-	if err := checkStopped(r); err != nil {
+	if err := cmp.Or(checkStopped(r), checkStopped(onto)); err != nil {
 		return "", err
 	}
 	if r.StopPosition != onto.StartPosition && r.StartPosition != onto.StopPosition {
 		return "", fmt.Errorf("the positions do not meet: %s runs from %d to %d, and %s from %d to %d",
 			r.Name, r.StartPosition, r.StopPosition, onto.Name, onto.StartPosition, onto.StopPosition)
 	}
-	return fmt.Sprintf("Move %s onto %s, and delete %s?", describePositions(r.StartPosition, r.StopPosition), onto.Name, withReplicas(r)), checkReachable(onto)
+	return fmt.Sprintf("Move %s onto %s, and delete %s?", describePositions(r.StartPosition, r.StopPosition), onto.Name, r.Name), nil
 }
 
 func unreplicateQuestion(r client.Recording, to string) (string, error) {

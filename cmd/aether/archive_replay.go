@@ -131,7 +131,7 @@ func (f *replayFlags) print(ctx context.Context, a archiveCall, opts client.Repl
 	source := &replaySource{Replay: replay}
 	p := newPrinter(source, a.cmd.OutOrStdout(), a.cmd.ErrOrStderr(), f.asJSON)
 	p.position = source.position
-	if err = p.run(ctx, count); errors.Is(err, errReplayEnded) {
+	if err = p.run(ctx, count); errors.Is(err, io.EOF) && !opts.Merge {
 		return nil
 	}
 	return err
@@ -154,8 +154,6 @@ func (f *replayFlags) republish(ctx context.Context, a archiveCall, opts client.
 	return nil
 }
 
-var errReplayEnded = errors.New("the replay has ended")
-
 // replaySource lets a printer read a replay.
 type replaySource struct {
 	*client.Replay
@@ -163,9 +161,7 @@ type replaySource struct {
 }
 
 func (s *replaySource) Next(ctx context.Context) (_ client.Message, err error) {
-	if s.last, err = s.Replay.Next(ctx); err == io.EOF { // one that is wrapped is some connection's
-		err = errReplayEnded
-	}
+	s.last, err = s.Replay.Next(ctx)
 	return s.last.Message, err
 }
 

@@ -109,8 +109,8 @@ func newArchiveMigrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate NAME --onto OTHER",
 		Short: "Join a stopped recording to the start or end of another",
-		Long: `Move NAME's segments onto OTHER, after which NAME no longer exists. Both must have one
-filter and one home, and their positions must meet exactly, as after 'record --after'.`,
+		Long: `Move NAME's segments onto OTHER, after which NAME no longer exists. Both must be stopped,
+with one filter and one home, and their positions must meet exactly, as after 'record --after'.`,
 		Example: "  aether archive migrate orders-jan --onto orders-feb",
 		Args:    arguments("NAME"),
 	}
