@@ -180,7 +180,7 @@ func (in *importer) admit() error {
 	for _, h := range m.Headers {
 		in.entry.Headers = wire.AppendHeader(in.entry.Headers, h.Key, h.Value)
 	}
-	if err := subject.Validate(m.Subject, in.limits.Subject); err != nil {
+	if err := in.limits.CheckSubject(m.Subject); err != nil {
 		return err
 	}
 	switch tooLarge := in.limits.CheckSize(&in.entry); {
@@ -196,16 +196,16 @@ func (in *importer) admit() error {
 
 func checkGap(g *jsonl.Gap) error {
 	switch wire.GapReason(g.Reason) {
-	case wire.GapExpired:
+	case wire.GapExpired, wire.GapDamaged:
 		if *g != (jsonl.Gap{Reason: g.Reason}) {
-			return errors.New("an expired gap is of unknown size, so it has no publication, first or last")
+			return fmt.Errorf("a gap whose reason is %s is of unknown size, so it has no publication, first or last", g.Reason)
 		}
 	case wire.GapRetention, wire.GapLost:
 		if g.First == 0 || g.First > g.Last || g.Last > frontier.MaxSequence {
 			return fmt.Errorf("the gap runs from %d to %d: it needs a publication, and sequences from 1 that ascend", g.First, g.Last)
 		}
 	default:
-		return fmt.Errorf("the gap's reason is %.40q: use retention, lost or expired", g.Reason)
+		return fmt.Errorf("the gap's reason is %.40q: use retention, lost, expired or damaged", g.Reason)
 	}
 	return nil
 }

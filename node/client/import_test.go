@@ -56,6 +56,7 @@ func TestImportedLinesShareABatchWhereTheyCan(t *testing.T) {
 		{"the widest span", first + importLine(1, 1<<32-1, 0, 1) + importLine(1, 1<<32, 0, 1), "2:1-4294967295 1:4294967296-4294967296 end"},
 		{"a large message", first + importLine(1, 2, 0, 100<<10) + importLine(1, 3, 0, 1), "1:1-1 1:2-2 1:3-3 end"},
 		{"a gap", first + `{"gap":{"reason":"expired"}}` + "\n" + importLine(1, 2, 0, 1), "1:1-1 expired 1:2-2 end"},
+		{"only a gap", `{"gap":{"reason":"damaged"}}`, "damaged end"},
 		{"no ids", bare + bare + first + bare, "2:1-2 1:1-1 1:3-3 end"},
 	} {
 		if got, err := importFrames(t, c.lines); err != nil || got != c.want {
@@ -66,14 +67,15 @@ func TestImportedLinesShareABatchWhereTheyCan(t *testing.T) {
 
 func TestAnImportWithABadLineNeverEnds(t *testing.T) {
 	for line, want := range map[string]string{
-		`{`:                              "ends in the middle",
-		`{"subject":"a.*","payload":""}`: "bad subject",
-		`{"subject":"b.c","payload":""}`: "outside the recording's filter a.>",
-		importLine(1, 2, 0, 100<<10+1):   "limits.message_bytes",
-		importLine(1, 2, 0, 1<<20):       "more than any message needs",
-		importLine(1, 1<<62+1, 0, 1):     "the highest is",
-		`{"gap":{"reason":"eaten"}}`:     "use retention, lost or expired",
-		`{"gap":{"reason":"lost"}}`:      "needs a publication",
+		`{`:                                 "ends in the middle",
+		`{"subject":"a.*","payload":""}`:    "bad subject",
+		`{"subject":"$SYS.a","payload":""}`: "belong to the system",
+		`{"subject":"b.c","payload":""}`:    "outside the recording's filter a.>",
+		importLine(1, 2, 0, 100<<10+1):      "limits.message_bytes",
+		importLine(1, 2, 0, 1<<20):          "more than any message needs",
+		importLine(1, 1<<62+1, 0, 1):        "the highest is",
+		`{"gap":{"reason":"eaten"}}`:        "use retention, lost, expired or damaged",
+		`{"gap":{"reason":"lost"}}`:         "needs a publication",
 		`{"subject":"a.b","payload":"","headers":[{"key":"0123456789","value":""}]}`: "limits.header_bytes",
 	} {
 		got, err := importFrames(t, importLine(1, 1, 0, 1)+"\n"+line)
