@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -105,6 +106,9 @@ If a line cannot be read, the error has its number and no recording is made.`,
 			return r, "", usagef("standard input is a terminal: redirect JSON Lines to it, or name a file")
 		}
 		r, err = a.WithProgress(nil).Import(ctx, a.name, a.bar.watch(f), opts)
+		if errors.Is(err, context.Canceled) {
+			err = fmt.Errorf("%w, so nothing was imported, unless the last line had been sent (see 'aether archive list')", errInterrupted)
+		}
 		return r, "imported", err
 	})
 }

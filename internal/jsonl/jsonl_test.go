@@ -45,6 +45,8 @@ func TestEverySpellingReadsAlike(t *testing.T) {
 		"no padding":      strings.ReplaceAll(written, "=", ""),
 		"nulls":           strings.Replace(written, `"payload":`, `"headers":null, "payload_base64": null, "payload":`, 1),
 		"another zone":    strings.Replace(written, "T09:30:00.000000001Z", " 10:30:00.000000001+01:00", 1),
+		"a bare zone":     strings.Replace(written, "00:00:00Z", "01:00:00+0100", 1),
+		"other numbers":   strings.NewReplacer(":7,", ":7.0,", ":3,", `:"3",`).Replace(written),
 		"a long line":     strings.Replace(written, `"subject"`, strings.Repeat(" ", 200<<10)+`"subject"`, 1),
 	} {
 		if got, err := rewrite(iotest.HalfReader(strings.NewReader(text))); err != nil || got != written {
@@ -72,6 +74,7 @@ var badLines = map[string]string{
 	`{"subject":"\\\ud800\u0041"}`:                  "surrogate",
 	`{"subject":"a","position":-1}`:                 "position is -1",
 	`{"subject":"a","gap":{}}`:                      "both a gap and",
+	`{"position":7.5}`:                              "position is 7.5",
 	`{"gap":3}`:                                     "3 has the wrong shape",
 	`{"gap":{}}`:                                    "no reason",
 	`{"gap":{"reason":"","first":1}}`:               "or none",

@@ -83,7 +83,7 @@ func (p *parser) decode(text []byte, into any, shape string) {
 	syntax, _ := errors.AsType[*json.SyntaxError](err)
 	switch {
 	case err == nil:
-		p.require(decoder.InputOffset() == int64(len(text)), "more follows its object: put one on each line, with no comma")
+		p.require(decoder.InputOffset() == int64(len(text)), "more follows its object: end each with LF or CRLF, and no comma")
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		p.fail("it ends in the middle of its object (was the file cut short? If objects span lines, convert it: jq -c .)")
 	case syntax != nil:
@@ -185,8 +185,9 @@ func hasLoneSurrogate(s []byte) bool {
 	return false
 }
 
+// number also takes "7" and 7.0, as databases and data frames write them.
 func (p *parser) number(name string, f field) uint64 {
-	n, err := strconv.ParseUint(string(f), 10, 64)
+	n, err := strconv.ParseUint(strings.TrimSuffix(strings.Trim(string(f), `"`), ".0"), 10, 64)
 	if err != nil {
 		p.fail("%s is %.40s, and must be a whole number from 0, in plain digits", name, f)
 	}
@@ -203,7 +204,11 @@ func (p *parser) id(f field) (id ID) {
 }
 
 func (p *parser) time(f field) time.Time {
-	t, err := time.Parse(time.RFC3339, strings.Replace(string(p.text("time", f)), " ", "T", 1))
+	text := strings.Replace(string(p.text("time", f)), " ", "T", 1)
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", text) // as strftime writes a zone
+	}
 	if err != nil {
 		p.fail("time is %.40s, and must be like 2026-01-31T09:30:00Z, with its zone", f)
 	} else if t.Before(time.Unix(0, math.MinInt64)) || t.After(time.Unix(0, math.MaxInt64)) {
