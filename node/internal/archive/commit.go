@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,14 +51,14 @@ var errUnsure = errors.New("the disk failed in the middle of a change (check it,
 // save stores a manifest and does its chores. Unless the error is errUnsure, a
 // failure has changed nothing.
 func (s *Store) save(m *Manifest) error {
-	name, data := m.ID+manifestSuffix, m.encode()
-	if err := disk.Replace(s.cfg.Dir, name, data); err != nil {
-		if stored, failure := disk.ReadFile(s.cfg.Dir, name); failure != nil || bytes.Equal(stored, data) {
-			return fmt.Errorf("%w: %w", errUnsure, err)
-		}
+	if err := disk.Swap(s.cfg.Dir, m.ID+manifestSuffix, m.encode()); err != nil {
 		return explain(err)
 	}
-	if err := s.finish(m); err != nil {
+	err := s.cfg.Dir.Sync()
+	if err == nil {
+		err = s.finish(m)
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", errUnsure, err)
 	}
 	return nil

@@ -87,7 +87,7 @@ func (s *Store) rewrite(ctx context.Context, m *Manifest, from Segment, below ui
 	if err != nil && below > from.First {
 		return nil, err
 	}
-	var scan scanner
+	scan := scanner{store: s}
 	done, headed := err != nil, false
 	if err = nil; !done {
 		defer f.Close()

@@ -2,7 +2,6 @@ package archive
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -10,11 +9,10 @@ import (
 	"github.com/aether/aether/node/internal/record"
 )
 
-// packers are dropped when they have lain idle, since each has megabytes of tables.
-var packers = sync.Pool{New: func() any {
+func newPacker() any {
 	e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*pointBytes), zstd.WithEncoderCRC(false)) // only a bad option fails
 	return e
-}}
+}
 
 // draft writes a new segment as a part, for a manifest to take in.
 type draft struct {
@@ -78,8 +76,8 @@ func (d *draft) pack() {
 	if len(d.block) == 0 {
 		return
 	}
-	packer, _ := packers.Get().(*zstd.Encoder)
-	defer packers.Put(packer)
+	packer, _ := d.store.packers.Get().(*zstd.Encoder)
+	defer d.store.packers.Put(packer)
 	d.put(entry{d.blockAt, packer.EncodeAll(d.block, []byte{byte(kindPacked)})})
 	d.block, d.sincePoint = d.block[:0], pointBytes
 }

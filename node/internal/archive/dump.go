@@ -69,7 +69,7 @@ func dumpSegment(s Segment, open func(Segment) (disk.File, error), emit func(*Pi
 		return err
 	}
 	defer f.Close()
-	buf := make([]byte, chunkBytes)
+	buf := make([]byte, min(chunkBytes, s.Bytes))
 	for offset := int64(0); offset < s.Bytes && err == nil; offset += chunkBytes {
 		data, _ := disk.ReadUpTo(f, buf[:min(chunkBytes, s.Bytes-offset)], offset)
 		err = emit(&Piece{File: s.File, Offset: offset, Data: data})

@@ -32,6 +32,10 @@ func (im *Importer) closeDraft() error {
 	if im.draft = nil; d == nil {
 		return nil
 	}
+	if d.empty() {
+		m.Place = d.Place
+		return nil
+	}
 	err := d.finish(nil)
 	m.Segments, m.End, m.Place = append(m.Segments, d.Segment), d.End, d.Place
 	m.promote(d.Segment)

@@ -37,7 +37,7 @@ type Reader struct {
 
 // Read starts the replay that a request describes. keep selects subjects, unless it is nil.
 func (r *Recording) Read(request pipe.Request, keep func(subject string) bool) (*Reader, error) {
-	rd := &Reader{r: r, request: request, gaps: request.SkipGaps, Until: request.Until, picker: picker{keep: keep}}
+	rd := &Reader{r: r, request: request, gaps: request.SkipGaps, Until: request.Until, scan: scanner{store: r.store}, picker: picker{keep: keep}}
 	r.work.Lock()
 	v := r.View()
 	rd.used.Store(v.Start())

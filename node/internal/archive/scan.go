@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -20,13 +19,14 @@ const (
 	maxUnpackedBytes = 280 << 20
 )
 
-var unpacker = sync.OnceValue(func() *zstd.Decoder {
+func newUnpacker() *zstd.Decoder {
 	d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxUnpackedBytes), zstd.WithDecoderLowmem(true)) // only a bad option fails
 	return d
-})
+}
 
 // scanner reads a segment's entries, a chunk at a time.
 type scanner struct {
+	store *Store
 	// at is the offset of the next record, and intactTo where the last intact one ended.
 	at, intactTo int64
 	// unreadable is why a sector was passed over, if one was.
@@ -43,8 +43,8 @@ type visitor func(offset int64, e entry, afterDamage bool) bool
 
 // step reads one chunk below an offset.
 func (s *scanner) step(f disk.File, limit int64, visit visitor) {
-	if s.buf == nil {
-		s.buf = make([]byte, chunkBytes)
+	if need := min(chunkBytes, limit-s.at); int64(len(s.buf)) < need {
+		s.buf = make([]byte, need)
 	}
 	stoppedAt := int64(-1)
 	next, _, err := record.ReadChunk(f, s.buf, s.at, limit, func(offset int64, r record.Record) {
@@ -74,7 +74,7 @@ func (s *scanner) take(offset int64, e entry, visit visitor) (whole, goOn bool) 
 		return true, visit(offset, e, damaged)
 	}
 	var err error
-	if s.unpacked, err = unpacker().DecodeAll(e.payload[1:], s.unpacked[:0]); err != nil {
+	if s.unpacked, err = s.store.unpacker().DecodeAll(e.payload[1:], s.unpacked[:0]); err != nil {
 		return false, true
 	}
 	goOn = true
@@ -103,7 +103,7 @@ func (s *Store) survey(ctx context.Context, f disk.File, want Segment, each func
 	if start, _ := disk.ReadUpTo(f, make([]byte, len(segmentFormat.Header())), 0); segmentFormat.Check(start) != nil {
 		return nil, fmt.Errorf("%s: %w", want.File, segmentFormat.Check(start))
 	}
-	var scan scanner
+	scan := scanner{store: s}
 	for scan.at < want.Bytes {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/wire"
@@ -30,7 +32,10 @@ type Config struct {
 
 // Store is the recordings of one broker.
 type Store struct {
-	cfg Config
+	cfg      Config
+	unpacker func() *zstd.Decoder
+	// packers are dropped when they have lain idle, since each has megabytes of tables.
+	packers sync.Pool
 	// creating is held while one is being added.
 	creating   sync.Mutex
 	mu         sync.Mutex
@@ -39,7 +44,7 @@ type Store struct {
 
 // Open finishes what a crash has interrupted, and reads each recording's open segment.
 func Open(cfg Config) (*Store, error) {
-	s := &Store{cfg: cfg, recordings: map[string]*Recording{}}
+	s := &Store{cfg: cfg, packers: sync.Pool{New: newPacker}, unpacker: sync.OnceValue(newUnpacker), recordings: map[string]*Recording{}}
 	// One manifest's chores may delete another, so all are done before any is loaded.
 	for _, pass := range []func(names []string) error{s.recover, s.load} {
 		names, err := cfg.Dir.List()

@@ -45,7 +45,7 @@ func (s *Store) readTail(f disk.File, t *tail, m *Manifest) error {
 	if err != nil {
 		return err
 	}
-	var scan scanner
+	scan := scanner{store: s}
 	lastWrite, torn := int64(0), int64(-1)
 	for scan.at < size {
 		scan.step(f, size, func(offset int64, e entry, afterDamage bool) bool {
@@ -78,7 +78,7 @@ func (s *Store) readTail(f disk.File, t *tail, m *Manifest) error {
 // writeBack makes what a killed process wrote survive power loss. A sync alone would
 // not: after one has failed, Linux keeps the pages readable and never stores them.
 func writeBack(f disk.File, from, to int64) error {
-	for buf := make([]byte, chunkBytes); from < to; from += chunkBytes {
+	for buf := make([]byte, max(0, min(chunkBytes, to-from))); from < to; from += chunkBytes {
 		data, err := disk.ReadUpTo(f, buf[:min(chunkBytes, to-from)], from)
 		if err == nil {
 			_, _ = f.WriteAt(data, from) // a full disk must not keep it from being read

@@ -63,6 +63,14 @@ func ReadUpTo(f File, buf []byte, offset int64) ([]byte, error) {
 
 // Replace swaps a file's contents, so that power loss leaves the old or the new.
 func Replace(dir Dir, name string, data []byte) error {
+	if err := Swap(dir, name, data); err != nil {
+		return err
+	}
+	return dir.Sync()
+}
+
+// Swap is Replace but for the last sync of the directory. If it fails, nothing has changed.
+func Swap(dir Dir, name string, data []byte) error {
 	temporary := name + ".new"
 	f, err := dir.Create(temporary)
 	if err != nil {
@@ -76,7 +84,6 @@ func Replace(dir Dir, name string, data []byte) error {
 	}
 	if err != nil {
 		_ = dir.Remove(temporary) // it would only take room; the next try empties it anyway
-		return err
 	}
-	return dir.Sync()
+	return err
 }

@@ -49,7 +49,7 @@ func (k *Keeper) Backup(ctx context.Context, sink Sink) error {
 }
 
 func (k *Keeper) fetch(ctx context.Context, from *claim, sink Sink) error {
-	s, err := k.open(ctx, from.holder, pipe.Request{Op: pipe.Dump, Recording: from.Recording.ID, Forwarded: true})
+	s, err := k.open(ctx, from.holder, pipe.Request{Op: pipe.Dump, Recording: from.Recording.ID, Local: true})
 	if err != nil {
 		return err
 	}

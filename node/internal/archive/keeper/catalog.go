@@ -130,6 +130,8 @@ func (m *mesh) linked(id wire.Incarnation) bool {
 	return p != nil && p.Linked
 }
 
+func (m *mesh) available(l listing) bool { return l.home() != nil && m.linked(l.home().holder) }
+
 func (m *mesh) name(id wire.Incarnation) string {
 	if p := m.broker(id); p != nil {
 		return p.Name()

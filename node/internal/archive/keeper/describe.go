@@ -102,7 +102,7 @@ func (k *Keeper) detail(r *archive.Recording) (admin.Recording, error) {
 // hearsay is a recording as the table has it.
 func (m *mesh) hearsay(l listing) admin.Recording {
 	out := l[0].Recording
-	if home := l.home(); home == nil || !m.linked(home.holder) {
+	if !m.available(l) {
 		out.State, out.Problem = admin.RecordingUnavailable, m.errUnavailable(l).Error()
 	}
 	return out
@@ -138,7 +138,7 @@ func (k *Keeper) Homed() []admin.Recording {
 }
 
 // List returns those of the catalog that a user may read and that overlap a filter,
-// unless that is empty. It asks each home that is in reach for its figures.
+// unless that is empty.
 func (k *Keeper) List(ctx context.Context, user *auth.User, filter string) ([]admin.Recording, error) {
 	wanted, err := k.parseFilter(cmp.Or(filter, ">"))
 	if err == nil {
@@ -147,13 +147,8 @@ func (k *Keeper) List(ctx context.Context, user *auth.User, filter string) ([]ad
 	if err != nil {
 		return nil, err
 	}
-	m, list := k.mesh(), []admin.Recording{}
-	fresh := k.askHomes(ctx, m)
-	for id, l := range m.listings {
-		r := m.hearsay(l)
-		if i := slices.IndexFunc(fresh[l[0].holder], func(r admin.Recording) bool { return r.ID == id }); i >= 0 {
-			r = fresh[l[0].holder][i]
-		}
+	list := []admin.Recording{}
+	for _, r := range k.survey(ctx) {
 		own := filterOf(r.Filter)
 		if _, overlaps := own.Intersect(wanted); (overlaps || filter == "") && user.Reads.AllowsSome(own) {
 			list = append(list, r)
@@ -165,25 +160,35 @@ func (k *Keeper) List(ctx context.Context, user *auth.User, filter string) ([]ad
 	return list, nil
 }
 
-func (k *Keeper) askHomes(ctx context.Context, m *mesh) map[wire.Incarnation][]admin.Recording {
+// survey asks every broker in reach, since the table may not have heard of the last
+// change. It goes by the table for the rest.
+func (k *Keeper) survey(ctx context.Context) map[string]admin.Recording {
 	ctx, cancel := context.WithTimeout(ctx, listPatience)
 	defer cancel()
-	var mu sync.Mutex
+	brokers := k.mesh().Brokers
+	answers := make([][]admin.Recording, len(brokers))
 	var asking sync.WaitGroup
-	fresh, asked := map[wire.Incarnation][]admin.Recording{}, map[wire.Incarnation]bool{}
-	for _, l := range m.listings {
-		if home := l[0].holder; !asked[home] && m.linked(home) {
-			asked[home] = true
-			asking.Go(func() {
-				list, _ := ask[[]admin.Recording](ctx, k, home, pipe.Request{Op: pipe.List, Forwarded: true}) // the table stands in
-				mu.Lock()
-				defer mu.Unlock()
-				fresh[home] = list
-			})
-		}
+	for i, p := range brokers {
+		asking.Go(func() {
+			answers[i], _ = ask[[]admin.Recording](ctx, k, p.Incarnation, pipe.Request{Op: pipe.List, Local: true})
+		})
 	}
 	asking.Wait()
-	return fresh
+	m, found := k.mesh(), map[string]admin.Recording{}
+	for i, answer := range answers {
+		for _, r := range answer {
+			_, twice := found[r.ID]
+			if home := m.listings[r.ID].home(); !m.buried[r.ID] && (!twice || home != nil && home.holder == brokers[i].Incarnation) {
+				found[r.ID] = r
+			}
+		}
+	}
+	for id, l := range m.listings {
+		if _, answered := found[id]; !answered {
+			found[id] = m.hearsay(l)
+		}
+	}
+	return found
 }
 
 func (k *Keeper) parseFilter(text string) (subject.Filter, error) {

@@ -135,6 +135,7 @@ func (k *Keeper) giveUp(r *archive.Recording) error {
 }
 
 func (k *Keeper) tellFork(r *archive.Recording, fork *archive.Manifest) {
+	k.announce()
 	k.cfg.Logger.Warn("this broker recorded while another took over, and keeps that part as a recording of its own",
 		"event_type", "recording_forked", "recording", r.Manifest().Name, "fork", fork.Name)
 }

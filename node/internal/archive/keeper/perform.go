@@ -21,7 +21,7 @@ var errMoving = wire.Errorf(wire.CodeUnavailable, "it is moving to another broke
 func (k *Keeper) perform(ctx context.Context, c *call) (any, error) {
 	var err error
 	switch homed := c.r != nil && k.dutyOf(c.r) != nil; {
-	case c.Op == pipe.List && c.Forwarded && c.node:
+	case c.Op == pipe.List && c.Local && c.node:
 		return k.Homed(), nil
 	case c.Op == pipe.List:
 		return k.List(ctx, c.user, c.Filter)
@@ -139,7 +139,7 @@ func (k *Keeper) migrate(ctx context.Context, c *call) error {
 
 // delete leaves a tombstone, by which every broker that holds the recording removes it.
 func (k *Keeper) delete(ctx context.Context, c *call, homed bool) error {
-	if home := c.listing.home(); !homed && home != nil && k.mesh().linked(home.holder) {
+	if !homed && k.mesh().available(c.listing) {
 		return errMoving
 	}
 	if homed {

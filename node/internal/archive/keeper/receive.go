@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -62,11 +63,11 @@ func (s source) Read(read *pipe.Read) ([]byte, error) {
 
 // receive takes a home's offer.
 func (k *Keeper) receive(ctx context.Context, c *call) (err error) {
-	created := false
+	var undo func() error
 	if c.Replica {
 		err = k.admitReplica(c)
 	} else {
-		created, err = k.admitCopy(c)
+		undo, err = k.admitCopy(c)
 	}
 	if err != nil {
 		return err
@@ -77,21 +78,27 @@ func (k *Keeper) receive(ctx context.Context, c *call) (err error) {
 	end := k.beginSession(c.r.Manifest().ID, func() { cancel(); c.conn.Close() })
 	c.conn.Patience = peerPatience
 	if err = c.conn.Answer(struct{}{}); err == nil {
-		err = k.pull(ctx, c)
+		err = k.pull(ctx, c, func() { undo = nil })
 	}
-	if end(); created && errors.Is(err, wire.ErrDiskFull) {
-		err = errors.Join(err, k.remove(c.r, false))
+	end()
+	refusal, refused := errors.AsType[*wire.Error](err)
+	if !refused {
+		return err
 	}
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return wire.Errorf(refusal.Reason, "at %s: %v", k.cfg.Self.Name(), err)
+	if undo != nil && !errors.Is(err, wire.ErrUnavailable) {
+		err = errors.Join(err, undo())
 	}
-	return err
+	return wire.Errorf(refusal.Reason, "at %s: %v", k.cfg.Self.Name(), err)
 }
 
-func (k *Keeper) pull(ctx context.Context, c *call) error {
+// pull calls level each time that it has caught up.
+func (k *Keeper) pull(ctx context.Context, c *call, level func()) error {
 	r, puller := c.r, c.r.Pull(source{c.conn})
 	for {
 		err := puller.Step(ctx)
+		if puller.Theirs != nil {
+			level()
+		}
 		if fork := puller.Forked; fork != nil {
 			puller.Forked = nil
 			k.tellFork(r, fork)
@@ -103,13 +110,7 @@ func (k *Keeper) pull(ctx context.Context, c *call) error {
 		case c.Replica && theirs.Heir == k.cfg.Self.Incarnation:
 			return errors.Join(k.lead(r, theirs.Term), errMoving)
 		case !c.Follow || !c.Replica && theirs.State == archive.Stopped:
-			err := r.Seal(func(m *archive.Manifest) error {
-				if !c.Replica && m.State == archive.Copying {
-					m.State = archive.Stopped
-				}
-				return nil
-			})
-			if err != nil {
+			if err := r.Seal(endCopy); err != nil {
 				return err
 			}
 			k.announce()
@@ -140,35 +141,41 @@ func (k *Keeper) admitReplica(c *call) (err error) {
 	return k.stepDown(c.r, c.Term, home)
 }
 
-func (k *Keeper) admitCopy(c *call) (created bool, err error) {
-	if c.listing == nil {
+// admitCopy also returns how to take back what it has done, if it has done anything.
+func (k *Keeper) admitCopy(c *call) (undo func() error, err error) {
+	deleted := wire.Errorf(wire.CodeNoRecording, "the copy %s has been deleted", c.Recording)
+	switch {
+	case c.listing == nil && !c.Force:
+		return nil, deleted
+	case c.listing == nil:
 		m, err := k.newManifest(c)
-		if m.State, m.Source = archive.Copying, c.Source; !c.Force {
-			return false, wire.Errorf(wire.CodeNoRecording, "the copy %s has been deleted", c.Recording)
-		}
-		if err == nil {
+		if m.State, m.Source = archive.Copying, c.Source; err == nil {
 			c.r, err = k.store.Create(m)
 		}
-		return err == nil, err
-	}
-	switch {
+		return func() error { return k.remove(c.r, false) }, err
 	case c.listing[0].Recording.ID == c.Source:
-		return false, wire.Errorf(wire.CodeBadRequest, "that is the recording's own mesh (for a replica name the broker, as in %s, and give a copy a name of its own)", k.cfg.Self.Name())
+		return nil, wire.Errorf(wire.CodeBadRequest, "that is the recording's own mesh (for a replica name the broker, as in %s, and give a copy a name of its own)", k.cfg.Self.Name())
 	case c.r == nil:
-		return false, errMoving
+		return nil, errMoving
 	}
-	return false, c.r.Update(func(m *archive.Manifest) error {
+	err = c.r.Update(func(m *archive.Manifest) error {
 		switch {
 		case m.Source != c.Source && !c.Force:
-			return wire.Errorf(wire.CodeNoRecording, "the copy %s has been deleted", m.Name)
+			return deleted
 		case m.Source != c.Source:
 			return wire.Errorf(wire.CodeExists, "there is already a recording called %s there, which is no copy of this one (give the copy another name)", m.Name)
 		case m.State == archive.Stopped && c.Force:
-			m.State = archive.Copying
+			m.State, undo = archive.Copying, func() error { return c.r.Seal(endCopy) }
 			return m.Leads()
-		case m.Require(archive.Copying) != nil:
-			return m.Require(archive.Copying)
 		}
-		return archive.ErrUnchanged
+		return cmp.Or(m.Require(archive.Copying), archive.ErrUnchanged)
 	})
+	return undo, err
+}
+
+func endCopy(m *archive.Manifest) error {
+	if !m.Replica && m.State == archive.Copying {
+		m.State = archive.Stopped
+	}
+	return nil
 }

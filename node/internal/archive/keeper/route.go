@@ -19,8 +19,10 @@ const (
 	peerPatience   = 10 * time.Second
 	// lingerTime lets the other end read the last frame before a reset can overtake it.
 	lingerTime = 2 * time.Second
-	// newsDelay is how long word of a new recording may take to come from its home.
+	// newsDelay is how long word of a new recording or a new home may take.
 	newsDelay = 200 * time.Millisecond
+	// maxHops lets a broker that has just handed a recording over pass on what still comes to it.
+	maxHops = 2
 	// smallFrameBytes is enough for all that a client sends outside an import.
 	smallFrameBytes = 4 << 10
 )
@@ -119,8 +121,8 @@ func (k *Keeper) route(ctx context.Context, c *call) (wire.Incarnation, error) {
 		return 0, err
 	}
 	to, err := k.locate(ctx, c)
-	if err == nil && to != self && c.Forwarded {
-		err = wire.Errorf(wire.CodeUnavailable, "it is moving to another broker (try again in a moment)")
+	if err == nil && to != self && c.Hops >= maxHops {
+		err = errMoving
 	}
 	if err == nil && to == self && c.listing != nil {
 		c.r = k.store.Find(c.listing[0].Recording.ID)
@@ -128,14 +130,15 @@ func (k *Keeper) route(ctx context.Context, c *call) (wire.Incarnation, error) {
 	return to, err
 }
 
-// lookUp waits a moment for a recording that is not known.
+// lookUp waits a moment for a recording that is not known, or not available.
 func (k *Keeper) lookUp(ctx context.Context, name string) (l listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, newsDelay)
 	defer cancel()
 	k.announce()
 	_ = poll(ctx, func() (bool, error) { // err says more
-		l, err = k.mesh().find(name)
-		return !errors.Is(err, wire.ErrNoRecording), nil
+		m := k.mesh()
+		l, err = m.find(name)
+		return m.available(l), nil
 	})
 	return l, err
 }
@@ -151,10 +154,10 @@ func (k *Keeper) locate(ctx context.Context, c *call) (to wire.Incarnation, err 
 		return 0, err
 	}
 	m, home := k.mesh(), c.listing.home()
-	switch available := home != nil && m.linked(home.holder); {
+	switch available := m.available(c.listing); {
 	case !c.user.Reads.AllowsSome(filterOf(c.listing[0].Recording.Filter)):
 		return 0, wire.Errorf(wire.CodeDenied, "permission denied: %s may not subscribe to what %s records", c.user.Name, c.Recording)
-	case c.Op == pipe.Dump && c.Forwarded:
+	case c.Op == pipe.Dump && c.Local:
 		return self, nil
 	case c.Op == pipe.Move && c.Force && available:
 		return 0, wire.Errorf(wire.CodeWrongState, "its home, %s, is in reach, so there is no need to promote a replica (move it instead)", m.name(home.holder))
@@ -189,7 +192,7 @@ func (k *Keeper) place(ctx context.Context, c *call) (wire.Incarnation, error) {
 	switch home := l.home(); {
 	case err != nil:
 		return 0, err
-	case home == nil || !m.linked(home.holder):
+	case !m.available(l):
 		return 0, m.errUnavailable(l)
 	case c.Broker != "" && to != home.holder:
 		return 0, wire.Errorf(wire.CodeBadRequest, "a recording that goes on after %s starts on that one's home, %s (move it afterwards)", c.Other, m.name(home.holder))
@@ -200,7 +203,7 @@ func (k *Keeper) place(ctx context.Context, c *call) (wire.Incarnation, error) {
 
 func (k *Keeper) forward(ctx context.Context, s *pipe.Stream, c *call, to wire.Incarnation) error {
 	request := c.Request
-	if request.Forwarded, request.For = true, nil; !c.node {
+	if request.Hops, request.For = max(0, c.Hops)+1, nil; !c.node {
 		request.For = &c.user.User
 	}
 	far, err := k.open(ctx, to, request)

@@ -45,7 +45,8 @@ type Conn struct {
 	raw net.Conn
 	in  *bufio.Reader
 
-	sending sync.Mutex
+	// sending is the lock of the next two.
+	sending chan struct{}
 	out     *bufio.Writer
 	scratch []byte
 
@@ -73,6 +74,7 @@ func (r patientReader) Read(p []byte) (int, error) {
 // New starts the frames on an upgraded stream.
 func New(s *Stream, patience time.Duration) *Conn {
 	c := &Conn{Patience: patience, FrameBytes: maxFrameBytes, raw: s.Conn, out: bufio.NewWriterSize(s.Conn, bufferBytes), closed: make(chan struct{})}
+	c.sending = make(chan struct{}, 1)
 	c.in = bufio.NewReaderSize(patientReader{c, s}, bufferBytes)
 	var beating sync.WaitGroup
 	c.close = sync.OnceFunc(func() {
@@ -110,8 +112,8 @@ func (c *Conn) beat() {
 
 // Queue adds a frame to those that the next Flush sends.
 func (c *Conn) Queue(f Frame) error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
+	c.sending <- struct{}{}
+	defer c.unlock()
 	head, tail := codec.Append(append(c.scratch[:0], 0, 0, 0, 0, f.kind()), f)
 	binary.LittleEndian.PutUint32(head, uint32(len(head)+len(tail)-wire.LengthBytes))
 	c.scratch = head
@@ -122,10 +124,12 @@ func (c *Conn) Queue(f Frame) error {
 	return err
 }
 
+func (c *Conn) unlock() { <-c.sending }
+
 // Flush sends what is queued.
 func (c *Conn) Flush() error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
+	c.sending <- struct{}{}
+	defer c.unlock()
 	return c.out.Flush()
 }
 

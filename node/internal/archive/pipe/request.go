@@ -81,8 +81,10 @@ type Request struct {
 	Revision uint64 `json:"revision,omitempty"`
 	Replica  bool   `json:"replica,omitempty"`
 
-	// Forwarded marks one that a broker has passed on, which goes no further.
-	Forwarded bool `json:"forwarded,omitempty"`
+	// Hops counts the brokers that have passed it on. Local asks List or Dump for what
+	// the broker itself holds.
+	Hops  int  `json:"hops,omitempty"`
+	Local bool `json:"local,omitempty"`
 	// For is whose permissions apply. Only the mesh's own nodes are believed.
 	For *admin.User `json:"for,omitempty"`
 }
