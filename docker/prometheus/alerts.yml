@@ -86,6 +86,14 @@ groups:
           summary: "{{ $labels.component }} is behind its peers and not catching up"
           description: Its disk or its links are slower than the publishers. Check both before retention drops what it lacks.
 
+      - alert: AetherRecordingInTrouble
+        expr: aether_broker_recordings_troubled + aether_broker_recording_replicas_behind + aether_broker_recordings_unavailable > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} knows of a recording that is stalled, unavailable or not replicated"
+          description: "`aether archive list` names it and the cause. Mend that before retention drops what it has yet to record."
+
       - alert: AetherSnapshotStale
         expr: aether_broker_snapshot_age_seconds > 45
         for: 2m

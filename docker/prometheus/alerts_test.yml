@@ -268,3 +268,21 @@ tests:
             exp_annotations:
               summary: An orchestrator has no leader, or hears too few hosts
               description: It replaces nothing. `aether mesh hosts` at that orchestrator says why.
+
+  - name: a takeover is no trouble, and a stalled recording is
+    interval: 1m
+    input_series:
+      - {series: 'aether_broker_recordings_troubled{component="broker-1"}', values: 0 1 1 1}
+      - {series: 'aether_broker_recording_replicas_behind{component="broker-1"}', values: 0 0 0 0}
+      - {series: 'aether_broker_recordings_unavailable{component="broker-1"}', values: 0 0 0 0}
+      - {series: 'aether_broker_recordings_troubled{component="broker-2"}', values: 0 0 0 0}
+      - {series: 'aether_broker_recording_replicas_behind{component="broker-2"}', values: 0 0 1 0}
+      - {series: 'aether_broker_recordings_unavailable{component="broker-2"}', values: 0 1 0 0}
+    alert_rule_test:
+      - alertname: AetherRecordingInTrouble
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, component: broker-1}
+            exp_annotations:
+              summary: broker-1 knows of a recording that is stalled, unavailable or not replicated
+              description: "`aether archive list` names it and the cause. Mend that before retention drops what it has yet to record."

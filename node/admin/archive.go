@@ -115,6 +115,21 @@ type SegmentDamage struct {
 	Problem string `json:"problem"`
 }
 
+// ArchiveStatus adds up the recordings that a broker is the home of.
+type ArchiveStatus struct {
+	Recordings int   `json:"recordings"`
+	Bytes      int64 `json:"bytes"`
+	// Lag is the largest of any.
+	Lag uint64 `json:"lag"`
+	// Troubled counts those with a Problem, and Unreplicated those with no replica in sync.
+	Troubled     int `json:"troubled"`
+	Unreplicated int `json:"unreplicated"`
+	// ReplicasBehind counts their replicas and copies that should follow, and do not.
+	ReplicasBehind int `json:"replicas_behind"`
+	// Unavailable counts the recordings of the whole mesh whose home it cannot reach.
+	Unavailable int `json:"unavailable"`
+}
+
 // Recordings lists those of the mesh that the caller may read, by name. Package
 // client has the archive's other operations.
 func (c *Client) Recordings(ctx context.Context) ([]Recording, error) {

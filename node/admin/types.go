@@ -17,11 +17,12 @@ type Status struct {
 	Version     string `json:"version"`
 	Health      Health `json:"health"`
 
-	Peers       []string    `json:"peers"` // addresses of linked brokers
-	PeerCount   int         `json:"peer_count"`
-	Members     []Member    `json:"members"`
-	Subscribers Subscribers `json:"subscribers"`
-	Clients     []Peer      `json:"clients"`
+	Peers       []string      `json:"peers"` // addresses of linked brokers
+	PeerCount   int           `json:"peer_count"`
+	Members     []Member      `json:"members"`
+	Subscribers Subscribers   `json:"subscribers"`
+	Clients     []Peer        `json:"clients"`
+	Archive     ArchiveStatus `json:"archive"`
 	// UsersDigest is equal on brokers that know the same users.
 	UsersDigest string `json:"users_digest"`
 	// Tailnet is nil for a broker that is on none.

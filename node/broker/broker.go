@@ -306,7 +306,7 @@ func (b *Broker) Status() (s admin.Status) {
 	host, port, _ := net.SplitHostPort(b.Addr())
 	s.Host, s.PID, s.UptimeSeconds = host, os.Getpid(), time.Since(b.started).Seconds()
 	s.Port, _ = strconv.Atoi(port)
-	s.Version = version.Get().Version
+	s.Version, s.Archive = version.Get().Version, b.archive.Status()
 	b.addTailnet(&s)
 	return s
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-// report answers a scrape, with figures that are all from one step.
+// report answers a scrape, with figures that are all from one step, but for the archive's.
 func (b *Broker) report(out metrics.Scrape) {
 	var f engine.Figures
 	b.loop.Do(func() { f = b.engine.Figures() })
 	reportMesh(out, &f)
 	reportMessages(out, &f.Status)
 	reportReaders(out, &f)
+	reportArchive(out, b.archive.Status())
 	if b.addTailnet(&f.Status); f.Tailnet != nil {
 		out.Tailnet(f.Tailnet)
 		for _, path := range []string{admin.PathLAN, admin.PathDirect, admin.PathRelayed} {
@@ -71,4 +72,13 @@ func reportReaders(out metrics.Scrape, f *engine.Figures) {
 	for _, reason := range []wire.GapReason{wire.GapRetention, wire.GapLost, wire.GapExpired} {
 		out.Counter("aether_broker_gaps_total", "Gaps reported to subscriptions.", f.Gaps[reason], metrics.Label{Name: "reason", Value: string(reason)})
 	}
+}
+
+func reportArchive(out metrics.Scrape, s admin.ArchiveStatus) {
+	out.Gauge("aether_broker_recordings", "Recordings whose home it is.", float64(s.Recordings))
+	out.Gauge("aether_broker_recording_bytes", "Their size.", float64(s.Bytes))
+	out.Gauge("aether_broker_recording_lag_messages", "The largest lag of one.", float64(s.Lag))
+	out.Gauge("aether_broker_recordings_troubled", "Those that cannot be written, copied to or moved.", float64(s.Troubled))
+	out.Gauge("aether_broker_recording_replicas_behind", "Their replicas and copies that should follow, and do not.", float64(s.ReplicasBehind))
+	out.Gauge("aether_broker_recordings_unavailable", "Recordings of the mesh whose home it cannot reach.", float64(s.Unavailable))
 }

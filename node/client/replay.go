@@ -62,8 +62,10 @@ type Replay struct {
 	feed   *replayFeed
 
 	frame    *pipe.Messages
+	rest     wire.Batch // of the frame
 	batch    wire.Messages
-	taken    int // of the batch
+	taken    int  // of the frame
+	unpaced  bool // the batch has yet to wait for its time
 	template Message
 	position uint64
 	pacer    pacer
@@ -108,14 +110,21 @@ func (r *Replay) Next(ctx context.Context) (Recorded, error) {
 		if r.end != nil {
 			return r.nextLive(ctx)
 		}
-		if err := r.take(ctx); err != nil {
+		if len(r.rest) > 0 {
+			var b wire.Batch
+			b, r.rest = r.rest.Cut()
+			r.feed.report(r.position)
+			r.batch, r.unpaced = b.Messages(), r.opts.Speed > 0
+			r.template.Publication, r.template.Time = PublicationID(b.Publication()), b.Time()
+		} else if err := r.take(ctx); err != nil {
 			return Recorded{}, err
 		}
 	}
-	if r.taken == 0 && r.opts.Speed > 0 {
+	if r.unpaced {
 		if err := r.pacer.wait(ctx, r.feed.ctx, r.template.Time); err != nil {
 			return Recorded{}, err
 		}
+		r.unpaced = false
 	}
 	r.batch.Next()
 	m := Recorded{Message: r.template, Position: r.frame.First + uint64(r.taken)}
@@ -134,12 +143,11 @@ func (r *Replay) take(ctx context.Context) error {
 	if r.frame != nil {
 		r.position = r.frame.End
 	}
-	f, err := r.feed.next(ctx, r.position)
+	r.feed.report(r.position)
+	f, err := r.feed.next(ctx)
 	switch f := f.(type) {
 	case *pipe.Messages:
-		if r.frame, r.taken = f, 0; len(f.Batch) > 0 {
-			r.batch, r.template = f.Batch.Messages(), Message{Publication: PublicationID(f.Batch.Publication()), Time: f.Batch.Time()}
-		}
+		r.frame, r.rest, r.taken = f, f.Batch, 0
 	case *pipe.Gap:
 		return newGapError(&f.Gap)
 	case *pipe.End:
@@ -177,9 +185,9 @@ func (r *Replay) Buffered() bool {
 	case r.live != nil:
 		return r.live.Buffered()
 	case r.batch.More():
-		return r.taken > 0 || r.opts.Speed == 0
+		return !r.unpaced
 	}
-	return r.opts.Speed == 0 && r.feed.ready.Load() > 0
+	return r.opts.Speed == 0 && (len(r.rest) > 0 || r.feed.ready.Load() > 0)
 }
 
 // Close ends the replay.

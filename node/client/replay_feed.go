@@ -131,9 +131,10 @@ func weight(frame pipe.Frame) int32 {
 	return 0
 }
 
-// next first tells the broker how far the application has come.
-func (f *replayFeed) next(ctx context.Context, position uint64) (pipe.Frame, error) {
-	f.conn.Load().Report(position, 0)
+// report has the broker told how far the application has come.
+func (f *replayFeed) report(position uint64) { f.conn.Load().Report(position, 0) }
+
+func (f *replayFeed) next(ctx context.Context) (pipe.Frame, error) {
 	if f.ctx.Err() != nil {
 		return nil, ErrClosed
 	}

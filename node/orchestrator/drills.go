@@ -145,7 +145,7 @@ func (o *Orchestrator) drill(ctx context.Context, id int, d plan.Drill, done fun
 }
 
 // checkSurvivors asks every other broker, now, whether it could do without the
-// one to be wiped. The state knows only that they run.
+// one to be wiped, and that one whether its recordings could. The state knows only that they run.
 func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) error {
 	victim := p.state.Broker(id)
 	if victim == nil || victim.Phase != plan.Running {
@@ -154,10 +154,16 @@ func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) er
 	ctx, cancel := context.WithTimeout(ctx, askPatience*o.cfg.PollTimeout)
 	defer cancel()
 	for t := range p.brokers {
+		s, err := o.brokers.To(t.addr).Status(ctx)
 		if t.name == victim.Name {
+			if last := p.world.Components[t.name].Broker; err != nil && last != nil {
+				s = *last
+			}
+			if s.Archive.Unreplicated > 0 {
+				return fail(ErrConflict, "%s has the only up-to-date copy of a recording: give that a following replica, or move it, before you wipe the broker", victim.Name)
+			}
 			continue
 		}
-		s, err := o.brokers.To(t.addr).Status(ctx)
 		linked := func(m admin.Member) bool { return m.Linked && m.Incarnation == victim.Incarnation }
 		var doubt string
 		switch condition := conditionByHealth(s.Health); {

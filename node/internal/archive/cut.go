@@ -126,6 +126,9 @@ func shortened(e entry, below uint64) entry {
 	for m, at := b.Messages(), e.position; at < below && m.Next(); at++ {
 		builder.Add(&m.Entry)
 	}
+	if builder.Len() == 0 { // only a forged record has no message
+		return e
+	}
 	return entry{e.position, appendBatch(nil, builder.Finish(b.Publication(), b.Time()))}
 }
 

@@ -70,6 +70,8 @@ func (e entry) appendTo(dst []byte, offset int64) []byte {
 	return record.Append(dst, offset, record.Record{Stamp: time.Duration(e.position), Payload: e.payload})
 }
 
+func (e entry) size() int64 { return int64(record.HeaderBytes + len(e.payload)) }
+
 // kind is 0 for a batch that is too short to be one.
 func (e entry) kind() kind {
 	k := kind(e.payload[0] &^ flagSettled)

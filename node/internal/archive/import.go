@@ -20,7 +20,7 @@ func (im *Importer) Add(g *Group) (err error) {
 		if im.draft == nil {
 			im.draft = im.store.newDraft(m.Name, Segment{Tag: im.store.cfg.Random(), First: m.End, Packed: m.Compress}, m.Place)
 		}
-		if g.done, err = im.draft.fill(g, m.SegmentBytes); err == nil && im.draft.full(m.SegmentBytes) {
+		if g.done, err = im.draft.fill(g, m.closesAt()); err == nil && im.draft.full(m.closesAt()) {
 			err = im.closeDraft()
 		}
 	}

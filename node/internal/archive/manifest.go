@@ -223,6 +223,16 @@ func (m *Manifest) reaching(position uint64) int {
 	return m.Detached + sort.Search(len(attached), func(i int) bool { return attached[i].End >= position })
 }
 
+// closesAt is the size of the next segment. Each one rewrites the manifest, so those of
+// a recording that has very many grow, and that stays a small part of the work.
+func (m *Manifest) closesAt() int64 {
+	const many = 1024
+	if n := int64(len(m.Segments)); n > many {
+		return min(max(m.SegmentBytes, n<<10), MaxSegmentBytes)
+	}
+	return m.SegmentBytes
+}
+
 // mirrors reports whether its bytes come from another broker.
 func (m *Manifest) mirrors() bool { return m.Replica || m.State == Copying }
 

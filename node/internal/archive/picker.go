@@ -14,7 +14,13 @@ type picker struct {
 	told    uint64
 	builder wire.Builder
 	frame   pipe.Messages
+	// bundle has whole batches that share a frame, from bundleAt up to told.
+	bundle   wire.Batch
+	bundleAt uint64
 }
+
+// Batches below smallBytes would cost more as frames of their own than to copy.
+const smallBytes, bundleBytes = 2 << 10, 32 << 10
 
 func (p *picker) start(send func(pipe.Frame) error, tag, position uint64) {
 	p.send, p.tag, p.told = send, tag, position
@@ -43,14 +49,35 @@ func (p *picker) pick(e entry, from, to uint64) error {
 		}
 		b = p.builder.Finish(b.Publication(), b.Time())
 	}
-	p.frame, p.told = pipe.Messages{Tag: p.tag, First: from, End: to, Picks: picks, Batch: b}, to
+	small := len(picks) == 0 && len(b) < smallBytes
+	if !small || from != p.told || len(p.bundle) >= bundleBytes {
+		if err := p.sendBundle(); err != nil {
+			return err
+		}
+	}
+	if p.told = to; small {
+		if len(p.bundle) == 0 {
+			p.bundleAt = from
+		}
+		p.bundle = append(p.bundle, b...)
+		return nil
+	}
+	p.frame = pipe.Messages{Tag: p.tag, First: from, End: to, Picks: picks, Batch: b}
 	return p.send(&p.frame)
 }
 
-// pass tells the client of the messages that it has been spared.
-func (p *picker) pass(position uint64) error {
-	if position == p.told {
+func (p *picker) sendBundle() error {
+	bundle := p.bundle
+	if p.bundle = bundle[:0]; len(bundle) == 0 {
 		return nil
+	}
+	return p.send(&pipe.Messages{Tag: p.tag, First: p.bundleAt, End: p.told, Batch: bundle})
+}
+
+// pass sends what has gathered, and tells the client of the messages that it has been spared.
+func (p *picker) pass(position uint64) error {
+	if err := p.sendBundle(); err != nil || position == p.told {
+		return err
 	}
 	from := p.told
 	p.told = position

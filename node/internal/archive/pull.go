@@ -108,7 +108,7 @@ func (p *Puller) grow(file string, limit int64) error {
 			err = errStale
 		}
 		if err == nil {
-			err = r.store.write(r.tail, data)
+			err = r.store.write(r.tail, only(data))
 		}
 		if err == nil {
 			r.count(data)
@@ -192,7 +192,7 @@ func (p *Puller) fetch(ctx context.Context, w *want, here bool) error {
 			return explain(err)
 		}
 		found, err := s.inspect(ctx, w.File+partSuffix, w.Segment, nil)
-		if err != nil {
+		if s.dropParts(err, w.Segment); err != nil { // after a failed sync, no later one would store it
 			return err
 		}
 		problem := found.problem(w.Segment)

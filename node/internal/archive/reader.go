@@ -290,7 +290,10 @@ func (rd *Reader) read(v *View, s Segment, send func(pipe.Frame) error) (held bo
 	if held && s.Packed { // the scan cannot stop inside a packed record
 		rd.file = ""
 	}
-	return held, cmp.Or(failure, rd.pass(rd.Position), err)
+	if err == nil || errors.Is(err, wire.ErrBadSegment) { // and not after a frame has failed
+		err = cmp.Or(rd.pass(rd.Position), err)
+	}
+	return held, cmp.Or(failure, err)
 }
 
 func (rd *Reader) visit(s Segment, e entry, afterDamage bool) error {

@@ -21,6 +21,7 @@ type Recording struct {
 	work sync.Mutex
 	// parts are the files that a Puller has begun to fetch.
 	parts map[string]bool
+	buf   []byte
 
 	// To change the rest takes both work and mu, but for held and readers.
 	mu       sync.Mutex

@@ -208,16 +208,15 @@ func replay(r *Recording, request pipe.Request, keep func(string) bool, cut func
 }
 
 func itemsOf(f *pipe.Messages) (items []item) {
-	if len(f.Batch) == 0 {
-		return nil
-	}
-	check(f.Batch.Check())
-	for m := f.Batch.Messages(); m.Next(); {
-		position := f.First + uint64(len(items))
-		if len(f.Picks) > 0 {
-			position = f.First + uint64(f.Picks[len(items)])
+	for b, rest := f.Batch.Cut(); len(b) > 0; b, rest = rest.Cut() {
+		check(b.Check())
+		for m := b.Messages(); m.Next(); {
+			position := f.First + uint64(len(items))
+			if len(f.Picks) > 0 {
+				position = f.First + uint64(f.Picks[len(items)])
+			}
+			items = append(items, item{position, b.Publication()[0], m.Sequence, m.Sequence, string([]byte(m.Subject)), string(m.Payload), b.Time().UnixNano()})
 		}
-		items = append(items, item{position, f.Batch.Publication()[0], m.Sequence, m.Sequence, string([]byte(m.Subject)), string(m.Payload), f.Batch.Time().UnixNano()})
 	}
 	return items
 }

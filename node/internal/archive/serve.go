@@ -31,15 +31,17 @@ func (v *View) Outline(ask *pipe.Ask, replica bool) (o *pipe.Outline, news bool)
 func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 	for {
 		v := r.View()
-		live := v.Live()
-		i := slices.IndexFunc(live, func(s Segment) bool { return s.File == read.File })
-		if i < 0 || read.Offset >= live[i].Bytes {
+		s := v.Tail
+		for i := len(v.Segments) - 1; s.File != read.File && i >= v.Detached; i-- {
+			s = v.Segments[i]
+		}
+		if s.File != read.File || read.Offset >= s.Bytes {
 			return nil, nil
 		}
 		f, err := r.store.open(read.File)
 		if err == nil {
 			defer f.Close()
-			n := int(min(read.Bytes, readBytes, live[i].Bytes-read.Offset))
+			n := int(min(read.Bytes, readBytes, s.Bytes-read.Offset))
 			buf = slices.Grow(buf[:0], n)[:n]
 			// What cannot be read goes as zeros, so damage stays damage and holds nothing up.
 			data, _ := disk.ReadUpTo(f, buf, read.Offset)

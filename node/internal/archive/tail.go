@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"slices"
 
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/record"
@@ -18,7 +20,6 @@ type tail struct {
 	inherited bool
 	// dirty means that the file may go on beyond Bytes.
 	dirty bool
-	buf   []byte
 }
 
 // recoverTail finds how much of an open segment a crash has left.
@@ -88,7 +89,7 @@ func writeBack(f disk.File, from, to int64) error {
 }
 
 // write puts bytes after the tail and syncs them. The tail does not count them yet.
-func (s *Store) write(t *tail, data []byte) (err error) {
+func (s *Store) write(t *tail, pieces iter.Seq[[]byte]) (err error) {
 	f, err := s.open(t.File)
 	if err != nil {
 		return err
@@ -100,7 +101,14 @@ func (s *Store) write(t *tail, data []byte) (err error) {
 			return err
 		}
 	}
-	if _, err = f.WriteAt(data, t.Bytes); err == nil {
+	at := t.Bytes
+	for data := range pieces {
+		if _, err = f.WriteAt(data, at); err != nil {
+			break
+		}
+		at += int64(len(data))
+	}
+	if err == nil {
 		err = f.Sync()
 	}
 	if t.dirty = true; err != nil {
@@ -109,7 +117,9 @@ func (s *Store) write(t *tail, data []byte) (err error) {
 	return err
 }
 
-// count takes in the records that write has stored.
+func only(data []byte) iter.Seq[[]byte] { return slices.Values([][]byte{data}) }
+
+// count takes in records from another broker, which write has stored.
 func (r *Recording) count(data []byte) {
 	t := r.tail
 	r.update(func() {
@@ -131,7 +141,7 @@ func (r *Recording) Append(g *Group) error {
 		err := errors.Join(r.broken, r.manifest.Require(Active))
 		switch t := r.tail; {
 		case err != nil:
-		case t != nil && (t.inherited || t.Bytes-t.bodyAt >= r.manifest.SegmentBytes):
+		case t != nil && (t.inherited || t.Bytes-t.bodyAt >= r.manifest.closesAt()):
 			err = r.seal(r.manifest.clone())
 		case g.done == len(g.ends):
 			return nil
@@ -146,34 +156,52 @@ func (r *Recording) Append(g *Group) error {
 	}
 }
 
-// encode takes from a group as much as a segment has room for, and returns the
-// index of the first entry that is left.
-func (g *Group) encode(dst []byte, offset int64, position uint64, room int64) (_ []byte, next int) {
-	start := len(dst)
-	for next = g.done; next < len(g.ends) && int64(len(dst)-start) < room; next++ {
-		e := g.entry(next, position)
-		if next == g.done {
-			e.payload[0] |= flagSettled
+// take visits as many of a group's entries as the tail has room for, with their offsets.
+func (g *Group) take(t *tail, segmentBytes int64) iter.Seq2[int64, entry] {
+	return func(yield func(int64, entry) bool) {
+		for i, offset, position := g.done, t.Bytes, t.End; i < len(g.ends) && offset-t.bodyAt < segmentBytes; i++ {
+			e := g.entry(i, position)
+			if !yield(offset, e) {
+				return
+			}
+			offset, position = offset+e.size(), e.end()
 		}
-		dst, position = e.appendTo(dst, offset+int64(len(dst)-start)), e.end()
-		e.payload[0] &^= flagSettled
 	}
-	return dst, next
 }
 
+// grow encodes a piece at a time, so that its buffer stays small and in the CPU's cache.
 func (r *Recording) grow(g *Group) error {
 	t := r.tail
-	data, next := g.encode(t.buf[:0], t.Bytes, t.End, t.bodyAt+r.manifest.SegmentBytes-t.Bytes)
-	if t.buf = data; cap(data) > 8*max(len(data), pointBytes) {
-		t.buf = nil
-	}
-	err := r.store.claimRoom(len(data))
+	entries := g.take(t, r.manifest.closesAt())
+	err := r.store.claimRoom(g.Len())
 	if err == nil {
-		err = r.store.write(t, data)
+		err = r.store.write(t, func(yield func([]byte) bool) {
+			r.buf = r.buf[:0]
+			for offset, e := range entries {
+				if offset == t.Bytes {
+					e.payload[0] |= flagSettled
+				}
+				r.buf = e.appendTo(r.buf, offset)
+				if e.payload[0] &^= flagSettled; len(r.buf) >= pointBytes {
+					if !yield(r.buf) {
+						return
+					}
+					r.buf = r.buf[:0]
+				}
+			}
+			yield(r.buf)
+		})
+	}
+	if cap(r.buf) > 4*pointBytes {
+		r.buf = nil
 	}
 	if err == nil {
-		g.done = next
-		r.count(data)
+		r.update(func() {
+			for offset, e := range entries {
+				t.add(offset, e)
+				t.Bytes, t.dirty, g.done = offset+e.size(), false, g.done+1
+			}
+		})
 	}
 	return err
 }
@@ -194,7 +222,7 @@ func (r *Recording) begin(g *Group) error {
 		return err
 	}
 	d := r.store.newDraft(next.Name, Segment{Tag: r.store.cfg.Random(), First: next.End}, next.Place)
-	done, err := d.fill(g, next.SegmentBytes)
+	done, err := d.fill(g, next.closesAt())
 	if err = d.close(err); err == nil {
 		next.promote(d.Segment)
 		err = r.commit(next, &tail{tally: d.tally})
@@ -238,7 +266,7 @@ func (r *Recording) seal(next *Manifest) error {
 		next.discard(t.File)
 	default:
 		data := newEntry(kindIndex, t.End, &t.points).appendTo(nil, t.Bytes)
-		if err := r.store.write(t, data); err != nil {
+		if err := r.store.write(t, only(data)); err != nil {
 			return err
 		}
 		closed := t.Segment

@@ -73,6 +73,17 @@ func (b Batch) Uniform() bool { return b[atFlags]&flagUniform != 0 }
 // Sparse reports whether the batch is a selection from another.
 func (b Batch) Sparse() bool { return b[atFlags]&flagSparse != 0 }
 
+// Cut splits off the first of several batches that lie end to end. If its length is
+// wrong, that is all of them, and fails Check.
+func (b Batch) Cut() (first, rest Batch) {
+	if len(b) > BatchHeaderBytes {
+		if n := int64(binary.LittleEndian.Uint32(b[atLength:])); n > BatchHeaderBytes && n < int64(len(b)) {
+			return b[:n:n], b[n:]
+		}
+	}
+	return b, nil
+}
+
 // Check verifies the checksum and that the messages fill the batch exactly.
 func (b Batch) Check() error {
 	switch {

@@ -131,8 +131,9 @@ func (k *Keeper) load(c *call) (*archive.Recording, error) {
 		switch f := f.(type) {
 		case nil:
 		case *pipe.Messages:
-			if err = k.checkImported(f.Batch, filter); err == nil {
-				group.AddBatch(f.Batch)
+			for b, rest := f.Batch.Cut(); len(b) > 0 && err == nil; b, rest = rest.Cut() {
+				err = k.checkImported(b, filter)
+				group.AddBatch(b)
 			}
 		case *pipe.Gap:
 			if group.AddGap(f.Gap); f.Last > frontier.MaxSequence {
@@ -155,9 +156,6 @@ func (k *Keeper) load(c *call) (*archive.Recording, error) {
 }
 
 func (k *Keeper) checkImported(b wire.Batch, filter subject.Filter) error {
-	if len(b) == 0 {
-		return wire.Errorf(wire.CodeMalformed, "an import's frame has no batch")
-	}
 	if err := k.cfg.Limits.CheckBatch(b); err != nil {
 		return err
 	}

@@ -137,6 +137,31 @@ func (k *Keeper) Homed() []admin.Recording {
 	return list
 }
 
+// Status adds up the recordings whose home this broker is.
+func (k *Keeper) Status() (s admin.ArchiveStatus) {
+	for _, r := range k.Homed() {
+		s.Recordings, s.Bytes, s.Lag = s.Recordings+1, s.Bytes+r.Bytes, max(s.Lag, r.Lag)
+		if r.Problem != "" {
+			s.Troubled++
+		}
+		if !slices.ContainsFunc(r.Replicas, func(replica admin.Replica) bool { return replica.InSync }) {
+			s.Unreplicated++
+		}
+		for _, replica := range r.Replicas {
+			if replica.Problem != "" || replica.Follow && replica.As == "" && !replica.InSync {
+				s.ReplicasBehind++
+			}
+		}
+	}
+	m := k.mesh()
+	for _, l := range m.listings {
+		if !m.available(l) {
+			s.Unavailable++
+		}
+	}
+	return s
+}
+
 // List returns those of the catalog that a user may read and that overlap a filter,
 // unless that is empty.
 func (k *Keeper) List(ctx context.Context, user *auth.User, filter string) ([]admin.Recording, error) {

@@ -82,12 +82,23 @@ func (d *duty) hold() {
 }
 
 func (d *duty) tendFollowers(m *mesh) error {
-	err := d.r.Update(func(next *archive.Manifest) error {
-		if !d.review(m, next) {
-			return archive.ErrUnchanged
+	var err error
+	// A trial spares each tick the wait for a write that is under way.
+	before := *d.r.Manifest()
+	trial := before
+	if trial.Targets = slices.Clone(trial.Targets); d.review(m, &trial) {
+		err = d.r.Update(func(next *archive.Manifest) error {
+			if next.Replica || !d.review(m, next) {
+				return archive.ErrUnchanged
+			}
+			return nil
+		})
+		for _, t := range trial.Targets {
+			if was := find(&before, addressOf(t)); err == nil && was != nil && was.InSync && !t.InSync {
+				d.k.cfg.Logger.Warn("a replica has fallen behind, and would not take over", "event_type", "replica_behind", "recording", trial.Name, "replica", m.name(t.Broker))
+			}
 		}
-		return nil
-	})
+	}
 	d.enlist()
 	var ended []*job
 	d.mu.Lock()
@@ -122,7 +133,6 @@ func (d *duty) review(m *mesh, next *archive.Manifest) (changed bool) {
 		t := &next.Targets[i]
 		if s := d.senders[addressOf(*t)]; t.InSync && s != nil && d.k.now()-s.levelAt > syncPatience {
 			t.InSync, changed = false, true
-			d.k.cfg.Logger.Warn("a replica has fallen behind, and would not take over", "event_type", "replica_behind", "recording", next.Name, "replica", m.name(t.Broker))
 		}
 		if m.Removed[t.Broker] && t.As == "" && t.Follow && !t.InSync {
 			if p := d.k.candidate(m, next); p != nil {

@@ -55,6 +55,8 @@ type Keeper struct {
 	wake   chan struct{}
 	// clock leaves out spells in which the process was frozen.
 	clock atomic.Int64
+	// calls counts the operations that maxCalls bounds.
+	calls atomic.Int32
 	// warnAt is for run alone.
 	warnAt time.Duration
 

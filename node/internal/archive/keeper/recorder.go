@@ -137,6 +137,9 @@ func (rec *recorder) run(ctx context.Context, age time.Duration) {
 			rec.mark()
 			markedAt = began
 		}
+		if due && rec.gathering.Len() == 0 { // so that a burst's memory goes
+			group, rec.gathering = new(archive.Group), new(archive.Group)
+		}
 		cost := rec.cost
 		group, rec.gathering, rec.cost, rec.rounds = rec.gathering, group, 0, rec.rounds+1
 		rec.mu.Unlock()

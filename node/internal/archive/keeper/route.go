@@ -21,6 +21,8 @@ const (
 	lingerTime = 2 * time.Second
 	// newsDelay is how long word of a new recording or a new home may take.
 	newsDelay = 200 * time.Millisecond
+	// maxCalls bounds the memory that users can take, at under a megabyte each.
+	maxCalls = 512
 	// maxHops lets a broker that has just handed a recording over pass on what still comes to it.
 	maxHops = 2
 	// smallFrameBytes is enough for all that a client sends outside an import.
@@ -53,6 +55,12 @@ func (k *Keeper) Serve(ctx context.Context, s *pipe.Stream, request pipe.Request
 
 	c := &call{Request: request, user: user, node: user == auth.Node || user == auth.Anyone}
 	to, err := k.route(ctx, c)
+	if !c.node || c.Op == pipe.Replay {
+		defer k.calls.Add(-1)
+		if k.calls.Add(1) > maxCalls {
+			err = wire.Errorf(wire.CodeLimit, "%s has its limit of %d replays and other operations (try again, or merge them into the live flow)", k.cfg.Self.Name(), maxCalls)
+		}
+	}
 	if err == nil && to != k.cfg.Self.Incarnation {
 		if err = k.forward(ctx, s, c, to); err == nil {
 			return

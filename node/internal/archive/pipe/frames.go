@@ -52,8 +52,10 @@ func decode(data []byte) (Frame, error) {
 	}
 	f := frames[kind]()
 	err := codec.Unmarshal(data[1:], f)
-	if m, ok := f.(*Messages); ok && err == nil && len(m.Batch) > 0 {
-		err = m.Batch.Check()
+	if m, ok := f.(*Messages); ok {
+		for b, rest := m.Batch.Cut(); len(b) > 0 && err == nil; b, rest = rest.Cut() {
+			err = b.Check()
+		}
 	}
 	if err != nil {
 		return nil, wire.Errorf(wire.CodeMalformed, "malformed frame of kind %d: %v", kind, err)
@@ -83,7 +85,7 @@ type Result struct{ JSON []byte }
 func (f *Result) Code(c *codec.Coder) { codec.Tail(c, &f.JSON) }
 
 // Messages covers the positions from First up to End. Its batch has those of them
-// that the reader gets, and may be empty.
+// that the reader gets. That may be empty, or several batches end to end.
 type Messages struct {
 	// Tag names the segment, so that a reader that resumes can tell whether End
 	// still means the same.
