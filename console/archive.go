@@ -36,7 +36,7 @@ func (c *console) archivePage(r *http.Request) page {
 		catalog := templates.Catalog{Find: find}
 		list, err := a.List(ctx, client.ListOptions{})
 		if err != nil {
-			catalog.Unheard = unheard(err)
+			catalog.Unheard = err.Error()
 		}
 		for _, recording := range list {
 			catalog.Recordings = append(catalog.Recordings, view.Recording{Recording: recording})
@@ -58,7 +58,7 @@ func (c *console) recordingPage(r *http.Request) page {
 		case errors.Is(err, orchestrator.ErrNotFound), errors.Is(err, orchestrator.ErrDenied), errors.Is(err, orchestrator.ErrInvalid):
 			reel.Gone = true
 		case err != nil:
-			reel.Unheard = unheard(err)
+			reel.Unheard = err.Error()
 		case v.Operates && reel.Recording.Allows(orchestrator.OpMigrate):
 			catalog, _ := a.List(ctx, client.ListOptions{Filter: recording.Filter}) // without it, no migration is offered
 			reel.Neighbours = reel.Recording.Neighbours(catalog)
@@ -70,11 +70,4 @@ func (c *console) recordingPage(r *http.Request) page {
 		missing: !wantsStream(r) && read(r.Context()).Gone,
 		draw:    func(ctx context.Context, m view.Mesh) templates.Screen { return templates.Recording(m, read(ctx)) },
 	}
-}
-
-func unheard(err error) string {
-	if errors.Is(err, orchestrator.ErrUnavailable) {
-		return "the archive is out of reach: " + err.Error()
-	}
-	return err.Error()
 }

@@ -128,13 +128,15 @@ function update(fresh) {
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const almanac = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 /** @param {ParentNode} root */
 function localize(root) {
-  const today = new Date().toDateString();
+  const now = new Date();
   for (const time of root.querySelectorAll("time")) {
     const at = new Date(time.dateTime);
-    time.textContent = (at.toDateString() === today ? "" : calendar.format(at) + " ") + clock.format(at);
+    const day = at.getFullYear() === now.getFullYear() ? calendar : almanac;
+    time.textContent = (at.toDateString() === now.toDateString() ? "" : day.format(at) + " ") + clock.format(at);
     time.title = time.dateTime;
   }
 }

@@ -118,7 +118,7 @@ func replayPanel(name string) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = codeField("Publish that stretch again, under the prefix", "prefix", "again", false).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = codeField("Republish under the prefix", "prefix", "again", false).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

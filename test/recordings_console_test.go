@@ -99,10 +99,9 @@ func importAndPage(b *tab, m *managed) {
 	b.awaitText("#result-republish", "Published 70 messages")
 	m.awaitRecording("old", "with no replay", func(r admin.Recording) bool { return r.Replays == 0 })
 
-	must(b, chromedp.EmulateViewport(360, 740))
-	for _, path := range []string{"/console/archive/old", "/console/archive"} {
-		if b.visit(m.url + path); eval[bool](b, "document.documentElement.scrollWidth > innerWidth") {
-			b.t.Errorf("%s is wider than a phone", path)
+	for _, width := range []int64{360, 920, 1100} {
+		if must(b, chromedp.EmulateViewport(width, 740)); eval[bool](b, "document.documentElement.scrollWidth > innerWidth") {
+			b.t.Errorf("a recording's page is wider than %d px", width)
 		}
 	}
 }

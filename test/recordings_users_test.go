@@ -70,6 +70,8 @@ func TestTheArchivesAPIKeepsToItsCallersPermissions(t *testing.T) {
 		}
 	}
 
+	copyToAnotherMesh(t, m)
+
 	if err := m.users().RemoveUser(t.Context(), "lamp"); err != nil {
 		t.Fatal(err)
 	}
@@ -78,9 +80,9 @@ func TestTheArchivesAPIKeepsToItsCallersPermissions(t *testing.T) {
 	}
 }
 
-func TestACopyToAnotherMeshShowsItsTokenNowhere(t *testing.T) {
-	t.Parallel()
-	here, there := startLockedMesh(t, 0), startLockedMesh(t, 0)
+// copyToAnotherMesh requires that its token is shown nowhere.
+func copyToAnotherMesh(t *testing.T, here lockedMesh) {
+	there := startLockedMesh(t, 0)
 	added, err := there.users().AddUser(t.Context(), admin.User{Name: "keeper", Role: admin.RoleAdmin}, false)
 	if err != nil {
 		t.Fatal(err)

@@ -102,7 +102,8 @@ func TestGallery(t *testing.T) {
 func fillArchive(o *managed) {
 	o.recording(`POST {"name": "orders", "filter": "orders.>", "from": "start", "home": "broker-1"}`)
 	o.recording(`POST /orders/replicate {"to": "broker-2", "follow": true}`)
-	o.recording("POST /last-year/import?filter=sensors.>&segment_bytes=4096&home=broker-3&compress=true %s", numberedLines("sensors", 0, 100))
+	o.recording("POST /last-year/import?filter=sensors.>&segment_bytes=4096&home=broker-3 %s", numberedLines("sensors", 0, 100))
+	o.recording("POST /last-year/compress")
 	o.recording("POST /this-year/import?filter=sensors.>&segment_bytes=4096&home=broker-3 %s", numberedLines("sensors", 100, 60))
 	o.recording(`POST /this-year/migrate {"onto": "last-year"}`)
 	o.recording(`POST /last-year/detach {"position": 30}`)

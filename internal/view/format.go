@@ -29,7 +29,7 @@ func Counted[N int | uint64](n N, noun string) string {
 	case n == 1:
 	case strings.HasSuffix(noun, "ch"):
 		noun += "es"
-	case strings.HasSuffix(noun, "y"):
+	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ay"):
 		noun = noun[:len(noun)-1] + "ies"
 	default:
 		noun += "s"

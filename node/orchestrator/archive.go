@@ -67,7 +67,11 @@ func archiveError(ctx context.Context, err error) error {
 		return fail(archiveKinds[refusal.Reason], "%v", err)
 	case errors.Is(err, ErrInvalid):
 		return err
-	case ctx.Err() != nil, errors.Is(err, client.ErrOutcomeUnknown), errors.Is(err, client.ErrClosed), errors.Is(err, pipe.ErrBroken):
+	case errors.Is(ctx.Err(), context.Canceled): // a caller that has hung up reads no answer
+		return fail(ErrUnavailable, "it was cancelled, or the orchestrator is stopping (%v)", err)
+	case ctx.Err() != nil:
+		return fail(ErrUnavailable, "no broker has answered in time (%v)", err)
+	case errors.Is(err, client.ErrOutcomeUnknown), errors.Is(err, client.ErrClosed), errors.Is(err, pipe.ErrBroken):
 		return fail(ErrUnavailable, "%v", err)
 	}
 	return err
