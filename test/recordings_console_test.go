@@ -59,7 +59,7 @@ func TestTheConsoleRecordsReplaysAndAsksBeforeItDeletes(t *testing.T) {
 	b.fill(`#cut [name="position"]`, "0")
 	b.click(`[data-action="truncate"]`)
 	b.awaitText("dialog[open] p", "its last 3 messages")
-	b.press(kb.Escape)
+	b.press(kb.Enter) // which is Cancel, since that has the focus
 	b.fill(`#cut [name="position"]`, "1")
 	b.confirm(`[data-action="truncate"]`, "Truncate orders at 1?")
 	b.awaitText("#result-segments", "stops at position 1") // and so the first was not done
