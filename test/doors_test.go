@@ -55,7 +55,8 @@ func merged(tables ...map[string]int) map[string]int {
 // doors has every route of every role.
 var doors = map[string]map[string]int{
 	"broker": merged(
-		routesFor(clients, "GET /whoami"),
+		routesFor(clients, "GET /whoami, GET /archive, POST /archive/list, POST /archive/get, POST /archive/replay"),
+		routesFor(viewers, "POST /archive/verify"), routesFor(admins, "POST /archive/{action}"),
 		routesFor(viewers, "GET /safe-to-stop, GET /snapshots, GET /snapshots/, GET /snapshots/{host}/{port}, GET /peer-snapshots, GET /subjects, GET /durables"),
 		routesFor(admins, `POST /snapshots, POST /recover, POST /drain, DELETE /drain, POST /move, POST /backup, DELETE /members/{incarnation},
 			DELETE /durables/{name}, GET /users, POST /users, DELETE /users/{name}`),
