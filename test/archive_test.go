@@ -95,7 +95,7 @@ func TestALateJoinerMergesIntoAFastFlow(t *testing.T) {
 	}
 	// What follows can only have come from the live flow.
 	mesh[0].archive("stop", "r")
-	mesh[0].archive("delete", "r")
+	mesh[0].archive("delete", "r", "--yes")
 	load.advance(5000)
 
 	all := load.finish()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -21,7 +20,7 @@ type question func(context.Context, archiveCall, client.Recording) (string, erro
 func askFirst(cmd *cobra.Command, q question) func(context.Context, archiveCall) error {
 	yes := yesFlag(cmd)
 	return func(ctx context.Context, a archiveCall) error {
-		if *yes || !isTerminal(os.Stdin) {
+		if *yes {
 			return nil
 		}
 		r, err := a.Get(ctx, a.name)
@@ -32,7 +31,8 @@ func askFirst(cmd *cobra.Command, q question) func(context.Context, archiveCall)
 		if err != nil {
 			return err
 		}
-		return confirm(ctx, cmd, escapeControls(text))
+		// A recording may be the only copy there is, so even a script must say yes.
+		return requireYes(ctx, cmd, escapeControls(text))
 	}
 }
 
@@ -72,6 +72,9 @@ func purgeQuestion(r client.Recording, position uint64) (string, error) {
 		return "", outOfRange(r, position)
 	}
 	whole := slices.DeleteFunc(segmentsIn(r, admin.SegmentClosed), func(s admin.Segment) bool { return s.StopPosition > position })
+	if len(whole) == 0 && andDetached(r) != "" {
+		return deleteDetachedQuestion(r)
+	}
 	if len(whole) == 0 {
 		return "", fmt.Errorf("no whole segment of %s lies below position %d ('aether archive show %[1]s' lists them)", r.Name, position)
 	}

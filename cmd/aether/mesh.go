@@ -85,6 +85,11 @@ func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
 	if !isTerminal(os.Stdin) {
 		return nil
 	}
+	return requireYes(ctx, cmd, question)
+}
+
+// requireYes reads the answer from standard input, whatever that is.
+func requireYes(ctx context.Context, cmd *cobra.Command, question string) error {
 	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	// A read cannot be cancelled, so after Ctrl-C it ends with the process.
 	answered := make(chan string, 1)
@@ -96,6 +101,10 @@ func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
 	case <-ctx.Done():
 		return errInterrupted
 	case answer := <-answered:
+		if answer == "" && !isTerminal(os.Stdin) {
+			say(cmd, "")
+			return errors.New("nothing was done, since no answer came (pass --yes)")
+		}
 		if answer != "y" && answer != "yes" {
 			return errors.New("nothing was done, since the answer was not yes")
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/node/client"
@@ -128,4 +129,42 @@ func ExampleConnect_failover() {
 	// Output:
 	// 1 before
 	// 2 after
+}
+
+func ExampleArchive_Replay() {
+	dir, err := os.MkdirTemp("", "aether")
+	check(err)
+	defer os.RemoveAll(dir)
+	b, err := broker.Start(broker.Config{DataDir: dir})
+	check(err)
+	defer b.Close()
+	ctx := context.Background()
+	c, err := client.Connect(ctx, client.Options{Servers: []string{b.Addr()}})
+	check(err)
+	defer c.Close()
+
+	_, err = c.Archive().Record(ctx, "orders", "orders.>", client.RecordOptions{})
+	check(err)
+	_, err = c.Publish(ctx, "orders.new", []byte("two coffees"))
+	check(err)
+	_, err = c.Archive().Stop(ctx, "orders")
+	check(err)
+	_, err = c.Publish(ctx, "orders.new", []byte("one tea"))
+	check(err)
+
+	// A late joiner gets what was recorded, and then all that has come since.
+	replay, err := c.Archive().Replay(ctx, "orders", client.ReplayOptions{
+		Merge: true, OnMerge: func(position uint64) { fmt.Println("live from position", position) },
+	})
+	check(err)
+	defer replay.Close()
+	for range 2 {
+		m, err := replay.Next(ctx)
+		check(err)
+		fmt.Println(string(m.Payload))
+	}
+	// Output:
+	// two coffees
+	// live from position 1
+	// one tea
 }

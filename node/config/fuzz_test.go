@@ -28,7 +28,7 @@ func FuzzUnits(f *testing.F) {
 				t.Fatalf("%v came back as %v: %v", d, again, err)
 			}
 		}
-		if n, err := parseBytes(text); err == nil && n < 0 {
+		if n, err := ParseBytes(text); err == nil && n < 0 {
 			t.Fatalf("it is %d bytes", n)
 		}
 	})

@@ -56,8 +56,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return 0, fmt.Errorf("%q is not a duration (write seconds, such as 30 or 0.5, or add a unit: 250ms, 30s, 5m, 1h30m, 7d)", text)
 }
 
-// parseBytes reads a count of bytes, with a unit or without.
-func parseBytes(text string) (int64, error) {
+// ParseBytes reads a count of bytes, with a unit or without.
+func ParseBytes(text string) (int64, error) {
 	if m := quantity.FindStringSubmatch(text); m != nil && m[0] == text {
 		unit, ok := byteUnits[strings.ToLower(m[2])]
 		if fraction := strings.Contains(strings.TrimSuffix(m[1], ".0"), "."); ok && (unit > 1 || !fraction) {

@@ -67,7 +67,7 @@ func parseBool(text string) (bool, error) {
 func (k *key) parseInteger(text string) (int64, error) {
 	parse, least := parseWhole, int64(math.MinInt64)
 	if k.tag.Get("is") == "bytes" {
-		parse, least = parseBytes, 1
+		parse, least = ParseBytes, 1
 	}
 	n, err := parse(text)
 	if err != nil {
