@@ -85,7 +85,7 @@ func warnOfBackup(cmd *cobra.Command, b admin.Backup) {
 func checkComplete(b admin.Backup) error {
 	problems := []error{checkGaps(b)}
 	for _, name := range b.MissingRecordings {
-		problems = append(problems, fmt.Errorf("the backup lacks the recording %s, since no broker in reach had it", escapeControls(name)))
+		problems = append(problems, fmt.Errorf("the backup lacks some or all of the recording %s, since no broker in reach had it up to date", escapeControls(name)))
 	}
 	for _, r := range b.Recordings {
 		if r.MissingBytes > 0 {

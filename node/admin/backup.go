@@ -39,7 +39,7 @@ type Backup struct {
 	Topology json.RawMessage `json:"topology,omitempty"`
 
 	// Recordings are as they were when the backup came to them, which is after the cut.
-	// MissingRecordings names those that no broker in reach had.
+	// MissingRecordings names those that no broker in reach had up to date.
 	Recordings        []BackupRecording `json:"recordings"`
 	MissingRecordings []string          `json:"missing_recordings"`
 

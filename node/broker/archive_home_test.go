@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -42,7 +43,7 @@ func TestNoChangeOfHomeMovesAPositionThatAReaderHasSeen(t *testing.T) {
 					switch fault {
 					case 0:
 						s.kill(home)
-						awaitRecording(t, a, "all", "to be taken over", func(r client.Recording) bool { return r.Home == fmt.Sprint("broker-", 3-home) })
+						awaitHome(t, a, "all", fmt.Sprint("broker-", 3-home))
 						s.start(home)
 					case 1, 2:
 						s.kill([]int{home, 3 - home}[fault-1])
@@ -80,7 +81,7 @@ func TestAHomeThatWasCutOffKeepsWhatOnlyItRecordedAsAFork(t *testing.T) {
 		s.isolate(1, true)
 		followed := follow(t, near.Archive(), "all")
 		must(must(near.NewPublisher(client.PublisherOptions{Ack: client.Accepted})).Publish(t.Context(), client.Message{Subject: "x", Payload: []byte("apart")}))
-		awaitRecording(t, a, "all", "to be taken over", func(r client.Recording) bool { return r.Home == "broker-2" })
+		awaitHome(t, a, "all", "broker-2")
 		sent := publish(t, s.connect(3), "y", 0, 3)
 		awaitRecording(t, near.Archive(), "all", "to go on alone", func(r client.Recording) bool { return !r.Replicas[0].InSync })
 		time.Sleep(time.Second)
@@ -89,11 +90,7 @@ func TestAHomeThatWasCutOffKeepsWhatOnlyItRecordedAsAFork(t *testing.T) {
 		s.awaitLinks(3)
 		awaitRecording(t, a, "all", "to have its replica again", func(r client.Recording) bool { return guarded(r) && r.StopPosition == 4 })
 		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), append(sent, "apart"))
-		forks := must(a.List(t.Context(), client.ListOptions{Name: "all.fork-"}))
-		if len(forks) != 1 {
-			t.Fatalf("the catalog is %+v", must(a.List(t.Context(), client.ListOptions{})))
-		}
-		wantEqual(t, "the fork", replayed(t, a, forks[0].Name, client.ReplayOptions{})[:1], []string{"apart"})
+		wantEqual(t, "the fork", replayed(t, a, onlyFork(t, a, "all"), client.ReplayOptions{})[:1], []string{"apart"})
 		_, err := followed()
 		requireError(t, err, "taken over by a replica that was behind")
 	})
@@ -198,39 +195,66 @@ func TestAReplicaIsReplacedWithItsBrokerAndDeletedWithItsRecording(t *testing.T)
 	})
 }
 
-func TestACopyInAnotherMeshOutlastsACutAndIsOnlyAddedTo(t *testing.T) {
-	onSite(t, 1, func(t *testing.T, s *site) {
-		s.add(9, broker.Config{MeshID: "far"})
-		c, far := s.connect(1), s.connect(9).Archive()
+func TestALoneReplicaThatHasRestartedDoesNotTakeOver(t *testing.T) {
+	onSite(t, 2, func(t *testing.T, s *site) {
+		c := s.connect(1)
 		a := c.Archive()
 		must(a.Record(t.Context(), "all", ">", small))
-		wantCause(t, failure(a.Replicate(t.Context(), "all", address(8), following)), client.ErrUnavailable, "does not answer")
-		must(far.Record(t.Context(), "taken", ">", client.RecordOptions{}))
-		wantCause(t, failure(a.Replicate(t.Context(), "all", address(9), client.ReplicateOptions{As: "taken"})), client.ErrRecordingExists, "no copy of this one")
-		if r := must(a.Replicate(t.Context(), "all", address(9), following)); len(r.Replicas) != 1 {
-			t.Errorf("it has the replicas %+v", r.Replicas)
-		}
-		followed := follow(t, far, "all")
-		s.isolate(9, true)
-		sent := publish(t, c, "x", 0, 60)
-		awaitRecording(t, a, "all", "to have them", func(r client.Recording) bool { return r.StopPosition == 60 && r.Replicas[0].Problem != "" })
-		wantCause(t, failure(a.Purge(t.Context(), "all", 60)), client.ErrWrongState, "has yet to fetch")
-		s.isolate(9, false)
-		awaitRecording(t, a, "all", "to be copied", func(r client.Recording) bool { return r.Replicas[0].Position == 60 })
-		must(a.Purge(t.Context(), "all", 60))
+		must(a.Replicate(t.Context(), "all", "2", following))
+		time.Sleep(2 * time.Second)
+		s.kill(2)
+		awaitRecording(t, a, "all", "to go on alone", func(r client.Recording) bool { return !r.Replicas[0].InSync })
+		must(must(c.NewPublisher(client.PublisherOptions{Ack: client.Accepted})).Publish(t.Context(), client.Message{Subject: "x", Payload: []byte("alone")}))
 		must(a.Stop(t.Context(), "all"))
-		wantEqual(t, "the copy", must(followed()), sent)
-		awaitRecording(t, a, "all", "to let go of its copy", func(r client.Recording) bool { return len(r.Replicas) == 0 })
 
-		must(a.Extend(t.Context(), "all"))
-		sent = append(sent, publish(t, c, "x", 60, 70)...)
-		must(a.Stop(t.Context(), "all"))
-		must(a.Replicate(t.Context(), "all", address(9), client.ReplicateOptions{}))
-		wantEqual(t, "the copy", replayed(t, far, "all", client.ReplayOptions{}), sent)
-		must(a.Truncate(t.Context(), "all", 65))
-		requireError(t, failure(a.Replicate(t.Context(), "all", address(9), client.ReplicateOptions{})), "has been truncated")
-		if r := must(far.Get(t.Context(), "all")); r.State != admin.RecordingStopped || r.StopPosition != 70 {
-			t.Errorf("after a refusal the copy is %s at %d", r.State, r.StopPosition)
+		s.kill(1)
+		s.start(2)
+		time.Sleep(20 * time.Second)
+		s.start(1)
+		s.awaitLinks(2)
+		a = s.connect(2).Archive()
+		awaitRecording(t, a, "all", "to have its replica again", guarded)
+		if list := must(a.List(t.Context(), client.ListOptions{})); len(list) != 1 || list[0].Home != "broker-1" || list[0].State != admin.RecordingStopped {
+			t.Errorf("the catalog is %+v", list)
 		}
+	})
+}
+
+func TestAHomeThatIsCutOffConfirmsNoChange(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		c, near := s.connect(3), s.connect(1).Archive()
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		must(a.Replicate(t.Context(), "all", "2", following))
+		sent := publish(t, c, "x", 0, 50)
+		must(a.Stop(t.Context(), "all"))
+		s.isolate(1, true)
+		for _, pause := range []time.Duration{0, 10 * time.Second} {
+			time.Sleep(pause)
+			if err := failure(near.Truncate(t.Context(), "all", 10)); !errors.Is(err, client.ErrUnavailable) && (pause > 0 || !errors.Is(err, client.ErrOutcomeUnknown)) {
+				t.Errorf("%v after the cut, truncate returned %v", pause, err)
+			}
+		}
+		s.isolate(1, false)
+		s.awaitLinks(3)
+		awaitRecording(t, a, "all", "to have its replica again", guarded)
+		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
+	})
+}
+
+func TestADrainWaitsForDetachedFilesToBeTakenCareOf(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		c := s.connect(3)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 60)
+		must(a.Stop(t.Context(), "all"))
+		must(a.Detach(t.Context(), "all", 40))
+		wantCause(t, failure(a.Move(t.Context(), "all", "2")), client.ErrWrongState, "detached files")
+		must(0, s.admin(1).Drain(t.Context()))
+		awaitRecording(t, a, "all", "to say why it stays", func(r client.Recording) bool { return strings.Contains(r.Problem, "detached files") })
+		must(a.Attach(t.Context(), "all"))
+		eventually(t, "the drain", func() bool { return s.brokers[1].Health().Status == "drained" })
+		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
 	})
 }

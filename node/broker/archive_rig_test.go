@@ -219,3 +219,8 @@ func wantCause(t *testing.T, err, cause error, phrase string) {
 }
 
 func failure[T any](_ T, err error) error { return err }
+
+func awaitHome(t *testing.T, a *client.Archive, name, home string) {
+	t.Helper()
+	awaitRecording(t, a, name, "to be at "+home, func(r client.Recording) bool { return r.Home == home })
+}

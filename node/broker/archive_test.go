@@ -248,3 +248,44 @@ func TestTheArchiveGivesAUserOnlyWhatItMaySubscribeTo(t *testing.T) {
 		t.Errorf("a name that leaves the directory: %v", err)
 	}
 }
+
+func TestASlowReaderMergesFromWhereTheRecordingIsThen(t *testing.T) {
+	onSite(t, 0, func(t *testing.T, s *site) {
+		s.add(1, broker.Config{RetentionBytes: 1 << 20, Storage: broker.Disk})
+		s.awaitLinks(1)
+		c := s.connect(1)
+		must(c.Archive().Record(t.Context(), "all", ">", client.RecordOptions{}))
+		publish(t, c, "x", 0, 5)
+		time.Sleep(time.Second)
+		replay := must(c.Archive().Replay(t.Context(), "all", client.ReplayOptions{Merge: true}))
+		defer replay.Close()
+		must(replay.Next(t.Context()))
+		for range 100 { // more than retention keeps
+			must(c.Publish(t.Context(), "x", make([]byte, 64<<10)))
+			time.Sleep(50 * time.Millisecond)
+		}
+		time.Sleep(5 * time.Second)
+		for n := uint64(1); n < 105; n++ {
+			if m, err := replay.Next(t.Context()); err != nil || m.Position != n {
+				t.Fatalf("message %d has the position %d: %v", n, m.Position, err)
+			}
+		}
+	})
+}
+
+func TestMigratingAnEmptyRecordingSkipsNothing(t *testing.T) {
+	onSite(t, 1, func(t *testing.T, s *site) {
+		c := s.connect(1)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 5)
+		must(a.Stop(t.Context(), "all"))
+		sent = append(sent, publish(t, c, "x", 5, 10)...)
+		must(a.Record(t.Context(), "empty", ">", small))
+		must(a.Stop(t.Context(), "empty"))
+		must(a.Migrate(t.Context(), "empty", "all"))
+		must(a.Extend(t.Context(), "all"))
+		must(a.Stop(t.Context(), "all"))
+		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
+	})
+}

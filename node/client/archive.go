@@ -100,7 +100,8 @@ func call[T any](ctx context.Context, a *Archive, r pipe.Request, feed func(*pip
 	fed := make(chan error, 1)
 	if feed != nil {
 		go func() {
-			if err := feed(conn); err != nil {
+			// After a broken write, the broker's last words may still be there to read.
+			if err := feed(conn); err != nil && !errors.Is(err, pipe.ErrBroken) {
 				fed <- err
 				conn.Close()
 			}
@@ -117,6 +118,9 @@ func call[T any](ctx context.Context, a *Archive, r pipe.Request, feed func(*pip
 		default:
 			err = wire.Errorf(wire.CodeUnavailable, "%v", err)
 		}
+	}
+	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Reason == wire.CodeUnconfirmed {
+		err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 	}
 	return result, opError(r, err)
 }

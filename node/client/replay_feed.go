@@ -12,8 +12,13 @@ import (
 	"github.com/aether/aether/node/internal/backoff"
 )
 
-// feedFrames may wait for the application. Beyond that they wait in the network.
-const feedFrames = 16
+const (
+	// feedFrames may wait for the application. Beyond that they wait in the network.
+	feedFrames = 16
+	// mergeWithin is how old a cursor may be for a merge. With an older one, retention
+	// may have taken what the recording has.
+	mergeWithin = time.Second
+)
 
 var resumeDelay = backoff.Policy{Base: 50 * time.Millisecond, Max: time.Second}
 
@@ -27,6 +32,11 @@ type replayFeed struct {
 	resume pipe.Request
 	conn   atomic.Pointer[pipe.Conn]
 
+	// openedAt and brought describe the present connection, once it has sent its End.
+	openedAt time.Time
+	brought  bool
+	again    chan struct{}
+
 	frames chan pipe.Frame
 	// ready counts those in frames that Next would return something for.
 	ready atomic.Int32
@@ -35,7 +45,7 @@ type replayFeed struct {
 }
 
 func (a *Archive) startFeed(ctx context.Context, request pipe.Request) (*replayFeed, pipe.Opened, error) {
-	f := &replayFeed{archive: a, resume: request, frames: make(chan pipe.Frame, feedFrames), done: make(chan struct{})}
+	f := &replayFeed{archive: a, resume: request, frames: make(chan pipe.Frame, feedFrames), again: make(chan struct{}, 1), done: make(chan struct{})}
 	opened, err := f.connect(ctx)
 	if err != nil {
 		return nil, opened, err
@@ -70,13 +80,21 @@ func (f *replayFeed) connect(ctx context.Context) (opened pipe.Opened, err error
 	}
 	conn.Patience = f.archive.client.patience
 	f.conn.Store(conn)
+	f.openedAt, f.brought = time.Now(), false
 	return opened, nil
 }
 
 func (f *replayFeed) run(ctx context.Context) error {
 	random := rand.New(rand.NewPCG(rand.Uint64(), 0))
 	for {
-		err := f.receive(ctx, f.conn.Load())
+		end, err := f.receive(ctx, f.conn.Load())
+		if end != nil {
+			if _, err = f.connect(ctx); err != nil { // an old cursor is better than none
+				f.brought = false
+				f.frames <- end
+				<-ctx.Done()
+			}
+		}
 		for failures := 0; err != nil; failures++ {
 			if ctx.Err() != nil || !errors.Is(err, pipe.ErrBroken) && !errors.Is(err, ErrUnavailable) {
 				return err
@@ -94,32 +112,37 @@ func (f *replayFeed) run(ctx context.Context) error {
 }
 
 // receive keeps the connection after the last frame, until the application has got
-// that far: the broker protects what lies above the position that it hears.
-func (f *replayFeed) receive(ctx context.Context, conn *pipe.Conn) error {
+// that far: the broker protects what lies above the position that it hears. It
+// returns the End if the application then wants a newer one.
+func (f *replayFeed) receive(ctx context.Context, conn *pipe.Conn) (stale *pipe.End, err error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)()
 	for {
 		frame, err := conn.Receive()
 		switch frame := frame.(type) {
 		case nil:
-			return err
+			return nil, err
 		case *pipe.Messages:
-			f.resume.Position, f.resume.Tag, f.resume.SkipGaps = &frame.End, frame.Tag, 0
+			f.resume.Position, f.resume.Tag, f.resume.SkipGaps, f.brought = &frame.End, frame.Tag, 0, true
 		case *pipe.Gap:
 			f.resume.SkipGaps++
 		case *pipe.End:
 		default:
-			return pipe.Unexpected(frame)
+			return nil, pipe.Unexpected(frame)
 		}
 		f.ready.Add(weight(frame))
 		select {
 		case f.frames <- frame:
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
-		if _, last := frame.(*pipe.End); last {
-			<-ctx.Done()
-			return ctx.Err()
+		if end, last := frame.(*pipe.End); last {
+			select {
+			case <-f.again:
+				return end, nil
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
 		}
 	}
 }
@@ -134,6 +157,7 @@ func weight(frame pipe.Frame) int32 {
 // report has the broker told how far the application has come.
 func (f *replayFeed) report(position uint64) { f.conn.Load().Report(position, 0) }
 
+// next returns neither a frame nor an error when it has asked for a newer End.
 func (f *replayFeed) next(ctx context.Context) (pipe.Frame, error) {
 	if f.ctx.Err() != nil {
 		return nil, ErrClosed
@@ -145,6 +169,10 @@ func (f *replayFeed) next(ctx context.Context) (pipe.Frame, error) {
 	case frame, ok := <-f.frames:
 		if !ok {
 			return nil, f.err
+		}
+		if _, last := frame.(*pipe.End); last && f.resume.Merge && f.brought && time.Since(f.openedAt) > mergeWithin {
+			f.again <- struct{}{}
+			return nil, nil
 		}
 		f.ready.Add(-weight(frame))
 		return frame, nil

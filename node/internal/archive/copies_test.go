@@ -17,7 +17,7 @@ func (w *world) pull(op string, h *host, id string, from *subject, replica bool)
 		switch r := w.recording(from); {
 		case w.chance(40):
 			return errCut
-		case w.chance(40):
+		case w.chance(39):
 			moved = true
 			check(r.Compress(ctx, r.Manifest().Unpacked(), quiet))
 		case from.state == Active && w.chance(10):
@@ -58,13 +58,14 @@ func (w *world) replicate(s *subject) {
 		must(h.Create(Manifest{ID: s.id, Name: s.name, SegmentBytes: MinSegmentBytes, Replica: true}))
 		s.mirror = &model{name: s.name}
 	}
+	offered := s.model // it may grow meanwhile
 	level, err := w.pull("replicate", h, s.id, s, true)
 	got := pictureOf(h.Find(s.id))
 	if err != nil {
 		w.fail("replicate: %v", err)
 	}
 	// One that was cut short has its old state, perhaps grown, or else a part of the new.
-	for _, whole := range []model{s.model, *s.mirror} {
+	for _, whole := range []model{s.model, offered, *s.mirror} {
 		part := whole.upTo(min(whole.detached+len(got.items), len(whole.entries)))
 		if level || reflect.DeepEqual(got, part.picture()) {
 			s.mirror = &part

@@ -66,6 +66,7 @@ func (r *Recording) Truncate(ctx context.Context, position uint64) error {
 		if err != nil {
 			return err
 		}
+		next.Cuts++
 		for _, s := range next.Segments[i:] {
 			next.discard(s.File)
 		}
@@ -233,6 +234,7 @@ func (r *Recording) Attach(ctx context.Context, progress Progress) error {
 		return err
 	}
 	return r.Update(func(next *Manifest) error {
+		next.OutOfSync()
 		for next.Detached > first {
 			next.Detached--
 			next.Segments[next.Detached].Deleted = false

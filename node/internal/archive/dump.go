@@ -39,6 +39,7 @@ func (p *Piece) Code(c *codec.Coder) {
 func (m *Manifest) alone() *Manifest {
 	next := m.clone()
 	next.Term, next.Home, next.Heir, next.Leave, next.Targets, next.Replica, next.Deposed = 0, 0, 0, false, nil, false, false
+	next.Dismissed = nil
 	return next
 }
 

@@ -6,12 +6,46 @@ import (
 	"slices"
 )
 
-// Fork keeps what a deposed home has and its successor lacks, as a recording of its
-// own. It returns that, or nil if there is nothing to keep.
-func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, error) {
-	if !r.Manifest().Deposed {
-		return nil, nil
+// A replica gives up messages only for a command, or if no reader can have seen them.
+// Any others that its home lacks, it keeps as a fork: a recording of its own.
+
+// unmatched returns the index of the first of a replica's segments that must be kept
+// from a manifest, or -1.
+func (v *View) unmatched(theirs *Manifest) int {
+	succeeded := theirs.Term != v.Term
+	if !v.Deposed && (theirs.Cuts > v.Cuts || succeeded && v.Trusts(theirs.Term, theirs.Home)) {
+		return -1
 	}
+	// A deposed home may have attached what its successor had deleted before.
+	ends, gone := map[uint64]uint64{}, map[uint64]bool{}
+	for _, s := range theirs.Segments {
+		ends[s.Tag], gone[s.Tag] = max(ends[s.Tag], s.End), s.Deleted && v.Deposed
+	}
+	for i := 0; ; i++ {
+		s, ok := v.segment(i)
+		switch attached := i >= v.Detached; {
+		case !ok:
+			return -1
+		case s.End == s.First || !attached && !v.Deposed:
+		case s.Tag == theirs.Open.Tag && !s.Packed && s.limit() <= theirs.Open.Bytes:
+		case ends[s.Tag] < s.End || attached && gone[s.Tag]:
+			return i
+		}
+	}
+}
+
+// Fork keeps what a replica would lose to a manifest. It returns the fork, or nil if
+// there is nothing to keep.
+func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, error) {
+	v := r.View()
+	if i := v.unmatched(theirs); i >= 0 && v.Replica {
+		return r.forkFrom(ctx, i)
+	}
+	return nil, nil
+}
+
+// forkFrom moves the segments from an index on. The replica keeps those before.
+func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, err error) {
 	unlock, err := r.lockUpkeep(ctx)
 	if err != nil {
 		return nil, err
@@ -23,27 +57,32 @@ func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, erro
 		return nil, err
 	}
 	files, err := r.store.Files()
-	mine, ends := r.manifest, map[uint64]uint64{}
-	for _, s := range theirs.Segments {
-		ends[s.Tag] = max(ends[s.Tag], s.End)
-	}
-	// A file that is gone has been moved by a fork that a crash then interrupted.
-	own := slices.DeleteFunc(slices.Clone(mine.Attached()), func(s Segment) bool { return !files[s.File] })
-	first := slices.IndexFunc(own, func(s Segment) bool { return s.End > s.First && ends[s.Tag] < s.End })
-	if err != nil || first < 0 {
+	mine := r.manifest.clone()
+	if err != nil || first >= len(mine.Segments) {
 		return nil, err
 	}
-	fork := mine.alone()
-	fork.ID, fork.State, fork.Segments, fork.Detached = r.store.NewID(), Stopped, slices.Clone(mine.Segments[slices.Index(mine.Segments, own[first]):]), 0
-	fork.Name = fmt.Sprintf("%.35s.fork-%.6s", mine.Name, fork.ID)
-	for i := range fork.Segments {
-		s := &fork.Segments[i]
-		old := s.File
-		s.name(fork.Name, s.Version)
-		fork.rename(old, s.File)
+	fork = mine.alone()
+	fork.ID, fork.State, fork.Source = r.store.NewID(), Stopped, ""
+	fork.Name, fork.Segments, fork.Detached = fmt.Sprintf("%.35s.fork-%.6s", mine.Name, fork.ID), fork.Segments[first:], max(0, mine.Detached-first)
+	// Files that are gone have been moved by a fork that a crash then interrupted.
+	if attached := fork.Attached(); len(attached) > 0 && !slices.ContainsFunc(attached, func(s Segment) bool { return files[s.File] }) {
+		fork = nil
+	} else {
+		for i := range attached {
+			old := attached[i].File
+			attached[i].name(fork.Name, attached[i].Version)
+			fork.rename(old, attached[i].File)
+		}
+		if _, err := r.store.Create(*fork); err != nil {
+			return nil, err
+		}
 	}
-	if _, err := r.store.Create(*fork); err != nil {
-		return nil, err
+	mine.End, mine.Segments, mine.Detached, mine.Deposed = mine.Segments[first].First, mine.Segments[:first], min(first, mine.Detached), false
+	if mine.Place = (Place{}); first > mine.Detached {
+		last := mine.Segments[first-1]
+		if found, err := r.store.inspect(ctx, last.File, last, nil); err == nil {
+			mine.Place = found.Place
+		}
 	}
-	return fork, nil
+	return fork, r.commit(mine, nil)
 }

@@ -68,11 +68,12 @@ func TestWhatEachFormatVersionWroteStillOpens(t *testing.T) {
 		}
 		h.start(dir)
 		r := h.Find(specimenID)
+		m := r.Manifest()
 		check(r.Attach(ctx, quiet))
 		if got := must(replay(r, pipe.Request{}, nil, nil)); !slices.Equal(got, specimenItems()) {
 			t.Errorf("%s holds %v", path, got)
 		}
-		if m := r.Manifest(); !reflect.DeepEqual(r.Place(), want.Place()) || !slices.Equal(m.Targets, want.Manifest().Targets) || m.Term != 2 || m.State != Active {
+		if !reflect.DeepEqual(r.Place(), want.Place()) || !slices.Equal(m.Targets, want.Manifest().Targets) || m.Term != 2 || m.State != Active {
 			t.Errorf("%s stands at %v, with %+v", path, r.Place(), m)
 		}
 	}

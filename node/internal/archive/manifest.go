@@ -136,8 +136,8 @@ type Manifest struct {
 	State            State
 	// Source is the id of the recording that it is a copy of, if any.
 	Source string
-	// Revision counts its home's changes.
-	Revision uint64
+	// Revision counts its home's changes, and Cuts the truncations among them.
+	Revision, Cuts uint64
 
 	// Segments are the closed ones, of which the first Detached are below the start.
 	Segments []Segment
@@ -154,6 +154,8 @@ type Manifest struct {
 	Home, Heir wire.Incarnation
 	Leave      bool
 	Targets    []Target
+	// Dismissed are the brokers that have been told to delete their replicas.
+	Dismissed []wire.Incarnation
 
 	// The rest is not mirrored. Deposed marks a Replica that was the home, and may
 	// have given readers what the new one lacks.
@@ -171,6 +173,7 @@ func (m *Manifest) Code(c *codec.Coder) {
 	codec.Uint(c, &m.State)
 	codec.Text(c, &m.Source)
 	codec.Uint(c, &m.Revision)
+	codec.Uint(c, &m.Cuts)
 	codec.Values(c, &m.Segments)
 	codec.Int(c, &m.Detached)
 	codec.Uint(c, &m.End)
@@ -184,6 +187,7 @@ func (m *Manifest) Code(c *codec.Coder) {
 	codec.Uint(c, &m.Heir)
 	codec.Bool(c, &m.Leave)
 	codec.Values(c, &m.Targets)
+	codec.List(c, &m.Dismissed, codec.Uint[wire.Incarnation])
 	codec.Bool(c, &m.Replica)
 	codec.Bool(c, &m.Deposed)
 	codec.Values(c, &m.chores)
@@ -233,12 +237,26 @@ func (m *Manifest) closesAt() int64 {
 	return m.SegmentBytes
 }
 
+// Trusts reports whether a new home has all that this one's readers could have seen.
+// Across several terms, nothing says what it started from.
+func (m *Manifest) Trusts(term uint64, home wire.Incarnation) bool {
+	return term == m.Term+1 && slices.ContainsFunc(m.Targets, func(t Target) bool { return t.Broker == home && t.InSync })
+}
+
+// OutOfSync withdraws the promise of every replica.
+func (m *Manifest) OutOfSync() {
+	for i := range m.Targets {
+		m.Targets[i].InSync = false
+	}
+}
+
 // mirrors reports whether its bytes come from another broker.
 func (m *Manifest) mirrors() bool { return m.Replica || m.State == Copying }
 
 func (m *Manifest) clone() *Manifest {
 	next := *m
 	next.Segments, next.Targets, next.Place, next.chores = slices.Clone(m.Segments), slices.Clone(m.Targets), m.Place.clone(), nil
+	next.Dismissed = slices.Clone(m.Dismissed)
 	return &next
 }
 

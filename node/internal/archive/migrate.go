@@ -70,7 +70,16 @@ func (s *Store) joined(from, onto *Manifest) (*Manifest, error) {
 	if i := slices.IndexFunc(later.Segments[:later.Detached], func(s Segment) bool { return s.End == earlier.Start() }); i >= 0 && earlier.Detached == 0 {
 		lower = later.Segments[:i+1]
 	}
-	earlier.Place.merge(later.Place)
+	// One that brings no segment says nothing about what has been recorded.
+	switch {
+	case len(from.Segments) == 0:
+		earlier.Place = onto.Place
+	case len(onto.Segments) == 0:
+		earlier.Place = from.Place
+	default:
+		earlier.Place.merge(later.Place)
+	}
+	onto.OutOfSync() // until they have these segments, which exist nowhere else
 	onto.Segments, onto.Detached, onto.End, onto.Place = slices.Concat(lower, earlier.Segments, later.Attached()), len(lower)+earlier.Detached, later.End, earlier.Place
 	return onto, nil
 }

@@ -69,6 +69,10 @@ type picture struct {
 	cursor      cursor
 }
 
+func (p *picture) String() string {
+	return fmt.Sprintf("%s in state %d from %d to %d, with cursor %v: %v", p.name, p.state, p.start, p.stop, p.cursor, p.items)
+}
+
 func (m model) picture() *picture {
 	return &picture{m.name, m.state, m.start, m.stop, m.items(), m.cursor}
 }

@@ -323,6 +323,11 @@ func (w *world) migrate(onto *subject) {
 		for i := range joined.cursor {
 			joined.cursor[i] = max(earlier.cursor[i], later.cursor[i])
 		}
+		if len(from.entries) == 0 {
+			joined.cursor = onto.cursor
+		} else if len(onto.entries) == 0 {
+			joined.cursor = from.cursor
+		}
 		return joined
 	}) {
 		w.disturb(onto)

@@ -62,7 +62,8 @@ func overlap(v *View, theirs *Manifest, offered []Segment) (kept []Segment, from
 		last = kept[len(kept)-1]
 	}
 	from = slices.IndexFunc(offered, func(s Segment) bool { return s.Tag == last.Tag && s.First == last.First })
-	diverged := wire.Errorf(wire.CodeDiverged, "%s no longer goes on from position %d of its copy %s, since one of them has been truncated or extended (delete the copy, or use another name)",
+	diverged := wire.Errorf(wire.CodeDiverged, "%s no longer goes on from position %d of its copy %s, since one of them has been truncated or extended, or a replica that was behind took over "+
+		"(delete the copy, or use another name)",
 		theirs.Name, last.End, v.Name)
 	if from < 0 {
 		return nil, 0, diverged
@@ -92,7 +93,7 @@ func (p *plan) manifest(mine *Manifest, open *tail, n int) (next *Manifest, t *t
 	}
 	next.Filter, next.Segments, next.Detached, next.End, next.Place = p.theirs.Filter, nil, p.detached, p.theirs.End, p.theirs.Place.clone()
 	if n < len(p.wants) {
-		next.End, next.Place, next.Heir = p.wants[n-1].End, p.wants[n-1].found.Place.clone(), 0
+		next.End, next.Place, next.Heir = p.wants[n-1].End, p.wants[n-1].found.clone(), 0
 	}
 	wanted := map[string]Segment{}
 	for i, w := range p.wants[:n] {

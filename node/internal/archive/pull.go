@@ -30,7 +30,7 @@ type Puller struct {
 	source Source
 	// Theirs is the source's manifest as last taken in, or nil.
 	Theirs *Manifest
-	// Forked is what a deposed home has set aside, if anything.
+	// Forked is what a replica has set aside, if anything.
 	Forked    *Manifest
 	openBytes int64
 }
@@ -200,11 +200,29 @@ func (p *Puller) fetch(ctx context.Context, w *want, here bool) error {
 			continue
 		}
 		if problem != "" {
+			if err := p.spare(ctx, w, problem); err != nil {
+				return err
+			}
 			s.cfg.Logger.Warn("copied a segment that is bad at its source: "+problem, "event_type", "archive_damage", "file", w.File)
 		}
 		w.found, w.part = found, true
 		return s.cfg.Dir.Sync()
 	}
+}
+
+// spare keeps a bad segment from replacing an earlier form of itself, which may be whole.
+func (p *Puller) spare(ctx context.Context, w *want, problem string) error {
+	v := p.r.View()
+	i := slices.IndexFunc(v.Live(), func(s Segment) bool { return s.Tag == w.Tag && !s.empty() })
+	switch {
+	case i < 0:
+		return nil
+	case !v.Replica:
+		return errBadSegment(w.from, problem)
+	}
+	fork, err := p.r.forkFrom(ctx, v.Detached+i)
+	p.Forked = cmp.Or(fork, p.Forked)
+	return cmp.Or(err, errStale)
 }
 
 func (p *Puller) download(w *want, resume bool) error {

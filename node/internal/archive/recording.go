@@ -103,7 +103,7 @@ func (r *Recording) Place() Place {
 
 func (r *Recording) place() Place {
 	if r.tail != nil {
-		return r.tail.Place.clone()
+		return r.tail.clone()
 	}
 	return r.manifest.Place.clone()
 }

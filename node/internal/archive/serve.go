@@ -43,8 +43,12 @@ func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 			defer f.Close()
 			n := int(min(read.Bytes, readBytes, s.Bytes-read.Offset))
 			buf = slices.Grow(buf[:0], n)[:n]
-			// What cannot be read goes as zeros, so damage stays damage and holds nothing up.
-			data, _ := disk.ReadUpTo(f, buf, read.Offset)
+			// The receiver checks a closed segment and tries twice. So what cannot be read of
+			// one goes as zeros: damage stays damage, and holds nothing up.
+			data, err := disk.ReadUpTo(f, buf, read.Offset)
+			if err != nil && s.IndexAt == 0 {
+				return nil, err
+			}
 			clear(buf[len(data):])
 			return buf, nil
 		}

@@ -47,7 +47,7 @@ func (s *Store) readTail(f disk.File, t *tail, m *Manifest) error {
 		return err
 	}
 	scan := scanner{store: s}
-	lastWrite, torn := int64(0), int64(-1)
+	lastWrite, torn, closedAt := int64(0), int64(-1), size
 	for scan.at < size {
 		scan.step(f, size, func(offset int64, e entry, afterDamage bool) bool {
 			if afterDamage && torn < 0 {
@@ -57,12 +57,17 @@ func (s *Store) readTail(f disk.File, t *tail, m *Manifest) error {
 			if e.payload[0]&flagSettled != 0 && !m.mirrors() {
 				lastWrite, torn = offset, -1
 			}
+			// An index that no manifest took in lies where a mirror's source may have gone on.
+			if closedAt = min(closedAt, offset); e.kind() != kindIndex {
+				closedAt = size
+			}
 			return true
 		})
 	}
 	if t.Bytes = scan.intactTo; torn >= 0 {
 		t.Bytes = torn
 	}
+	t.Bytes = min(t.Bytes, closedAt)
 	found, err := s.survey(context.Background(), f, t.Segment, nil)
 	if err != nil {
 		return err
@@ -274,7 +279,7 @@ func (r *Recording) seal(next *Manifest) error {
 			closed.name(next.Name, r.store.cfg.Random())
 			next.rename(t.File, closed.File)
 		}
-		next.Segments, next.End, next.Place = append(next.Segments, closed), t.End, t.Place.clone()
+		next.Segments, next.End, next.Place = append(next.Segments, closed), t.End, t.clone()
 	}
 	return r.commit(next, nil)
 }

@@ -29,6 +29,17 @@ func TestRotInTheOpenSegmentIsNotTakenForATornWrite(t *testing.T) {
 	}
 }
 
+func TestAnIndexThatNoManifestTookInIsNotPartOfTheOpenSegment(t *testing.T) {
+	t.Parallel()
+	h, r := specimen()
+	before := r.View().Tail
+	check(h.write(r.tail, only(newEntry(kindIndex, before.End, &r.tail.points).appendTo(nil, before.Bytes))))
+	h.start(h.dir.AfterPowerLoss())
+	if after := h.Find(specimenID).View().Tail; after != before {
+		t.Errorf("it was %+v, and is %+v", before, after)
+	}
+}
+
 func TestAFileOfALaterVersionIsRefusedAndLeftAlone(t *testing.T) {
 	t.Parallel()
 	h, r := specimen()

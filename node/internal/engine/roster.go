@@ -28,11 +28,12 @@ type roster struct {
 func rosterKey(id wire.Incarnation) string { return rosterPrefix + id.String() }
 
 func (e *Engine) tableChanged(key string) {
-	if strings.HasPrefix(key, rosterPrefix) {
+	switch {
+	case strings.HasPrefix(key, rosterPrefix):
 		e.roster.stale = true
-	} else if strings.HasPrefix(key, tokenPrefix) {
+	case strings.HasPrefix(key, tokenPrefix):
 		e.tokenChanged(key)
-	} else if strings.HasPrefix(key, recordingPrefix) {
+	case strings.HasPrefix(key, recordingPrefix):
 		e.cfg.Archive.MeshChanged()
 	}
 }

@@ -40,6 +40,7 @@ const (
 	CodeBadSegment  Code = "bad_segment"  // a segment is damaged, missing or foreign
 	CodeDiverged    Code = "diverged"     // the same positions now hold other messages
 	CodeDiskFull    Code = "disk_full"    // the broker's disk has no room
+	CodeUnconfirmed Code = "unconfirmed"  // the change was made, and a takeover may undo it
 	CodeFailed      Code = "failed"       // anything else, such as an error of the disk
 )
 

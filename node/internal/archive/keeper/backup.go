@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ import (
 type Sink interface {
 	// Piece takes an encoded archive.Piece, which is valid during the call.
 	Piece(data []byte) error
-	// Missing names a recording that no broker in reach has.
+	// Missing names a recording that no broker in reach has, or only a replica that is behind.
 	Missing(name string) error
 	// Idle says that a broker is alive, and has had nothing to send.
 	Idle() error
@@ -24,28 +25,30 @@ type Sink interface {
 // Backup fetches each recording from its home, or else from the replica that has the most.
 func (k *Keeper) Backup(ctx context.Context, sink Sink) error {
 	k.announce()
-	for _, id := range slices.Sorted(maps.Keys(k.mesh().listings)) {
-		m := k.mesh()
-		l := m.listings[id]
-		var best *claim
-		for i := range l {
-			if c := &l[i]; m.linked(c.holder) && (best == nil || best.Replica && c.Recording.StopPosition > best.Recording.StopPosition) {
-				best = c
-			}
-		}
-		var err error
-		switch {
-		case l == nil: // it has been deleted meanwhile
-		case best == nil:
-			err = sink.Missing(l[0].Recording.Name)
-		default:
-			err = k.fetch(ctx, best, sink)
-		}
-		if err != nil {
-			return fmt.Errorf("recording %s: %w", l[0].Recording.Name, err)
+	listed := k.mesh().listings
+	for _, id := range slices.Sorted(maps.Keys(listed)) {
+		if err := k.backUp(ctx, id, sink); err != nil {
+			return fmt.Errorf("recording %s: %w", listed[id][0].Recording.Name, err)
 		}
 	}
 	return nil
+}
+
+func (k *Keeper) backUp(ctx context.Context, id string, sink Sink) error {
+	m := k.mesh()
+	l := m.listings[id]
+	i := slices.IndexFunc(l, func(c claim) bool { return m.linked(c.holder) })
+	switch {
+	case m.buried[id]:
+		return nil
+	case l == nil:
+		return errors.New("it was migrated while the backup ran, perhaps onto one that had been sent")
+	case i >= 0:
+		if err := k.fetch(ctx, &l[i], sink); err != nil || i == 0 && !l[0].Replica || slices.Contains(l[0].InSync, l[i].holder) {
+			return err
+		}
+	}
+	return sink.Missing(l[0].Recording.Name)
 }
 
 func (k *Keeper) fetch(ctx context.Context, from *claim, sink Sink) error {

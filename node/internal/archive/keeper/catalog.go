@@ -3,6 +3,7 @@ package keeper
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,8 +27,9 @@ type claim struct {
 	Term     uint64 `json:"term"`
 	Revision uint64 `json:"revision"`
 	Replica  bool   `json:"replica,omitempty"`
-	// Replicas and InSync are a home's.
-	Replicas  []wire.Incarnation `json:"replicas,omitempty"`
+	// Follow is a replica's, and Dismissed and InSync are a home's.
+	Follow    bool               `json:"follow,omitempty"`
+	Dismissed []wire.Incarnation `json:"dismissed,omitempty"`
 	InSync    []wire.Incarnation `json:"in_sync,omitempty"`
 	Recording admin.Recording    `json:"recording"`
 
@@ -35,7 +37,7 @@ type claim struct {
 }
 
 // listing is the claims to one recording, the home's first: of those that say they are,
-// the one with the highest term.
+// the one with the highest term. The replica that has the most comes first of those.
 type listing []claim
 
 func (l listing) home() *claim {
@@ -48,6 +50,9 @@ func (l listing) home() *claim {
 func rank(a, b claim) int {
 	if a.Replica != b.Replica {
 		return map[bool]int{true: 1, false: -1}[a.Replica]
+	}
+	if a.Replica && a.Term == b.Term && a.Recording.StopPosition != b.Recording.StopPosition {
+		return cmp.Compare(b.Recording.StopPosition, a.Recording.StopPosition)
 	}
 	return cmp.Or(cmp.Compare(b.Term, a.Term), cmp.Compare(b.holder, a.holder))
 }
@@ -68,12 +73,12 @@ type catalog struct {
 func (k *Keeper) mesh() *mesh {
 	k.reading.Lock()
 	defer k.reading.Unlock()
-	if !k.catalog.stale.Load() {
+	if !k.stale.Load() {
 		return k.latest
 	}
 	m := &mesh{listings: map[string]listing{}, buried: map[string]bool{}}
 	k.cfg.Do(func(e *engine.Engine) {
-		k.catalog.stale.Store(false)
+		k.stale.Store(false)
 		m.Surroundings = e.Surroundings()
 	})
 	for key, value := range m.Entries {
@@ -192,17 +197,18 @@ func (k *Keeper) announce() {
 	for _, r := range k.store.All() {
 		v := r.View()
 		key, last := v.ID+self, k.announced[v.ID]
-		gist := strconv.FormatUint(v.Term, 10) + " " + strconv.FormatUint(v.Revision, 10) + " " + strconv.FormatBool(v.Replica)
+		gist := fmt.Sprint(v.Term, v.Revision, v.Replica, v.Start(), v.End, v.Tail.File)
 		if next[v.ID] = last; gist == last.gist && m.Entries[key] == last.whole && now-last.at < figuresInterval {
 			continue
 		}
 		c := claim{Term: v.Term, Revision: v.Revision, Replica: v.Replica, Recording: k.summary(m, r, &v)}
 		for _, t := range v.Targets {
-			if t.As == "" && !v.Replica {
-				if c.Replicas = append(c.Replicas, t.Broker); t.InSync {
-					c.InSync = append(c.InSync, t.Broker)
-				}
+			if c.Follow = c.Follow || t.Follow && addressOf(t) == (address{broker: k.cfg.Self.Incarnation}); t.InSync && !v.Replica {
+				c.InSync = append(c.InSync, t.Broker)
 			}
+		}
+		if !v.Replica {
+			c.Dismissed = v.Dismissed
 		}
 		text, _ := json.Marshal(c) // its types cannot fail
 		if next[v.ID] = (announced{gist, string(text), now}); m.Entries[key] != string(text) {

@@ -114,11 +114,11 @@ func (m *mesh) errUnavailable(l listing) error {
 	if home != nil {
 		cause, remedy = "its home, "+home.Recording.Home+", is out of reach", "it goes on when that returns"
 	}
-	for _, c := range l {
+	for _, c := range slices.Backward(l) {
 		switch {
 		case !c.Replica || !m.linked(c.holder):
 		case home != nil && slices.Contains(home.InSync, c.holder) && m.quorate(home.holder):
-			return wire.Errorf(wire.CodeUnavailable, "%s (%s is about to take over)", cause, m.name(c.holder))
+			return wire.Errorf(wire.CodeUnavailable, "%s (%s should take over in a moment: if not, promote it)", cause, m.name(c.holder))
 		default:
 			remedy = "bring that back, or promote the replica on " + m.name(c.holder)
 		}

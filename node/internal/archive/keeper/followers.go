@@ -42,6 +42,8 @@ func find(m *archive.Manifest, a address) *archive.Target {
 // followers is a home's view of its replicas and copies. Readers get only what every
 // replica that is in sync has synced, so a takeover changes no position that they have seen.
 type followers struct {
+	// tending is held by whoever starts or removes senders.
+	tending   sync.Mutex
 	mu        sync.Mutex
 	senders   map[address]*sender
 	dismissed bool
@@ -50,12 +52,15 @@ type followers struct {
 // standing is how far a target is. The followers' lock guards it.
 type standing struct {
 	position, revision uint64
+	openBytes          int64
 	// levelAt is when it last had all that there was.
 	levelAt time.Duration
 	// holds is true from when it starts to come into sync, which it is once it has mustReach.
 	holds     bool
 	mustReach uint64
-	finished  bool
+	// finished is set once it wants no more, with a refusal if that came early.
+	finished bool
+	refusal  error
 }
 
 // enlist gives each target a sender, which tendFollowers starts.
@@ -82,6 +87,10 @@ func (d *duty) hold() {
 }
 
 func (d *duty) tendFollowers(m *mesh) error {
+	if !d.tending.TryLock() { // the next tick will do
+		return nil
+	}
+	defer d.tending.Unlock()
 	var err error
 	// A trial spares each tick the wait for a write that is under way.
 	before := *d.r.Manifest()
@@ -125,7 +134,8 @@ func (d *duty) tendFollowers(m *mesh) error {
 	return err
 }
 
-// review takes the replicas that lag out of sync, and replaces those whose broker has been removed.
+// review takes the replicas that lag out of sync, replaces those whose broker has been
+// removed, and takes in any that it did not know.
 func (d *duty) review(m *mesh, next *archive.Manifest) (changed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -138,6 +148,12 @@ func (d *duty) review(m *mesh, next *archive.Manifest) (changed bool) {
 			if p := d.k.candidate(m, next); p != nil {
 				*t, changed = archive.Target{Broker: p.Incarnation, Follow: true}, true
 			}
+		}
+	}
+	// A replica that was promoted may never have heard of the others.
+	for _, c := range m.listings[next.ID] {
+		if c.Replica && c.holder != d.k.cfg.Self.Incarnation && find(next, address{broker: c.holder}) == nil && !slices.Contains(next.Dismissed, c.holder) {
+			next.Targets, changed = append(next.Targets, archive.Target{Broker: c.holder, Follow: c.Follow, Done: !c.Follow}), true
 		}
 	}
 	before := len(next.Targets)
@@ -183,7 +199,7 @@ func (d *duty) note(s *sender, ask *pipe.Ask, outlinedAt time.Duration) error {
 	}
 	t := find(d.r.Manifest(), s.address)
 	d.mu.Lock()
-	s.position, s.revision, s.levelAt = ask.Position, ask.Revision, max(s.levelAt, outlinedAt)
+	s.position, s.revision, s.openBytes, s.levelAt = ask.Position, ask.Revision, ask.OpenBytes, max(s.levelAt, outlinedAt)
 	joins := t != nil && t.As == "" && t.Follow && !s.holds && d.k.now()-outlinedAt < closeBehind
 	s.holds = s.holds || joins
 	if d.hold(); joins {
@@ -197,7 +213,7 @@ func (d *duty) note(s *sender, ask *pipe.Ask, outlinedAt time.Duration) error {
 	return d.r.Update(func(m *archive.Manifest) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if t := find(m, s.address); t != nil && s.holds && !m.Replica {
+		if t := find(m, s.address); t != nil && s.holds && !m.Replica && m.Revision == ask.Revision {
 			t.InSync, s.levelAt = true, d.k.now()
 			return nil
 		}
@@ -215,15 +231,40 @@ func (d *duty) standingOf(a address) (standing, error) {
 	return standing{}, nil
 }
 
+// mirrored reports whether every replica that readers wait for has all of a view.
+func (d *duty) mirrored(v *archive.View) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, s := range d.senders {
+		if s.holds && (s.revision < v.Revision || s.revision == v.Revision && s.openBytes < v.Tail.Bytes) {
+			return false
+		}
+	}
+	return true
+}
+
+// rival names a following replica that may have taken over where most of the mesh is.
+func (d *duty) rival() string {
+	m := d.k.mesh()
+	for _, t := range d.r.Manifest().Targets {
+		if t.As == "" && t.Follow && m.outnumbered() && !m.linked(t.Broker) {
+			return m.name(t.Broker)
+		}
+	}
+	return ""
+}
+
 // settle returns once a takeover could no longer undo the changes so far.
 func (d *duty) settle(ctx context.Context) error {
-	revision := d.r.Manifest().Revision
+	goal := archive.View{Manifest: d.r.Manifest()}
 	return poll(ctx, func() (bool, error) {
-		v := d.r.View()
-		return v.Replica || v.Broken != nil || !slices.ContainsFunc(v.Targets, func(t archive.Target) bool {
-			at, _ := d.standingOf(addressOf(t))
-			return t.InSync && at.revision < revision
-		}), nil
+		switch v := d.r.View(); {
+		case d.mirrored(&goal) && d.rival() == "":
+			return true, nil
+		case v.Replica || v.Broken != nil || d.rival() != "":
+			return false, wire.Errorf(wire.CodeUnconfirmed, "%s made the change, but has lost touch with a replica, whose takeover would undo it (look at the recording once the mesh is whole)", d.k.cfg.Self.Name())
+		}
+		return false, nil
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/archive"
 	"github.com/aether/aether/node/internal/archive/pipe"
+	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -21,14 +22,19 @@ const (
 	heirPatience = 10 * time.Second
 )
 
+// outnumbered reports whether most of the roster is out of reach.
+func (m *mesh) outnumbered() bool { return m.balance(0) < 0 }
+
 func outranks(term uint64, home wire.Incarnation, otherTerm uint64, other wire.Incarnation) bool {
 	return term > otherTerm || term == otherTerm && home > other
 }
 
 // quorate reports whether this broker reaches most of the roster, not counting a home.
 // Of two sides of a split, at most one then takes over.
-func (m *mesh) quorate(home wire.Incarnation) bool {
-	balance := 0
+func (m *mesh) quorate(home wire.Incarnation) bool { return m.balance(home) > 0 }
+
+// balance is how many more of the roster are in reach than not, without one broker.
+func (m *mesh) balance(home wire.Incarnation) (balance int) {
 	for _, p := range m.Brokers {
 		switch {
 		case p.Incarnation == home || m.Removed[p.Incarnation]:
@@ -38,7 +44,7 @@ func (m *mesh) quorate(home wire.Incarnation) bool {
 			balance--
 		}
 	}
-	return balance > 0
+	return balance
 }
 
 // assume gives a recording the role that the table calls for. orphaned has the times
@@ -60,10 +66,12 @@ func (k *Keeper) assume(m *mesh, r *archive.Recording, orphaned map[string]time.
 		})
 	case !manifest.Replica || !other || home.Term < manifest.Term:
 		return nil
-	case !slices.Contains(home.Replicas, self) && (home.Term > manifest.Term || home.Revision > manifest.Revision):
+	case slices.Contains(home.Dismissed, self) && (home.Term > manifest.Term || home.Revision > manifest.Revision), m.Removed[self] && m.linked(home.holder):
 		return k.giveUp(r)
 	case m.linked(home.holder) || !slices.Contains(home.InSync, self) || home.Term != manifest.Term || !m.quorate(home.holder):
 		return nil
+	case !k.hasMet(manifest.ID) && !slices.ContainsFunc(m.Brokers, func(p engine.Peer) bool { return p.Linked && p.Incarnation != self }):
+		return nil // all that says it is in sync is its own table, from before its start
 	}
 	if !wasOrphaned {
 		since = k.now()
@@ -84,10 +92,9 @@ func (k *Keeper) lead(r *archive.Recording, term uint64) error {
 			return archive.ErrUnchanged
 		}
 		m.Targets = slices.DeleteFunc(m.Targets, func(t archive.Target) bool { return t.Broker == self && t.As == "" })
-		for i := range m.Targets {
-			m.Targets[i].InSync = false
-		}
-		if leaves := m.Heir == self && m.Leave; !leaves && m.Home != self && find(m, address{broker: m.Home}) == nil {
+		if m.OutOfSync(); m.Heir == self && m.Leave {
+			m.Dismissed = append(m.Dismissed, m.Home)
+		} else if m.Home != self && find(m, address{broker: m.Home}) == nil {
 			m.Targets = append(m.Targets, archive.Target{Broker: m.Home, Follow: true})
 		}
 		m.Term, m.Home, m.Heir, m.Leave, m.Replica, m.Deposed = max(term, m.Term)+1, self, 0, false, false, false
@@ -110,9 +117,7 @@ func (k *Keeper) stepDown(r *archive.Recording, term uint64, home wire.Incarnati
 		if m.Replica {
 			return archive.ErrUnchanged
 		}
-		t := find(m, address{broker: home})
-		// Across several terms, nothing says what the successor started from.
-		m.Replica, m.Deposed = true, t == nil || !t.InSync || term != m.Term+1
+		m.Replica, m.Deposed = true, !m.Trusts(term, home)
 		return nil
 	})
 	if err == nil {
@@ -121,22 +126,25 @@ func (k *Keeper) stepDown(r *archive.Recording, term uint64, home wire.Incarnati
 	return err
 }
 
-// giveUp deletes a replica that its home no longer lists.
+// giveUp deletes a replica that is no longer wanted. A deposed home cannot tell what its
+// successor has, and so keeps all.
 func (k *Keeper) giveUp(r *archive.Recording) error {
 	k.endSession(r.Manifest().ID)
-	fork, err := r.Fork(k.ctx, &archive.Manifest{})
-	if err != nil {
-		return err
-	}
-	if fork != nil {
-		k.tellFork(r, fork)
+	if r.Manifest().Deposed {
+		fork, err := r.Fork(k.ctx, &archive.Manifest{})
+		if err != nil {
+			return err
+		}
+		if fork != nil {
+			k.tellFork(r, fork)
+		}
 	}
 	return k.remove(r, true)
 }
 
 func (k *Keeper) tellFork(r *archive.Recording, fork *archive.Manifest) {
 	k.announce()
-	k.cfg.Logger.Warn("this broker recorded while another took over, and keeps that part as a recording of its own",
+	k.cfg.Logger.Warn("this broker has messages that a recording's home lacks, and keeps them as a recording of its own",
 		"event_type", "recording_forked", "recording", r.Manifest().Name, "fork", fork.Name)
 }
 
@@ -176,11 +184,14 @@ func (k *Keeper) move(ctx context.Context, c *call) (admin.Recording, error) {
 // over once it has that manifest, and so all before it.
 func (d *duty) handOver(ctx context.Context, heir wire.Incarnation, progress archive.Progress) (err error) {
 	t := archive.Target{Broker: heir, Follow: true, Fresh: true}
-	replaced, err := d.add(t)
+	if err := d.checkDetached(heir); err != nil {
+		return err
+	}
+	s, replaced, err := d.add(t)
 	if err != nil {
 		return err
 	}
-	if err = d.awaitTarget(ctx, t, false, progress); err == nil {
+	if err = d.awaitTarget(ctx, s, false, progress); err == nil {
 		err = d.pause(func(m *archive.Manifest) error {
 			err := m.Leads()
 			m.Heir, m.Leave = heir, replaced == nil || !replaced.Follow
@@ -197,6 +208,19 @@ func (d *duty) handOver(ctx context.Context, heir wire.Incarnation, progress arc
 		}
 		return m.Replica, nil
 	})
+}
+
+// checkDetached keeps a handover from leaving files behind that nothing then knows of.
+func (d *duty) checkDetached(heir wire.Incarnation) error {
+	m := d.r.Manifest()
+	if t := find(m, address{broker: heir}); m.Detached == 0 || t != nil && t.Follow && !d.k.mesh().Leaving {
+		return nil
+	}
+	files, err := d.k.store.Files()
+	if slices.ContainsFunc(m.Segments[:m.Detached], func(s archive.Segment) bool { return files[s.File] }) {
+		return wire.Errorf(wire.CodeWrongState, "%s has detached files on %s, which would be left behind (move them away, or attach or delete them)", m.Name, d.k.cfg.Self.Name())
+	}
+	return err
 }
 
 func (d *duty) giveUpHeir(m *archive.Manifest) error {

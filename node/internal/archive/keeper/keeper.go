@@ -57,6 +57,7 @@ type Keeper struct {
 	clock atomic.Int64
 	// calls counts the operations that maxCalls bounds.
 	calls atomic.Int32
+	met   sync.Map
 	// warnAt is for run alone.
 	warnAt time.Duration
 
@@ -74,7 +75,7 @@ type Keeper struct {
 func Open(cfg Config) (k *Keeper, err error) {
 	k = &Keeper{cfg: cfg, wake: make(chan struct{}, 1), duties: map[string]*duty{}, sessions: map[string]*session{}}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
-	k.catalog.stale.Store(true)
+	k.stale.Store(true)
 	dir := cfg.Dir
 	if dir == nil {
 		dir = disk.NewMemory()
@@ -168,7 +169,7 @@ func (j *job) stop() {
 
 // MeshChanged implements engine.Archive.
 func (k *Keeper) MeshChanged() {
-	k.catalog.stale.Store(true)
+	k.stale.Store(true)
 	k.nudge()
 }
 

@@ -68,6 +68,9 @@ func (k *Keeper) change(ctx context.Context, c *call) error {
 	} else if d == nil {
 		return errMoving
 	}
+	if rival := d.rival(); rival != "" && c.Op != pipe.Unreplicate {
+		return wire.Errorf(wire.CodeUnavailable, "%s is cut off from most of the mesh, where %s may have taken over (mend the network, or unreplicate that)", k.cfg.Self.Name(), rival)
+	}
 	switch c.Op {
 	case pipe.Stop:
 		return d.stop(ctx, c.Force)
@@ -165,5 +168,6 @@ func (k *Keeper) delete(ctx context.Context, c *call, homed bool) error {
 
 func (k *Keeper) remove(r *archive.Recording, keepDetached bool) error {
 	k.endSession(r.Manifest().ID)
+	k.met.Delete(r.Manifest().ID)
 	return k.store.Remove(r, keepDetached)
 }

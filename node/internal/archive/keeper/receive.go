@@ -34,6 +34,12 @@ func (k *Keeper) beginSession(id string, cancel func()) (end func()) {
 
 func (k *Keeper) endSession(id string) { k.beginSession(id, func() {})() }
 
+// hasMet reports whether a replica has been level with its home since the broker started.
+func (k *Keeper) hasMet(id string) bool {
+	_, met := k.met.Load(id)
+	return met
+}
+
 func (k *Keeper) receiving(id string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -98,6 +104,7 @@ func (k *Keeper) pull(ctx context.Context, c *call, level func()) error {
 		err := puller.Step(ctx)
 		if puller.Theirs != nil {
 			level()
+			k.met.Store(puller.Theirs.ID, true)
 		}
 		if fork := puller.Forked; fork != nil {
 			puller.Forked = nil

@@ -39,10 +39,14 @@ func (d *duty) target(c *call) (t archive.Target, err error) {
 	return t, nil
 }
 
-// add returns the target that the new one has replaced, if any.
-func (d *duty) add(t archive.Target) (replaced *archive.Target, err error) {
+// add returns the new target's sender, and the target that it has replaced, if any.
+func (d *duty) add(t archive.Target) (s *sender, replaced *archive.Target, err error) {
 	m, label := d.k.mesh(), d.k.label(d.k.mesh(), t)
+	defer d.k.nudge()
+	d.tending.Lock()
+	defer d.tending.Unlock()
 	err = d.r.Update(func(next *archive.Manifest) error {
+		next.Dismissed = slices.DeleteFunc(next.Dismissed, func(id wire.Incarnation) bool { return id == t.Broker && t.As == "" })
 		// The same mesh may be given again with another token.
 		i := slices.IndexFunc(next.Targets, func(old archive.Target) bool {
 			return old.Broker == t.Broker && old.As == t.As && d.k.label(m, old) == label
@@ -61,26 +65,35 @@ func (d *duty) add(t archive.Target) (replaced *archive.Target, err error) {
 		}
 		return next.Leads()
 	})
-	if err == nil {
-		d.restart(addressOf(t))
+	if err != nil {
+		return nil, nil, err
 	}
-	return replaced, err
+	// A sender that was there begins again, and forgets what went wrong before.
+	d.enlist()
+	d.mu.Lock()
+	s = d.senders[addressOf(t)]
+	d.mu.Unlock()
+	if s == nil {
+		return nil, nil, errMoving
+	}
+	s.job.stop()
+	s.trouble.set(nil)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.finished = false
+	return s, replaced, nil
 }
 
-// restart has a target's sender begin again, and forget what went wrong before.
-func (d *duty) restart(a address) {
-	var running *job
-	d.mu.Lock()
-	s := d.senders[a]
-	if s != nil {
-		running, s.finished = s.job, false
-	}
-	d.mu.Unlock()
-	if running.stop(); s != nil {
-		s.trouble.set(nil)
-	}
-	d.enlist()
-	d.k.nudge()
+// drop takes targets off the manifest, and has the replicas among them deleted.
+func drop(m *archive.Manifest, is func(archive.Target) bool) (dropped bool) {
+	m.Targets = slices.DeleteFunc(m.Targets, func(t archive.Target) bool {
+		if is(t) && t.As == "" {
+			m.Dismissed = append(m.Dismissed, t.Broker)
+		}
+		dropped = dropped || is(t)
+		return is(t)
+	})
+	return dropped
 }
 
 // undo takes back an add.
@@ -93,7 +106,7 @@ func (d *duty) undo(t archive.Target, replaced *archive.Target) error {
 			replaced.InSync = now.InSync
 			*now = *replaced
 		default:
-			m.Targets = slices.DeleteFunc(m.Targets, func(other archive.Target) bool { return addressOf(other) == addressOf(t) })
+			drop(m, func(other archive.Target) bool { return addressOf(other) == addressOf(t) })
 		}
 		return nil
 	})
@@ -104,11 +117,11 @@ func (d *duty) replicate(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	replaced, err := d.add(t)
+	s, replaced, err := d.add(t)
 	if err != nil {
 		return err
 	}
-	if err = d.awaitTarget(ctx, t, true, c.conn.Report); err != nil && ctx.Err() == nil {
+	if err = d.awaitTarget(ctx, s, true, c.conn.Report); err != nil && ctx.Err() == nil {
 		err = errors.Join(err, d.undo(t, replaced))
 	}
 	return err
@@ -116,14 +129,8 @@ func (d *duty) replicate(ctx context.Context, c *call) error {
 
 // awaitTarget returns once a target has all that there is now. If it is patient, it
 // sits out a break that follows the first contact.
-func (d *duty) awaitTarget(ctx context.Context, t archive.Target, patient bool, progress archive.Progress) error {
-	goal, a := d.r.View(), addressOf(t)
-	d.mu.Lock()
-	s := d.senders[a]
-	d.mu.Unlock()
-	if s == nil {
-		return nil // it has finished already
-	}
+func (d *duty) awaitTarget(ctx context.Context, s *sender, patient bool, progress archive.Progress) error {
+	goal, a := d.r.View(), s.address
 	return poll(ctx, func() (bool, error) {
 		v := d.r.View()
 		d.mu.Lock()
@@ -131,19 +138,20 @@ func (d *duty) awaitTarget(ctx context.Context, t archive.Target, patient bool, 
 		d.mu.Unlock()
 		progress(min(max(at.position, goal.Start()), goal.Stop)-goal.Start(), goal.Stop-goal.Start())
 		passing := errors.Is(problem, pipe.ErrBroken) || errors.Is(problem, wire.ErrUnavailable)
-		switch now := find(v.Manifest, a); {
+		now := find(v.Manifest, a)
+		switch {
 		case v.Replica || v.Broken != nil:
 			return false, cmp.Or(v.Broken, error(errMoving))
 		case at.finished && (now == nil || now.Done):
-			return true, nil
+			return true, at.refusal
 		case now == nil:
 			return false, wire.Errorf(wire.CodeWrongState, "it was unreplicated meanwhile")
 		case problem != nil && (now.Fresh || !passing || !patient):
 			return false, problem
-		case t.As == "":
+		case now.As == "":
 			return now.InSync && at.revision >= goal.Revision, nil
 		}
-		return t.Follow && v.State != archive.Stopped && at.revision >= goal.Revision && at.position >= goal.Stop, nil
+		return now.Follow && v.State != archive.Stopped && at.revision >= goal.Revision && at.position >= goal.Stop, nil
 	})
 }
 
@@ -154,9 +162,7 @@ func (d *duty) unreplicate(to string) error {
 		to = d.k.label(m, archive.Target{Address: to})
 	}
 	return d.r.Update(func(next *archive.Manifest) error {
-		before := len(next.Targets)
-		next.Targets = slices.DeleteFunc(next.Targets, func(t archive.Target) bool { return d.k.label(m, t) == to || p != nil && t.Broker == p.Incarnation })
-		if len(next.Targets) == before {
+		if !drop(next, func(t archive.Target) bool { return d.k.label(m, t) == to || p != nil && t.Broker == p.Incarnation }) {
 			return wire.Errorf(wire.CodeWrongState, "%s is not replicated to %.80q", next.Name, to)
 		}
 		return next.Leads()

@@ -72,7 +72,8 @@ func (k *Keeper) Serve(ctx context.Context, s *pipe.Stream, request pipe.Request
 	listen := func() {
 		defer close(hungUp)
 		defer cancel()
-		for _, err := c.conn.Receive(); err == nil; _, err = c.conn.Receive() { //nolint:revive // only its end matters
+		for err := error(nil); err == nil; {
+			_, err = c.conn.Receive()
 		}
 	}
 	reads := c.Op == pipe.Import || c.Op == pipe.Receive

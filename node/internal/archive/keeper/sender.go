@@ -40,7 +40,7 @@ func (s *sender) run(ctx context.Context) {
 		// Somebody has stopped or deleted the copy at its own end.
 		unwanted := t.As != "" && !t.Fresh && (errors.Is(err, wire.ErrNoRecording) || errors.Is(err, wire.ErrWrongState))
 		if err == nil || unwanted {
-			if err = s.finish(); err == nil {
+			if err = s.finish(err); err == nil {
 				return
 			}
 		}
@@ -51,9 +51,9 @@ func (s *sender) run(ctx context.Context) {
 	}
 }
 
-func (s *sender) finish() error {
+func (s *sender) finish(refusal error) error {
 	s.d.mu.Lock()
-	s.finished = true
+	s.finished, s.refusal = true, refusal
 	s.d.mu.Unlock()
 	return s.amend(func(m *archive.Manifest, t *archive.Target) {
 		if t.Done = !t.Follow; t.As != "" {
@@ -126,7 +126,9 @@ func (s *sender) offer(ctx context.Context, m *archive.Manifest, t archive.Targe
 				return err
 			}
 			outline := s.await(ctx, f)
-			outlinedAt, err = s.d.k.now(), conn.Send(outline)
+			if err = context.Cause(ctx); err == nil {
+				outlinedAt, err = s.d.k.now(), conn.Send(outline)
+			}
 		default:
 			err = pipe.Unexpected(f)
 		}
@@ -140,6 +142,9 @@ func (s *sender) await(ctx context.Context, ask *pipe.Ask) *pipe.Outline {
 	for {
 		v := s.d.r.View()
 		outline, news := v.Outline(ask, s.as == "")
+		if news && s.as != "" { // a copy is a reader too, and must not get ahead of a takeover
+			_ = poll(ctx, func() (bool, error) { return s.d.mirrored(&v), nil }) // the caller looks at ctx
+		}
 		if news {
 			return outline
 		}

@@ -118,10 +118,17 @@ func (c *Conn) Queue(f Frame) error {
 	binary.LittleEndian.PutUint32(head, uint32(len(head)+len(tail)-wire.LengthBytes))
 	c.scratch = head
 	if _, err := c.out.Write(head); err != nil {
-		return err
+		return broken(err)
 	}
 	_, err := c.out.Write(tail)
-	return err
+	return broken(err)
+}
+
+func broken(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrBroken, err)
 }
 
 func (c *Conn) unlock() { <-c.sending }
@@ -130,7 +137,7 @@ func (c *Conn) unlock() { <-c.sending }
 func (c *Conn) Flush() error {
 	c.sending <- struct{}{}
 	defer c.unlock()
-	return c.out.Flush()
+	return broken(c.out.Flush())
 }
 
 // Send is Queue and Flush.
@@ -202,13 +209,10 @@ func (c *Conn) read() (data []byte, err error) {
 		_, err = io.CopyN(&buf, c.in, length)
 		data = buf.Bytes()
 	}
-	switch {
-	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, ErrBroken
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrBroken, err)
 	}
-	return data, nil
+	return data, broken(err)
 }
 
 // Expect receives a frame that must be of one type.
