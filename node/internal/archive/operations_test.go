@@ -42,7 +42,7 @@ func (w *world) grown(m model) (model, *Group) {
 
 func (w *world) manifest(h *host) Manifest {
 	id := h.NewID()
-	return Manifest{ID: id, Name: "r" + id[:5], Filter: "*", SegmentBytes: MinSegmentBytes}
+	return Manifest{ID: id, Name: "r" + id[:12], Filter: "*", SegmentBytes: MinSegmentBytes}
 }
 
 // create imports a recording or starts one, perhaps where another stops or starts.
