@@ -156,11 +156,17 @@ func (c *console) verify(w http.ResponseWriter, r *http.Request) {
 		if err == nil && len(found.Damage) > 0 {
 			var causes []string
 			for _, d := range found.Damage {
-				causes = append(causes, d.File+": "+d.Problem)
+				causes = append(causes, d.File+" on "+d.Broker+": "+d.Problem)
 			}
 			err = damaged(fmt.Sprintf("there is damage in %s. %s", view.Counted(len(causes), "segment"), strings.Join(causes, "; ")))
 		}
-		return fmt.Sprintf("Every checksum holds: %s in %s.", view.Counted(found.Messages, "message"), view.Counted(found.Segments, "segment")), err
+		text := fmt.Sprintf("Every checksum holds: %s in %s.", view.Counted(found.Messages, "message"), view.Counted(found.Segments, "segment"))
+		for _, replica := range found.Replicas {
+			if replica.Problem != "" {
+				text += fmt.Sprintf(" The replica on %s was not checked: %s.", replica.Broker, replica.Problem)
+			}
+		}
+		return text, err
 	})
 }
 

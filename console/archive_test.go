@@ -104,6 +104,7 @@ func TestMistakesInTheArchivesFormsAreNamed(t *testing.T) {
 		{"/log/purge", "position=-1", "not a position"},
 		{"/log/replicate", "to=mesh&mesh=", "choose where"},
 		{"/log/republish", "length=1.5", "not a length"},
+		{"/log/republish", "length=0", "leave it empty"},
 	} {
 		got := send(t, server, http.MethodPost, "/console/archive"+c.path, "", c.form)
 		if text := got.text(); got.status != http.StatusUnprocessableEntity || !strings.Contains(strings.ToLower(text), c.phrase) {

@@ -34,6 +34,9 @@ func replayOptions(form url.Values) (opts client.ReplayOptions, _ error) {
 	if err := cmp.Or(positionErr, lengthErr); err != nil {
 		return opts, err
 	}
+	if length != nil && *length == 0 {
+		return opts, refuse("the length is 0: leave it empty for all")
+	}
 	speed, err := strconv.ParseFloat(cmp.Or(field(form, "speed"), "0"), 64)
 	if err != nil {
 		return opts, refuse("%.40q is not a speed", form.Get("speed"))

@@ -29,7 +29,7 @@ var changeControls = map[orchestrator.ArchiveOp]changeControl{
 	orchestrator.OpDetach:         {"Detach", "Detaching", "leave", "Take the whole segments below this position out, and leave their files.", true},
 	orchestrator.OpPurge:          {"Purge", "Purging", "wipe", "Delete the whole segments below this position.", true},
 	orchestrator.OpAttach:         {"Attach", "Attaching", "plus", "Check the detached files, and take them back in.", false},
-	orchestrator.OpDeleteDetached: {"Delete detached", "Deleting files", "wipe", "Delete the detached files that are in the directory.", true},
+	orchestrator.OpDeleteDetached: {"Delete detached", "Deleting files", "wipe", "Delete the detached files that are in the directory, and on replicas.", true},
 	orchestrator.OpMigrate:        {"Migrate", "Migrating", "forward", "Move its segments onto a recording that it meets.", true},
 	orchestrator.OpCompress:       {"Compress", "Compressing", "pack", "Pack the closed segments with zstd.", false},
 	orchestrator.OpReplicate:      {"Replicate", "Replicating", "copy", "Copy it byte for byte.", false},

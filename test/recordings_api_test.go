@@ -301,3 +301,17 @@ func replicasByAPI(m *managed) {
 	}
 	m.openLines("/kept/replay").gives("0:m0 1:m1 2:m2 end")
 }
+
+func TestABrokerIsRemovedOnlyOnceItsRecordingsCanMove(t *testing.T) {
+	m := startTwoBrokers(t)
+	m.recording("POST /r/import?segment_bytes=4096&home=broker-1 %s", numberedLines("s", 0, 60))
+	m.recording(`POST /r/detach {"position":60}`)
+	if status, body := m.request("DELETE /api/brokers/1"); status != http.StatusConflict || !strings.Contains(string(body), "detached files") {
+		t.Fatalf("the removal gives %d %s", status, body)
+	}
+	m.recording(`POST /r/attach`)
+	ask[any](m, "DELETE /api/brokers/1")
+	if r := m.recording("GET /r"); r.Home != "broker-2" || r.State != admin.RecordingStopped || r.StopPosition-r.StartPosition != 60 {
+		t.Errorf("afterwards it is %+v", r)
+	}
+}

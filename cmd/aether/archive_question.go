@@ -86,6 +86,9 @@ func deleteDetachedQuestion(r client.Recording) (string, error) {
 	var messages uint64
 	var bytes int64
 	files := segmentsIn(r, admin.SegmentDetached)
+	if away := segmentsIn(r, admin.SegmentAway); len(files) == 0 && len(away) > 0 && withReplicas(r) != r.Name {
+		return fmt.Sprintf("The home of %s has no detached files. Delete for good any that its replicas still have, below position %d?", r.Name, r.StartPosition), nil
+	}
 	if len(files) == 0 {
 		return "", cmp.Or(checkReachable(r), fmt.Errorf("%s has no detached files in its directory", r.Name))
 	}

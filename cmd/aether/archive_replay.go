@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
 )
 
@@ -30,6 +31,9 @@ func (f *partFlags) add(cmd *cobra.Command) {
 			return nil
 		case "now":
 		default:
+			if n, err := strconv.ParseUint(text, 10, 64); err == nil && n < 1e9 {
+				return fmt.Errorf("that could be a position or an age: write --position %d, or --from %[1]ds", n)
+			}
 			at, err = parseTime(text, at)
 		}
 		f.opts.From = client.AtTime(at)
@@ -64,7 +68,7 @@ func newArchiveReplayCommand() *cobra.Command {
 		Short: "Print a recording's messages, or publish them again",
 		Long: `Print each message's payload and a newline, up to the recording's stop position. An
 active recording is followed until it stops. The replay goes on by itself across a
-broker's failure, and waits while the recording is unavailable.
+broker's failure, and waits if the recording becomes unavailable.
 
 Standard error says where it begins, each gap that was recorded, and when it has merged.`,
 		Example: `  aether archive replay orders --no-follow
@@ -139,11 +143,14 @@ func (f *replayFlags) print(ctx context.Context, a archiveCall, opts client.Repl
 
 func (f *replayFlags) republish(ctx context.Context, a archiveCall, opts client.ReplayOptions) error {
 	a.bar.inMessages = true
+	if r, err := a.Get(ctx, a.name); err == nil && r.State == admin.RecordingActive && !opts.NoFollow && !opts.Merge && opts.Length == 0 {
+		say(a.cmd, "%s is active, so this may go on until it stops (--no-follow ends at the current position)", r.Name)
+	}
 	sum, err := a.Republish(ctx, a.name, f.prefix, opts)
 	a.bar.finish()
 	switch sent := counted(sum.Messages, "message", "messages"); {
 	case errors.Is(err, context.Canceled):
-		return fmt.Errorf("%w after sending %s, of which the last may not have been acked", errInterrupted, sent)
+		return fmt.Errorf("%w with %s acked, up to position %d, and a few more may have been published", errInterrupted, sent, sum.Position)
 	case err != nil:
 		return err
 	case sum.Gaps > 0:

@@ -16,7 +16,7 @@ func newArchiveVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "verify NAME",
 		Short:   "Read a recording back, and check every checksum",
-		Long:    "Have a recording's home read all of it back from disk. It lists each damaged segment, and then exits 1.",
+		Long:    "Have a recording's home and replicas read all of it back from disk. It lists each damaged segment, and then exits 1.",
 		Example: "  aether archive verify orders",
 		Args:    arguments("NAME"),
 	}
@@ -26,22 +26,33 @@ func newArchiveVerifyCommand() *cobra.Command {
 		if a.bar.finish(); err != nil {
 			return err
 		}
+		var where string
+		for _, replica := range v.Replicas {
+			if replica.Problem != "" {
+				say(cmd, "warning: the replica on %s was not checked: %s", replica.Broker, escapeControls(replica.Problem))
+			} else {
+				where += " and " + replica.Broker
+			}
+		}
+		if where != "" {
+			where = ", on its home" + where
+		}
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
 			err = printJSON(out, v)
 		case len(v.Damage) == 0:
-			_, err = fmt.Fprintf(out, "%s is sound: %s in %s, %s\n", a.name,
-				counted(v.Messages, "message", "messages"), counted(v.Segments, "segment", "segments"), formatBytes(v.Bytes))
+			_, err = fmt.Fprintf(out, "%s is sound: %s in %s, %s%s\n", a.name,
+				counted(v.Messages, "message", "messages"), counted(v.Segments, "segment", "segments"), formatBytes(v.Bytes), where)
 		default:
-			t := newTable(out, "SEGMENT", "PROBLEM")
+			t := newTable(out, "BROKER", "SEGMENT", "PROBLEM")
 			for _, d := range v.Damage {
-				t.row(d.File, d.Problem)
+				t.row(d.Broker, d.File, d.Problem)
 			}
 			err = t.Flush()
 		}
 		if err == nil && len(v.Damage) > 0 {
-			return fmt.Errorf("%s is damaged in %d of %s (put back good files from a replica or a copy, or truncate or purge them away)",
-				a.name, len(v.Damage), counted(v.Segments, "segment", "segments"))
+			return fmt.Errorf("%s has %s (move it to a sound replica, then unreplicate and replicate the damaged one; with none, truncate or purge the damage away)",
+				a.name, counted(len(v.Damage), "damaged file", "damaged files"))
 		}
 		return err
 	})

@@ -90,6 +90,9 @@ func checkComplete(b admin.Backup) error {
 	for _, r := range b.Recordings {
 		if r.MissingBytes > 0 {
 			problems = append(problems, fmt.Errorf("the backup lacks %s of the recording %s (aether archive verify says where)", formatBytes(r.MissingBytes), r.Name))
+		} else if r.DamagedSegments > 0 {
+			problems = append(problems, fmt.Errorf("the backup has the recording %s with %s (aether archive verify says where: mend that, and back up again)",
+				r.Name, counted(r.DamagedSegments, "damaged segment", "damaged segments")))
 		}
 	}
 	return errors.Join(problems...)

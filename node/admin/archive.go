@@ -100,17 +100,26 @@ type Replica struct {
 	Problem  string `json:"problem,omitempty"`
 }
 
-// Verification is the outcome of reading a whole recording back.
+// Verification is the outcome of reading a whole recording back. The figures are its home's.
 type Verification struct {
 	Segments int    `json:"segments"`
 	Bytes    int64  `json:"bytes"`
 	Messages uint64 `json:"messages"`
 	// Damage is empty if all is well.
-	Damage []SegmentDamage `json:"damage"`
+	Damage   []SegmentDamage `json:"damage"`
+	Replicas []ReplicaCheck  `json:"replicas"`
+}
+
+// ReplicaCheck names a replica that was asked to read its own files back.
+type ReplicaCheck struct {
+	Broker string `json:"broker"`
+	// Problem says why it could not, if so.
+	Problem string `json:"problem,omitempty"`
 }
 
 // SegmentDamage says what is wrong with one segment.
 type SegmentDamage struct {
+	Broker  string `json:"broker"`
 	File    string `json:"file"`
 	Problem string `json:"problem"`
 }
@@ -124,10 +133,14 @@ type ArchiveStatus struct {
 	// Troubled counts those with a Problem, and Unreplicated those with no replica in sync.
 	Troubled     int `json:"troubled"`
 	Unreplicated int `json:"unreplicated"`
+	// WithDetachedFiles counts those that have some in the directory, and so cannot move.
+	WithDetachedFiles int `json:"with_detached_files"`
 	// ReplicasBehind counts their replicas and copies that should follow, and do not.
 	ReplicasBehind int `json:"replicas_behind"`
 	// Unavailable counts the recordings of the whole mesh whose home it cannot reach.
 	Unavailable int `json:"unavailable"`
+	// Orphans counts the replicas on the broker that may have what no home in reach has.
+	Orphans int `json:"orphans"`
 }
 
 // Recordings lists those of the mesh that the caller may read, by name. Package

@@ -65,6 +65,8 @@ type BackupRecording struct {
 	Bytes         int64  `json:"bytes"`
 	// MissingBytes could not be read, on its broker or in a salvage.
 	MissingBytes int64 `json:"missing_bytes"`
+	// DamagedSegments failed their checksums on its broker, and are in the backup as they were.
+	DamagedSegments int `json:"damaged_segments"`
 }
 
 // BackupGap is a run of one publication's messages that a backup lacks.

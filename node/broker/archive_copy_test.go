@@ -137,3 +137,21 @@ func TestReplicateSitsOutACutInTheMiddleOfAWrite(t *testing.T) {
 		wantEqual(t, "the copy", replayed(t, far, "all", client.ReplayOptions{}), sent)
 	})
 }
+
+func TestACopyIsFollowedToItsNextHome(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		c := s.connect(1)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		must(a.Replicate(t.Context(), "all", "2", client.ReplicateOptions{As: "copy", Follow: true}))
+		sent := publish(t, c, "x", 0, 10)
+		gone := s.brokers[2].Status().Incarnation
+		must(0, s.admin(2).Drain(t.Context()))
+		eventually(t, "the drain", func() bool { return s.brokers[2].Health().Status == "drained" })
+		s.kill(2)
+		must(0, s.admin(1).RemoveMember(t.Context(), gone))
+		sent = append(sent, publish(t, c, "x", 10, 20)...)
+		awaitRecording(t, a, "copy", "to have all", func(r client.Recording) bool { return r.StopPosition == 20 })
+		wantEqual(t, "the copy", replayed(t, a, "copy", client.ReplayOptions{}), sent)
+	})
+}

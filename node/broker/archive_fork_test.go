@@ -150,6 +150,28 @@ func TestAReplicaKeepsWhatItsHomeLostInACrash(t *testing.T) {
 	}
 }
 
+func TestAPromotedReplicaMeetsAHomeThatItNeverKnew(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		c := s.connect(3)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 5)
+		time.Sleep(time.Second)
+		must(a.Replicate(t.Context(), "all", "3", client.ReplicateOptions{}))
+		must(a.Move(t.Context(), "all", "2"))
+		sent = append(sent, publish(t, c, "x", 5, 60)...)
+		must(a.Stop(t.Context(), "all"))
+		s.kill(2)
+		time.Sleep(10 * time.Second)
+		must(a.Promote(t.Context(), "all", "3"))
+		s.start(2)
+		s.awaitLinks(3)
+		must(0, s.admin(2).Drain(t.Context()))
+		eventually(t, "the drain", func() bool { return s.brokers[2].Health().Status == "drained" })
+		wantKept(t, a, sent)
+	})
+}
+
 func onlyFork(t *testing.T, a *client.Archive, name string) string {
 	t.Helper()
 	forks := must(a.List(t.Context(), client.ListOptions{Name: name + ".fork-"}))

@@ -235,11 +235,51 @@ func TestAHomeThatIsCutOffConfirmsNoChange(t *testing.T) {
 				t.Errorf("%v after the cut, truncate returned %v", pause, err)
 			}
 		}
+		wantCause(t, near.Delete(t.Context(), "all"), client.ErrUnavailable, "cut off")
 		s.isolate(1, false)
 		s.awaitLinks(3)
 		awaitRecording(t, a, "all", "to have its replica again", guarded)
 		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
 	})
+}
+
+func TestABrokerThatIsCutOffDeletesNoRecordingOfTheOthers(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		must(s.connect(1).Archive().Record(t.Context(), "all", ">", small))
+		time.Sleep(time.Second)
+		s.isolate(3, true)
+		time.Sleep(10 * time.Second)
+		wantCause(t, s.connect(3).Archive().Delete(t.Context(), "all"), client.ErrUnavailable, "broker-1 may still be recording")
+	})
+}
+
+func TestADrainWaitsForAReplicaThatHasNoHome(t *testing.T) {
+	for _, removed := range []bool{false, true} {
+		t.Run(fmt.Sprint("removed ", removed), func(t *testing.T) {
+			onSite(t, 4, func(t *testing.T, s *site) {
+				c := s.connect(3)
+				a := c.Archive()
+				must(a.Record(t.Context(), "all", ">", small))
+				sent := publish(t, c, "x", 0, 50)
+				must(a.Stop(t.Context(), "all"))
+				must(a.Replicate(t.Context(), "all", "2", client.ReplicateOptions{}))
+				time.Sleep(time.Second)
+				home := s.brokers[1].Status().Incarnation
+				s.kill(1)
+				must(0, s.admin(3).RemoveMember(t.Context(), home))
+				if must(0, s.admin(2).Drain(t.Context())); removed {
+					must(0, s.admin(3).RemoveMember(t.Context(), s.brokers[2].Status().Incarnation))
+				}
+				time.Sleep(20 * time.Second)
+				if status := s.brokers[2].Status(); status.Health.Status != "draining" || status.Archive.Orphans != 1 {
+					t.Fatalf("with the only copy, it says %+v and %+v", status.Health, status.Archive)
+				}
+				must(a.Promote(t.Context(), "all", "2"))
+				awaitRecording(t, a, "all", "to move on", func(r client.Recording) bool { return r.Home == "broker-3" || r.Home == "broker-4" })
+				wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
+			})
+		})
+	}
 }
 
 func TestADrainWaitsForDetachedFilesToBeTakenCareOf(t *testing.T) {

@@ -174,6 +174,51 @@ func TestDamageIsNamedAndCostsOnlyItsOwnMessages(t *testing.T) {
 	})
 }
 
+func TestDamageIsFoundOnAnyBrokerAndMendedFromAReplica(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s *site) {
+		c := s.connect(1)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 40)
+		time.Sleep(time.Second)
+		r := must(a.Replicate(t.Context(), "all", "2", following))
+		file := filepath.Join(r.Directory, r.Segments[0].File)
+		data := must(os.ReadFile(file))
+		data[bytes.Index(data, []byte(sent[7]))]++
+		must(0, os.WriteFile(file, data, 0o600))
+		check := func(onBroker1, inBackup int) {
+			t.Helper()
+			v := must(a.Verify(t.Context(), "all"))
+			if len(v.Damage) != onBroker1 || onBroker1 > 0 && v.Damage[0].Broker != "broker-1" || len(v.Replicas) != 1 || v.Replicas[0].Problem != "" {
+				t.Fatalf("verify found %+v", v)
+			}
+			stream := must(s.admin(3).Backup(t.Context()))
+			defer stream.Close()
+			if b := must(broker.SaveBackup(new(bytes.Buffer), stream, nil, nil)); b.Recordings[0].DamagedSegments != inBackup {
+				t.Fatalf("the backup has %+v", b.Recordings)
+			}
+		}
+		check(1, 1)
+		must(a.Move(t.Context(), "all", "2"))
+		awaitRecording(t, a, "all", "to have its replica", guarded)
+		check(1, 0)
+		for range 10 { // the replica may or may not mirror its own dismissal
+			must(a.Unreplicate(t.Context(), "all", "1"))
+			if files := s.archiveFiles(1); len(files) > 0 {
+				t.Fatalf("the replica has left %v", files)
+			}
+			must(a.Replicate(t.Context(), "all", "1", following))
+		}
+		check(0, 0)
+		must(a.Move(t.Context(), "all", "1"))
+		wantEqual(t, "the mended recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
+		s.kill(2)
+		if v := must(a.Verify(t.Context(), "all")); v.Replicas[0].Problem == "" {
+			t.Errorf("with its replica dead, verify says %+v", v)
+		}
+	})
+}
+
 func TestABackupTakesRecordingsFromEveryBrokerAndNamesThoseThatItCannot(t *testing.T) {
 	onSite(t, 3, func(t *testing.T, s *site) {
 		c := s.connect(1)

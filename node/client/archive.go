@@ -131,6 +131,8 @@ func opError(r pipe.Request, err error) error {
 		return nil
 	case r.Op == pipe.List || r.Op == pipe.Get || errors.Is(err, ErrNoRecording) || errors.Is(err, wire.ErrBadRequest):
 		return err
+	case r.Op == pipe.Move && r.Force:
+		r.Op = "promote"
 	}
 	return fmt.Errorf("%s %s: %w", r.Op, r.Recording, err)
 }

@@ -57,6 +57,9 @@ func (a *Archive) Import(ctx context.Context, name string, r io.Reader, opts Imp
 	if err := in.advance(); err != nil {
 		return Recording{}, opError(request, err)
 	}
+	if in.ended { // as when the command before it in a pipe has failed
+		return Recording{}, wire.Errorf(wire.CodeBadRequest, "nothing was imported: the input is empty")
+	}
 	in.position = *cmp.Or(opts.Position, in.line.Position, new(uint64))
 	request.Position = new(in.position)
 	return call[Recording](ctx, a, request, func(conn *pipe.Conn) error {

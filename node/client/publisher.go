@@ -69,13 +69,18 @@ func (p *Publisher) PublishAsync(ctx context.Context, m Message) (Pending, error
 // the first that it cannot take, or when one that it took has failed. Pending is
 // that of the last one taken, also beside an error.
 func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) (last Pending, err error) {
+	last, _, err = p.publishBatch(ctx, messages)
+	return last, err
+}
+
+func (p *Publisher) publishBatch(ctx context.Context, messages []Message) (last Pending, taken int, err error) {
 	if err := ctx.Err(); err != nil {
-		return last, err
+		return last, 0, err
 	}
 	p.loop.Lock()
 	defer p.loop.Unlock()
-	for i := 0; i < len(messages) && err == nil; {
-		m := &messages[i]
+	for taken < len(messages) && err == nil {
+		m := &messages[taken]
 		p.headers = p.headers[:0]
 		for _, h := range m.Headers {
 			p.headers = wire.AppendHeader(p.headers, h.Key, h.Value)
@@ -84,13 +89,13 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message) (last 
 		if err = p.core.Check(&e); err != nil {
 			err = publishError(m.Subject, err)
 		} else if flight := p.core.Add(&e); flight != nil {
-			last, i = Pending{flight: flight, sequence: e.Sequence, subject: m.Subject}, i+1
+			last, taken = Pending{flight: flight, sequence: e.Sequence, subject: m.Subject}, taken+1
 		} else if err = p.awaitRoom(ctx); last.flight != nil && last.flight.Err != nil {
 			err = publishError(last.subject, last.flight.Err) // going on would hide the hole
 		}
 	}
 	p.core.Pump()
-	return last, err
+	return last, taken, err
 }
 
 func publishError(subject string, err error) error {

@@ -51,7 +51,7 @@ func (a *Archive) startFeed(ctx context.Context, request pipe.Request) (*replayF
 		return nil, opened, err
 	}
 	f.resume.Recording, f.resume.Position, f.resume.Until = opened.Recording.ID, new(opened.Position), opened.Until
-	f.resume.Time, f.resume.Length = nil, 0
+	f.resume.Time, f.resume.Length, f.resume.Trailing = nil, 0, opened.Trailing
 	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(a.client.ctx, f.cancel)
 	context.AfterFunc(f.ctx, func() { stop() })

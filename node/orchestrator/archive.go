@@ -9,11 +9,13 @@ import (
 	"strings"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/client"
 	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/guard"
 	"github.com/aether/aether/node/internal/wire"
+	"github.com/aether/aether/node/orchestrator/internal/plan"
 )
 
 // Archive is client.Archive under one caller's permissions, with the orchestrator's
@@ -156,4 +158,31 @@ func (d destination) conceal(err error) error {
 		return err
 	}
 	return failure{err, strings.ReplaceAll(err.Error(), d.token, "TOKEN")}
+}
+
+// checkRecordingsCanLeave refuses a removal whose drain would time out and leave a
+// recording without a home. A broker that does not answer cannot be drained anyway.
+func (o *Orchestrator) checkRecordingsCanLeave(ctx context.Context, names []agent.Name) error {
+	state := o.store.state()
+	for _, name := range names {
+		c := state.Find(name)
+		if name.Kind != agent.Broker || c == nil || c.Phase != plan.Running {
+			continue
+		}
+		asking, cancel := context.WithTimeout(ctx, askPatience*o.cfg.PollTimeout)
+		s, err := o.brokers.To(c.Address).Status(asking)
+		cancel()
+		switch {
+		case err != nil:
+		case s.Archive.WithDetachedFiles > 0:
+			return fail(ErrConflict, "%s has detached files of a recording, which would be left behind: move them away, or attach or delete them, before you remove the broker", name)
+		case s.Archive.Orphans > 0:
+			return errOrphans(name, "remove")
+		}
+	}
+	return nil
+}
+
+func errOrphans(broker agent.Name, action string) error {
+	return fail(ErrConflict, "%s has a replica of a recording whose home is out of reach: bring that back, promote a replica or delete the recording, before you %s the broker", broker, action)
 }

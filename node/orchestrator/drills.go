@@ -160,7 +160,10 @@ func (o *Orchestrator) checkSurvivors(ctx context.Context, p picture, id int) er
 				s = *last
 			}
 			if s.Archive.Unreplicated > 0 {
-				return fail(ErrConflict, "%s has the only up-to-date copy of a recording: give that a following replica, or move it, before you wipe the broker", victim.Name)
+				return fail(ErrConflict, "%s has the only up-to-date copy of a recording (aether archive list shows whose home it is): give that a following replica, or move it, before you wipe the broker", victim.Name)
+			}
+			if s.Archive.Orphans > 0 {
+				return errOrphans(victim.Name, "wipe")
 			}
 			continue
 		}

@@ -152,7 +152,11 @@ func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Com
 	c, after := o.describe(picture{state: p.state}, wanted), o.store.state()
 	c.Status, c.Phase, c.Detail = Stopped, "", ""
 	if i := slices.IndexFunc(after.Kept, func(k plan.Kept) bool { return k.Name == name && k.Serial > p.state.Serial }); i >= 0 {
-		c.Detail = fmt.Sprintf("other brokers may lack some of its messages, so its data is kept in %s on %s", after.Kept[i].Place, after.Kept[i].Host)
+		lacking := "messages"
+		if last := p.world.Components[name].Broker; last != nil && last.Archive.Recordings > 0 {
+			lacking = "messages or recordings"
+		}
+		c.Detail = fmt.Sprintf("other brokers may lack some of its %s, so its data is kept in %s on %s", lacking, after.Kept[i].Place, after.Kept[i].Host)
 	} else if after.Extra(name, wanted.Host) != nil {
 		c.Detail = fmt.Sprintf("its host %s is down, and is cleared of it once it is back", wanted.Host)
 	}
@@ -160,6 +164,9 @@ func (o *Orchestrator) Remove(ctx context.Context, kind agent.Kind, id int) (Com
 }
 
 func (o *Orchestrator) remove(ctx context.Context, names ...agent.Name) error {
+	if err := o.checkRecordingsCanLeave(ctx, names); err != nil {
+		return err
+	}
 	for _, name := range slices.Backward(names) {
 		if _, err := o.store.commit(ctx, plan.Command{Op: plan.OpRemove, Name: name}); err != nil {
 			return err

@@ -27,14 +27,14 @@ type (
 		Name     string `path:"name" example:"orders" doc:"A recording's name or id."`
 		Position string `query:"position" doc:"Where to begin. The default is the recording's start."`
 		Time     string `query:"time" doc:"In place of position: an RFC 3339 time or Unix seconds."`
-		Length   uint64 `query:"length" doc:"How many positions to cover at most. 0 means all."`
+		Length   uint64 `query:"length" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string `query:"filter" doc:"Only the subjects that match."`
 	}
 	replayInput struct {
 		Name     string  `path:"name" example:"orders" doc:"A recording's name or id."`
 		Position string  `query:"position" doc:"Where to begin. The default is the recording's start."`
 		Time     string  `query:"time" doc:"In place of position: an RFC 3339 time or Unix seconds."`
-		Length   uint64  `query:"length" doc:"How many positions to cover at most. 0 means all."`
+		Length   uint64  `query:"length" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string  `query:"filter" doc:"Only the subjects that match."`
 		Speed    float64 `query:"speed" minimum:"0" doc:"A factor on the original pace. 0 means full speed."`
 		Follow   bool    `query:"follow" default:"true" doc:"Follow an active recording until it stops."`
@@ -44,7 +44,7 @@ type (
 		Prefix   string  `json:"prefix" example:"again" doc:"It goes before each subject, with a dot."`
 		Position *uint64 `json:"position,omitempty" doc:"Where to begin. The default is the recording's start."`
 		Time     string  `json:"time,omitempty" doc:"In place of position: an RFC 3339 time or Unix seconds."`
-		Length   uint64  `json:"length,omitempty" doc:"How many positions to cover at most. 0 means all."`
+		Length   uint64  `json:"length,omitempty" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string  `json:"filter,omitempty" doc:"Only the subjects that match."`
 		Speed    float64 `json:"speed,omitempty" minimum:"0" doc:"A factor on the original pace. 0 means full speed."`
 		Follow   bool    `json:"follow,omitempty" doc:"Follow an active recording until it stops."`

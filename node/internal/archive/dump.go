@@ -20,6 +20,8 @@ type Piece struct {
 	File     string
 	Offset   int64
 	Data     []byte
+	// Damaged marks a piece that follows a segment whose checksums failed.
+	Damaged bool
 }
 
 func (p *Piece) Code(c *codec.Coder) {
@@ -30,6 +32,7 @@ func (p *Piece) Code(c *codec.Coder) {
 		return
 	}
 	codec.Int(c, &p.Offset)
+	codec.Bool(c, &p.Damaged)
 	codec.Tail(c, &p.Data)
 	c.Require(isFileName(p.File, segmentSuffix) && p.Offset >= 0 && p.Offset <= 4*MaxSegmentBytes)
 }
@@ -51,7 +54,7 @@ func (r *Recording) Dump(ctx context.Context, emit func(*Piece) error) error {
 		err := emit(&Piece{Manifest: m})
 		for _, s := range v.Live() {
 			if err == nil {
-				err = dumpSegment(s, open, emit)
+				err = r.dumpSegment(ctx, s, open, emit)
 			}
 		}
 		if err != nil {
@@ -62,7 +65,8 @@ func (r *Recording) Dump(ctx context.Context, emit func(*Piece) error) error {
 }
 
 // dumpSegment leaves out what it cannot read, which the backup's reader then finds missing.
-func dumpSegment(s Segment, open func(Segment) (disk.File, error), emit func(*Piece) error) error {
+// What it can read it sends even if that is damaged, since most of it may still be of use.
+func (r *Recording) dumpSegment(ctx context.Context, s Segment, open func(Segment) (disk.File, error), emit func(*Piece) error) error {
 	f, err := open(s)
 	if errors.Is(err, wire.ErrBadSegment) {
 		return nil
@@ -75,24 +79,44 @@ func dumpSegment(s Segment, open func(Segment) (disk.File, error), emit func(*Pi
 		data, _ := disk.ReadUpTo(f, buf[:min(chunkBytes, s.Bytes-offset)], offset)
 		err = emit(&Piece{File: s.File, Offset: offset, Data: data})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if found, err := r.store.survey(ctx, f, s, nil); ctx.Err() == nil && (err != nil || found.problem(s) != "") {
+		return emit(&Piece{File: s.File, Damaged: true})
+	}
+	return context.Cause(ctx)
 }
 
 // Inventory adds up the pieces of a backup. The zero value is empty.
 type Inventory struct {
 	manifests map[string]*Manifest
 	bytes     map[string]int64 // by file
+	damaged   map[string]bool
 }
 
 // Add counts a piece.
 func (inv *Inventory) Add(p *Piece) {
 	if inv.manifests == nil {
-		inv.manifests, inv.bytes = map[string]*Manifest{}, map[string]int64{}
+		inv.manifests, inv.bytes, inv.damaged = map[string]*Manifest{}, map[string]int64{}, map[string]bool{}
 	}
 	if p.Manifest != nil {
 		inv.manifests[p.Manifest.ID] = p.Manifest
 	}
 	inv.bytes[p.File] += int64(len(p.Data))
+	if p.Damaged {
+		inv.damaged[p.File] = true
+	}
+}
+
+// Damaged counts a recording's segments that were so on its broker.
+func (inv *Inventory) Damaged(m *Manifest) (n int) {
+	for _, s := range slices.Concat(m.Attached(), []Segment{m.Open}) {
+		if inv.damaged[s.File] {
+			n++
+		}
+	}
+	return n
 }
 
 // Manifests lists them by name.
@@ -116,9 +140,9 @@ type Restorer struct {
 	begun map[string]bool
 }
 
-// Write stores a piece of a segment, and passes over a manifest.
+// Write stores a piece of a segment, and passes over the others.
 func (rs *Restorer) Write(p *Piece) (err error) {
-	if p.Manifest != nil {
+	if p.Manifest != nil || p.Damaged {
 		return nil
 	}
 	if p.File != rs.name {

@@ -158,7 +158,7 @@ func (w *world) replay(s *subject) {
 		keep = func(subject string) bool { return subject != "b" }
 	}
 	want := slices.DeleteFunc(s.items(), func(it item) bool {
-		return it.position < from || request.Length > 0 && it.position >= from+request.Length || s.state != Stopped && it.position == s.stop ||
+		return it.position < from || request.Length > 0 && it.position >= from+request.Length ||
 			it.subject != "" && keep != nil && !keep(it.subject)
 	})
 	got, err := replay(w.recording(s), request, keep, func() bool { return w.chance(10) })

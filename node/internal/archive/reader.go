@@ -25,7 +25,11 @@ type Reader struct {
 	Position, gaps uint64
 	// Until is where it ends, or nil if that is wherever the recording stops.
 	Until *uint64
-	used  atomic.Uint64
+	// Trailing is true while the gaps that stand at Until are still to be sent.
+	Trailing bool
+	used     atomic.Uint64
+	// parting is where a merge leaves the recording, once it has caught up.
+	parting *parting
 
 	manifest *Manifest // that index is in
 	index    int
@@ -37,7 +41,7 @@ type Reader struct {
 
 // Read starts the replay that a request describes. keep selects subjects, unless it is nil.
 func (r *Recording) Read(request pipe.Request, keep func(subject string) bool) (*Reader, error) {
-	rd := &Reader{r: r, request: request, gaps: request.SkipGaps, Until: request.Until, scan: scanner{store: r.store}, picker: picker{keep: keep}}
+	rd := &Reader{r: r, request: request, gaps: request.SkipGaps, Until: request.Until, Trailing: request.Trailing, scan: scanner{store: r.store}, picker: picker{keep: keep}}
 	r.work.Lock()
 	v := r.View()
 	rd.used.Store(v.Start())
@@ -71,14 +75,17 @@ func (rd *Reader) begin(v *View) (err error) {
 	if request.Length > 0 {
 		until = rd.Position + min(request.Length, until-rd.Position)
 	}
-	if !request.Follow && v.State != Stopped {
-		until = min(until, v.Stop)
-	}
-	if rd.Until == nil && until < math.MaxUint64 {
+	switch {
+	case rd.Until != nil:
+	case !request.Follow && v.Stop < until:
+		rd.Until, rd.Trailing = new(v.Stop), true
+	case until < math.MaxUint64:
 		rd.Until = &until
 	}
 	return err
 }
+
+func (rd *Reader) arrived() bool { return rd.Until != nil && rd.Position >= *rd.Until }
 
 // continues reports whether the message before a position is in the segment with a tag.
 func (v *View) continues(position, tag uint64) bool {
@@ -125,38 +132,56 @@ func (rd *Reader) Next(send func(pipe.Frame) error) (wait <-chan struct{}, end *
 		if v.Replica || errors.Is(v.Broken, wire.ErrUnavailable) {
 			return cmp.Or(v.Broken, v.Leads())
 		}
-		if rd.Until != nil && rd.Position >= *rd.Until {
-			end = &pipe.End{}
-			return nil
-		}
-		s, found, err := rd.locate(v)
-		switch {
-		case err != nil:
+		if rd.parting == nil {
+			wait, end, err = rd.advance(v, send)
 			return err
-		case found:
-			if held, err := rd.read(v, s, send); !held {
-				return err
-			}
-		case rd.request.Merge && v.Stop <= v.held:
-			end = rd.merge(v)
-		case v.State == Stopped && v.Stop <= v.held:
-			end = &pipe.End{}
 		}
-		wait = v.Changed
-		return nil
+		earlier := rd.parting.View
+		earlier.held, earlier.Changed = v.held, v.Changed
+		if wait, end, err = rd.advance(&earlier, send); errors.Is(err, fs.ErrNotExist) { // compressed since
+			rd.parting, err = nil, nil
+		}
+		return err
 	})
 	return wait, end, err
 }
 
-// merge returns nil if the recording has moved on since the view.
-func (rd *Reader) merge(v *View) *pipe.End {
-	rd.r.mu.Lock()
-	defer rd.r.mu.Unlock()
-	if now := rd.r.view(); now.Manifest != v.Manifest || now.Tail.Bytes != v.Tail.Bytes {
-		return nil
+func (rd *Reader) advance(v *View, send func(pipe.Frame) error) (wait <-chan struct{}, end *pipe.End, err error) {
+	if rd.arrived() && !rd.Trailing {
+		return nil, &pipe.End{}, nil
 	}
-	place := rd.r.place()
-	return &pipe.End{Cursor: place.Cursor, CursorAge: place.Age()}
+	s, found, err := rd.locate(v)
+	if err != nil {
+		return nil, nil, err
+	}
+	if found {
+		if held, err := rd.read(v, s, send); !held {
+			return nil, nil, err
+		}
+	}
+	switch whole := !found && v.Stop <= v.held; {
+	case rd.request.Merge && rd.parting == nil:
+		rd.parting = rd.r.part()
+		return nil, nil, nil
+	case rd.request.Merge && whole:
+		return nil, &pipe.End{Cursor: rd.parting.place.Cursor, CursorAge: rd.parting.place.Age()}, nil
+	case rd.arrived(), whole && v.State == Stopped:
+		return nil, &pipe.End{}, nil
+	}
+	return v.Changed, nil, nil
+}
+
+// parting is a view with its cursor. A merge reads no further than one, since under a
+// steady flow a replica may never have all of the newest.
+type parting struct {
+	View
+	place Place
+}
+
+func (r *Recording) part() *parting {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return &parting{r.view(), r.place()}
 }
 
 // limit is where a segment's entries end.
@@ -280,10 +305,11 @@ func (rd *Reader) read(v *View, s Segment, send func(pipe.Frame) error) (held bo
 	rd.start(send, s.Tag, rd.Position)
 	failure := rd.withFile(s, func(f disk.File) error {
 		rd.scan.step(f, s.limit(), func(_ int64, e entry, afterDamage bool) bool {
-			if held = e.end() > max(v.held, rd.Position); !held {
+			if held = e.end() > max(v.held, rd.Position) && !rd.arrived(); !held && (!rd.arrived() || e.end() <= rd.Position) {
 				err = rd.visit(s, e, afterDamage)
 			}
-			return !held && err == nil && (rd.Until == nil || rd.Position < *rd.Until)
+			rd.Trailing = rd.Trailing && (!rd.arrived() || e.end() <= rd.Position)
+			return !held && err == nil && (!rd.arrived() || rd.Trailing)
 		})
 		return nil
 	})

@@ -187,6 +187,7 @@ func replay(r *Recording, request pipe.Request, keep func(string) bool, cut func
 			return items, err
 		}
 		request.Position, request.Until, request.Time, request.Length = new(rd.Position), rd.Until, nil, 0
+		request.Trailing = rd.Trailing
 		_, err = rd.Drain(ctx, func(f pipe.Frame) error {
 			if cut != nil && cut() {
 				return errCut

@@ -89,10 +89,31 @@ func (r *Recording) frozen(ctx context.Context, use func(v *View, open func(Segm
 	})
 }
 
+// errReplaced is for a segment that a replica has given up since a view.
+var errReplaced = errors.New("the segment has been replaced")
+
+// unfrozen is frozen for a replica, which would fall out of sync if it stood still.
+func (r *Recording) unfrozen(_ context.Context, use func(v *View, open func(Segment) (disk.File, error)) error) error {
+	v := r.View()
+	return use(&v, func(s Segment) (disk.File, error) {
+		r.work.Lock()
+		defer r.work.Unlock()
+		f, err := r.store.open(s.File)
+		if now := r.View(); err != nil && !slices.ContainsFunc(now.Live(), func(live Segment) bool { return live.File == s.File }) {
+			err = errReplaced
+		}
+		return f, err
+	})
+}
+
 // Verify reads every attached segment back from the disk itself, past the kernel's cache.
 func (r *Recording) Verify(ctx context.Context, progress Progress) (result admin.Verification, err error) {
 	result.Damage = []admin.SegmentDamage{}
-	err = r.frozen(ctx, func(v *View, open func(Segment) (disk.File, error)) error {
+	run := r.frozen
+	if r.Manifest().Replica {
+		run = r.unfrozen
+	}
+	err = run(ctx, func(v *View, open func(Segment) (disk.File, error)) error {
 		segments := v.Live()
 		total := totalBytes(segments)
 		for _, s := range segments {
@@ -103,6 +124,8 @@ func (r *Recording) Verify(ctx context.Context, progress Progress) (result admin
 					return err
 				}
 				problem, result.Messages = found.problem(s), result.Messages+found.messages
+			} else if errors.Is(err, errReplaced) {
+				continue
 			} else if !errors.Is(err, wire.ErrBadSegment) {
 				return err
 			}

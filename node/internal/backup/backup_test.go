@@ -103,6 +103,7 @@ func TestAVersion1BackupStillRestores(t *testing.T) {
 		MeshID: "default", SnapshotID: "8da2b6303c89c772", Timestamp: 1798192099.0045712, Broker: "broker-2 at 127.0.0.1:31820",
 		Members: []string{"broker-2 at 127.0.0.1:31820", "broker-5 at 127.0.0.1:25576"}, LeftOut: []string{},
 		Bytes: 1387, Messages: 4, Publications: 2, OldestSeconds: 0.469141515, Table: map[string]int{"durable": 1}, Gaps: []admin.BackupGap{},
+		Recordings: []admin.BackupRecording{}, MissingRecordings: []string{},
 		Topology: []byte(`{"brokers":[2,5],"publishers":[],"subscribers":[{"subscriber_id":4,"broker_id":5,"range_low":3,"range_high":9}]}`),
 	}
 	if !reflect.DeepEqual(got, want) {

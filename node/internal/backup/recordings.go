@@ -44,7 +44,7 @@ func decodePiece(body []byte) (*archive.Piece, bool) {
 func (c *Contents) describeRecordings(b *admin.Backup) {
 	b.Recordings, b.MissingRecordings = []admin.BackupRecording{}, append([]string{}, c.missing...)
 	for _, m := range c.recordings.Manifests() {
-		r := admin.BackupRecording{Name: m.Name, StartPosition: m.Start(), StopPosition: max(m.End, m.Open.End)}
+		r := admin.BackupRecording{Name: m.Name, StartPosition: m.Start(), StopPosition: max(m.End, m.Open.End), DamagedSegments: c.recordings.Damaged(m)}
 		r.Bytes, r.MissingBytes = c.recordings.Bytes(m)
 		b.Recordings = append(b.Recordings, r)
 	}

@@ -27,7 +27,8 @@ type claim struct {
 	Term     uint64 `json:"term"`
 	Revision uint64 `json:"revision"`
 	Replica  bool   `json:"replica,omitempty"`
-	// Follow is a replica's, and Dismissed and InSync are a home's.
+	// Follow and Deposed are a replica's, and Dismissed and InSync are a home's.
+	Deposed   bool               `json:"deposed,omitempty"`
 	Follow    bool               `json:"follow,omitempty"`
 	Dismissed []wire.Incarnation `json:"dismissed,omitempty"`
 	InSync    []wire.Incarnation `json:"in_sync,omitempty"`
@@ -67,14 +68,14 @@ type mesh struct {
 type catalog struct {
 	stale   atomic.Bool
 	reading sync.Mutex
-	latest  *mesh
+	latest  atomic.Pointer[mesh]
 }
 
 func (k *Keeper) mesh() *mesh {
 	k.reading.Lock()
 	defer k.reading.Unlock()
 	if !k.stale.Load() {
-		return k.latest
+		return k.latest.Load()
 	}
 	m := &mesh{listings: map[string]listing{}, buried: map[string]bool{}}
 	k.cfg.Do(func(e *engine.Engine) {
@@ -98,7 +99,7 @@ func (k *Keeper) mesh() *mesh {
 			delete(m.listings, id)
 		}
 	}
-	k.latest = m
+	k.latest.Store(m)
 	return m
 }
 
@@ -144,12 +145,15 @@ func (m *mesh) name(id wire.Incarnation) string {
 	return id.String()
 }
 
+func goesBy(p *engine.Peer, text string) bool {
+	return text == p.Name() || text == strconv.Itoa(p.BrokerID) || text == p.Incarnation.String() || slices.Contains(p.Addresses, text)
+}
+
 // named takes a broker's name, id, incarnation or address, and prefers one that is linked.
 func (m *mesh) named(text string) (found *engine.Peer) {
 	for i := range m.Brokers {
 		p := &m.Brokers[i]
-		is := text == p.Name() || text == strconv.Itoa(p.BrokerID) || text == p.Incarnation.String() || slices.Contains(p.Addresses, text)
-		if is && !m.Removed[p.Incarnation] && (found == nil || p.Linked && !found.Linked) {
+		if goesBy(p, text) && !m.Removed[p.Incarnation] && (found == nil || p.Linked && !found.Linked) {
 			found = p
 		}
 	}
@@ -197,11 +201,11 @@ func (k *Keeper) announce() {
 	for _, r := range k.store.All() {
 		v := r.View()
 		key, last := v.ID+self, k.announced[v.ID]
-		gist := fmt.Sprint(v.Term, v.Revision, v.Replica, v.Start(), v.End, v.Tail.File)
+		gist := fmt.Sprint(v.Term, v.Revision, v.Replica, v.Deposed, v.Start(), v.End, v.Tail.File)
 		if next[v.ID] = last; gist == last.gist && m.Entries[key] == last.whole && now-last.at < figuresInterval {
 			continue
 		}
-		c := claim{Term: v.Term, Revision: v.Revision, Replica: v.Replica, Recording: k.summary(m, r, &v)}
+		c := claim{Term: v.Term, Revision: v.Revision, Replica: v.Replica, Deposed: v.Deposed, Recording: k.summary(m, r, &v)}
 		for _, t := range v.Targets {
 			if c.Follow = c.Follow || t.Follow && addressOf(t) == (address{broker: k.cfg.Self.Incarnation}); t.InSync && !v.Replica {
 				c.InSync = append(c.InSync, t.Broker)

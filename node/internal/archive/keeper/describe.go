@@ -159,6 +159,18 @@ func (k *Keeper) Status() (s admin.ArchiveStatus) {
 			s.Unavailable++
 		}
 	}
+	files := sync.OnceValue(func() map[string]bool {
+		files, _ := k.store.Files() // a drain would report that
+		return files
+	})
+	for _, r := range k.store.All() {
+		switch manifest := r.Manifest(); {
+		case manifest.Replica && m.irreplaceable(manifest):
+			s.Orphans++
+		case !manifest.Replica && manifest.Detached > 0 && holdsDetached(manifest, files()):
+			s.WithDetachedFiles++
+		}
+	}
 	return s
 }
 

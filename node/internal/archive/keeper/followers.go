@@ -149,16 +149,49 @@ func (d *duty) review(m *mesh, next *archive.Manifest) (changed bool) {
 				*t, changed = archive.Target{Broker: p.Incarnation, Follow: true}, true
 			}
 		}
+		if home := m.newHomeOfCopy(*t); home != 0 && find(next, address{broker: home, as: t.As}) == nil {
+			t.Broker, changed = home, true
+		}
 	}
-	// A replica that was promoted may never have heard of the others.
+	// A replica that was promoted may never have heard of the others, or that one has since been the home.
 	for _, c := range m.listings[next.ID] {
-		if c.Replica && c.holder != d.k.cfg.Self.Incarnation && find(next, address{broker: c.holder}) == nil && !slices.Contains(next.Dismissed, c.holder) {
-			next.Targets, changed = append(next.Targets, archive.Target{Broker: c.holder, Follow: c.Follow, Done: !c.Follow}), true
+		follow := c.Follow || c.Deposed
+		switch t := find(next, address{broker: c.holder}); {
+		case !c.Replica || c.holder == d.k.cfg.Self.Incarnation || slices.Contains(next.Dismissed, c.holder):
+		case t == nil:
+			next.Targets, changed = append(next.Targets, archive.Target{Broker: c.holder, Follow: follow, Done: !follow}), true
+		case t.Done && c.Deposed && c.Term < next.Term:
+			t.Follow, t.Done, changed = true, false, true
 		}
 	}
 	before := len(next.Targets)
-	next.Targets = slices.DeleteFunc(next.Targets, func(t archive.Target) bool { return m.Removed[t.Broker] && (t.As != "" || !t.Follow) })
+	next.Targets = slices.DeleteFunc(next.Targets, m.hopeless)
 	return changed || len(next.Targets) < before
+}
+
+// newHomeOfCopy is where a copy in this mesh has moved to from a broker that no longer
+// passes offers on, or 0.
+func (m *mesh) newHomeOfCopy(t archive.Target) wire.Incarnation {
+	if t.As == "" || t.Broker == 0 || t.Fresh || m.linked(t.Broker) && !m.Removed[t.Broker] {
+		return 0
+	}
+	if l, _ := m.find(t.As); m.available(l) {
+		return l.home().holder
+	}
+	return 0
+}
+
+// hopeless reports whether a target went with its broker. A following replica is made
+// again, and a copy may live on elsewhere.
+func (m *mesh) hopeless(t archive.Target) bool {
+	switch {
+	case !m.Removed[t.Broker]:
+		return false
+	case t.As == "":
+		return !t.Follow
+	}
+	l, _ := m.find(t.As)
+	return t.Fresh || !m.available(l) && !slices.ContainsFunc(l, func(c claim) bool { return !m.Removed[c.holder] })
 }
 
 // candidate is the fit broker that holds the fewest recordings and not this one, or nil.
@@ -252,6 +285,13 @@ func (d *duty) rival() string {
 		}
 	}
 	return ""
+}
+
+func (d *duty) checkRival() error {
+	if rival := d.rival(); rival != "" {
+		return wire.Errorf(wire.CodeUnavailable, "%s is cut off from most of the mesh, where %s may have taken over (mend the network, or unreplicate that)", d.k.cfg.Self.Name(), rival)
+	}
+	return nil
 }
 
 // settle returns once a takeover could no longer undo the changes so far.

@@ -66,7 +66,7 @@ func (k *Keeper) assume(m *mesh, r *archive.Recording, orphaned map[string]time.
 		})
 	case !manifest.Replica || !other || home.Term < manifest.Term:
 		return nil
-	case slices.Contains(home.Dismissed, self) && (home.Term > manifest.Term || home.Revision > manifest.Revision), m.Removed[self] && m.linked(home.holder):
+	case slices.Contains(home.Dismissed, self) && (home.Term > manifest.Term || home.Revision >= manifest.Revision), m.Removed[self] && m.linked(home.holder):
 		return k.giveUp(r)
 	case m.linked(home.holder) || !slices.Contains(home.InSync, self) || home.Term != manifest.Term || !m.quorate(home.holder):
 		return nil
@@ -113,14 +113,15 @@ func (k *Keeper) stepDown(r *archive.Recording, term uint64, home wire.Incarnati
 		return nil
 	}
 	k.endSession(r.Manifest().ID)
+	var led bool
 	err := r.Update(func(m *archive.Manifest) error {
-		if m.Replica {
+		if led = !m.Replica; !led {
 			return archive.ErrUnchanged
 		}
 		m.Replica, m.Deposed = true, !m.Trusts(term, home)
 		return nil
 	})
-	if err == nil {
+	if err == nil && led {
 		k.tell("recording_handed_over", "another broker is now a recording's home", r.Manifest(), "home", k.mesh().name(home))
 	}
 	return err
@@ -172,7 +173,9 @@ func (k *Keeper) move(ctx context.Context, c *call) (admin.Recording, error) {
 	case !p.Fit:
 		err = wire.Errorf(wire.CodeWrongState, "%s is draining, or its disk has a fault", p.Name())
 	default:
-		err = d.handOver(ctx, p.Incarnation, c.conn.Report)
+		if err = d.checkRival(); err == nil {
+			err = d.handOver(ctx, p.Incarnation, c.conn.Report)
+		}
 	}
 	if err != nil {
 		return admin.Recording{}, err
@@ -217,10 +220,14 @@ func (d *duty) checkDetached(heir wire.Incarnation) error {
 		return nil
 	}
 	files, err := d.k.store.Files()
-	if slices.ContainsFunc(m.Segments[:m.Detached], func(s archive.Segment) bool { return files[s.File] }) {
+	if holdsDetached(m, files) {
 		return wire.Errorf(wire.CodeWrongState, "%s has detached files on %s, which would be left behind (move them away, or attach or delete them)", m.Name, d.k.cfg.Self.Name())
 	}
 	return err
+}
+
+func holdsDetached(m *archive.Manifest, files map[string]bool) bool {
+	return slices.ContainsFunc(m.Segments[:m.Detached], func(s archive.Segment) bool { return files[s.File] })
 }
 
 func (d *duty) giveUpHeir(m *archive.Manifest) error {

@@ -176,7 +176,7 @@ func (k *Keeper) MeshChanged() {
 // Estate implements engine.Archive.
 func (k *Keeper) Estate() (left, moving int) {
 	for _, r := range k.store.All() {
-		if m := r.Manifest(); !m.Replica || m.Deposed {
+		if m := r.Manifest(); !m.Replica || k.latest.Load().irreplaceable(m) {
 			left++
 		}
 	}
@@ -188,6 +188,11 @@ func (k *Keeper) Estate() (left, moving int) {
 		}
 	}
 	return left, moving
+}
+
+// irreplaceable reports whether a replica may have what no home in reach has.
+func (m *mesh) irreplaceable(replica *archive.Manifest) bool {
+	return replica.Deposed || m == nil || !m.available(m.listings[replica.ID])
 }
 
 func (k *Keeper) nudge() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/aether/aether/node/internal/archive"
@@ -29,6 +30,8 @@ func (k *Keeper) perform(ctx context.Context, c *call) (any, error) {
 		return nil, k.receive(ctx, c)
 	case c.Op == pipe.Dump && c.r != nil:
 		return nil, k.dump(ctx, c)
+	case c.Op == pipe.Verify && c.Local && c.r != nil:
+		return c.r.Verify(ctx, c.conn.Report)
 	case c.Op == pipe.Delete:
 		return c.listing[0].Recording, k.delete(ctx, c, homed)
 	case c.Op == pipe.Get && !homed:
@@ -44,7 +47,7 @@ func (k *Keeper) perform(ctx context.Context, c *call) (any, error) {
 	case c.Op == pipe.Get:
 		return k.report(c, c.r)
 	case c.Op == pipe.Verify:
-		return c.r.Verify(ctx, c.conn.Report)
+		return k.verify(ctx, c)
 	case c.Op == pipe.Move:
 		return k.move(ctx, c)
 	default:
@@ -68,8 +71,8 @@ func (k *Keeper) change(ctx context.Context, c *call) error {
 	} else if d == nil {
 		return errMoving
 	}
-	if rival := d.rival(); rival != "" && c.Op != pipe.Unreplicate {
-		return wire.Errorf(wire.CodeUnavailable, "%s is cut off from most of the mesh, where %s may have taken over (mend the network, or unreplicate that)", k.cfg.Self.Name(), rival)
+	if err := d.checkRival(); err != nil && c.Op != pipe.Unreplicate {
+		return err
 	}
 	switch c.Op {
 	case pipe.Stop:
@@ -96,7 +99,7 @@ func (k *Keeper) change(ctx context.Context, c *call) error {
 	case pipe.Replicate:
 		return d.replicate(ctx, c)
 	case pipe.Unreplicate:
-		return d.unreplicate(c.Broker)
+		return d.unreplicate(ctx, c.Broker)
 	default:
 		return wire.Errorf(wire.CodeBadRequest, "the archive has no operation %.40q", c.Op)
 	}
@@ -144,6 +147,12 @@ func (k *Keeper) migrate(ctx context.Context, c *call) error {
 func (k *Keeper) delete(ctx context.Context, c *call, homed bool) error {
 	if !homed && k.mesh().available(c.listing) {
 		return errMoving
+	}
+	if m := k.mesh(); m.outnumbered() { // the tombstone would outlast whatever the other side has done
+		if i := slices.IndexFunc(c.listing, func(other claim) bool { return !m.linked(other.holder) && !m.Removed[other.holder] }); i >= 0 {
+			return wire.Errorf(wire.CodeUnavailable, "%s is cut off from most of the mesh, where %s may still be recording it (mend the network, or remove the brokers that are gone)",
+				k.cfg.Self.Name(), m.name(c.listing[i].holder))
+		}
 	}
 	if homed {
 		if err := afterReplays(ctx, func() error { return cmp.Or(c.r.Manifest().Require(archive.Stopped), c.r.CheckUnread()) }); err != nil {

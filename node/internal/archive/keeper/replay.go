@@ -18,7 +18,7 @@ func (k *Keeper) replay(ctx context.Context, c *call, listen func()) error {
 	defer reader.Close()
 	c.conn.OnBeat = func(b pipe.Beat) { reader.Used(b.Done) }
 	listen()
-	if err := c.conn.Answer(pipe.Opened{Recording: k.describe(c.r), Position: reader.Position, Until: reader.Until}); err != nil {
+	if err := c.conn.Answer(pipe.Opened{Recording: k.describe(c.r), Position: reader.Position, Until: reader.Until, Trailing: reader.Trailing}); err != nil {
 		return err
 	}
 	end, err := reader.Drain(ctx, c.conn.Queue, c.conn.Flush)
@@ -47,9 +47,9 @@ func (k *Keeper) openReader(c *call) (_ *archive.Reader, live string, err error)
 		wanted, some = own.Intersect(wanted)
 	}
 	switch reads := c.user.Reads; {
-	case !some && c.Merge:
+	case !some:
 		return nil, "", wire.Errorf(wire.CodeBadRequest, "%s has no subject in common with %s, which is what it records", c.Filter, own)
-	case some && !reads.AllowsSome(wanted):
+	case !reads.AllowsSome(wanted):
 		return nil, "", wire.Errorf(wire.CodeDenied, "permission denied: %s may not subscribe to %.200q", c.user.Name, wanted)
 	case wanted == own && reads.AllowsAll(own):
 		reader, err := c.r.Read(c.Request, nil)

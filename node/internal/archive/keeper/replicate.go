@@ -155,16 +155,29 @@ func (d *duty) awaitTarget(ctx context.Context, s *sender, patient bool, progres
 	})
 }
 
-func (d *duty) unreplicate(to string) error {
+// unreplicate returns once a replica that is in reach has gone, so that one which is made
+// next starts from nothing.
+func (d *duty) unreplicate(ctx context.Context, to string) error {
 	m := d.k.mesh()
 	p := m.named(to)
 	if p == nil && strings.Contains(to, ":") {
 		to = d.k.label(m, archive.Target{Address: to})
 	}
-	return d.r.Update(func(next *archive.Manifest) error {
+	err := d.r.Update(func(next *archive.Manifest) error {
 		if !drop(next, func(t archive.Target) bool { return d.k.label(m, t) == to || p != nil && t.Broker == p.Incarnation }) {
 			return wire.Errorf(wire.CodeWrongState, "%s is not replicated to %.80q", next.Name, to)
 		}
 		return next.Leads()
 	})
+	if err != nil || p == nil {
+		return err
+	}
+	d.k.announce()
+	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	defer cancel()
+	_ = poll(ctx, func() (bool, error) { // else it goes later
+		m := d.k.mesh()
+		return !m.linked(p.Incarnation) || !slices.ContainsFunc(m.listings[d.r.Manifest().ID], func(c claim) bool { return c.holder == p.Incarnation }), nil
+	})
+	return nil
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/archive"
 	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/auth"
+	"github.com/aether/aether/node/internal/engine"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -99,6 +101,9 @@ func (k *Keeper) Serve(ctx context.Context, s *pipe.Stream, request pipe.Request
 }
 
 func (k *Keeper) conclude(ctx context.Context, c *call, result any, err error) {
+	if err != nil && (k.ctx.Err() != nil || errors.Is(err, context.Canceled)) {
+		return // from a broken connection, the caller knows to resume, or that the outcome is open
+	}
 	if err != nil {
 		c.conn.Fail(err)
 	} else if result != nil {
@@ -166,16 +171,17 @@ func (k *Keeper) locate(ctx context.Context, c *call) (to wire.Incarnation, err 
 	switch available := m.available(c.listing); {
 	case !c.user.Reads.AllowsSome(filterOf(c.listing[0].Recording.Filter)):
 		return 0, wire.Errorf(wire.CodeDenied, "permission denied: %s may not subscribe to what %s records", c.user.Name, c.Recording)
-	case c.Op == pipe.Dump && c.Local:
+	case (c.Op == pipe.Dump || c.Op == pipe.Verify) && c.Local:
 		return self, nil
 	case c.Op == pipe.Move && c.Force && available:
 		return 0, wire.Errorf(wire.CodeWrongState, "its home, %s, is in reach, so there is no need to promote a replica (move it instead)", m.name(home.holder))
 	case c.Op == pipe.Move && c.Force:
-		p, err := m.reachable(c.Broker)
-		if err != nil {
-			return 0, err
+		// A removed broker drains until its replica has a home, so it may become that.
+		if i := slices.IndexFunc(m.Brokers, func(p engine.Peer) bool { return p.Linked && goesBy(&p, c.Broker) }); i >= 0 {
+			return m.Brokers[i].Incarnation, nil
 		}
-		return p.Incarnation, nil
+		_, err := m.reachable(c.Broker)
+		return 0, err
 	case available:
 		return home.holder, nil
 	case c.Op == pipe.Get || c.Op == pipe.Delete:

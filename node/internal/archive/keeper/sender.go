@@ -44,7 +44,8 @@ func (s *sender) run(ctx context.Context) {
 				return
 			}
 		}
-		if ctx.Err() == nil && s.trouble.set(err) {
+		// An heir ends its session when it takes over.
+		if ctx.Err() == nil && s.trouble.set(err) && d.r.Manifest().Leads() == nil {
 			d.k.cfg.Logger.Warn("a recording cannot be copied, which is tried again", "event_type", "replication_waiting",
 				"recording", manifest.Name, "to", d.k.label(d.k.mesh(), *t), "error", err)
 		}
@@ -89,7 +90,9 @@ func (s *sender) dial(ctx context.Context, m *archive.Manifest, t archive.Target
 		return nil, err
 	}
 	stream, err := openAny(ctx, access, addresses, request)
-	if _, refused := errors.AsType[*wire.Error](err); err != nil && !refused {
+	if refusal, refused := errors.AsType[*wire.Error](err); refused {
+		err = wire.Errorf(refusal.Reason, "the other mesh, at %s, says: %v", k.label(nil, t), err)
+	} else if err != nil {
 		err = wire.Errorf(wire.CodeUnavailable, "%s does not answer %s: %v", k.label(nil, t), k.cfg.Self.Name(), err)
 	}
 	return stream, err

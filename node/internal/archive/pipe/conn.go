@@ -53,6 +53,7 @@ type Conn struct {
 	done, total atomic.Uint64
 	closed      chan struct{}
 	close       func()
+	beating     sync.WaitGroup
 }
 
 // patientReader gives each read a deadline of its own, so that a long frame on a
@@ -76,18 +77,19 @@ func New(s *Stream, patience time.Duration) *Conn {
 	c := &Conn{Patience: patience, FrameBytes: maxFrameBytes, raw: s.Conn, out: bufio.NewWriterSize(s.Conn, bufferBytes), closed: make(chan struct{})}
 	c.sending = make(chan struct{}, 1)
 	c.in = bufio.NewReaderSize(patientReader{c, s}, bufferBytes)
-	var beating sync.WaitGroup
 	c.close = sync.OnceFunc(func() {
 		close(c.closed)
 		_ = c.raw.Close() // nothing that matters is still unsent
-		beating.Wait()
 	})
-	beating.Go(c.beat)
+	c.beating.Go(c.beat)
 	return c
 }
 
 // Close ends it at once. It may be called from any goroutine, and again.
-func (c *Conn) Close() { c.close() }
+func (c *Conn) Close() {
+	c.close()
+	c.beating.Wait()
+}
 
 // Report sets what the beats say.
 func (c *Conn) Report(done, total uint64) {

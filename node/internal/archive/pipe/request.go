@@ -70,8 +70,9 @@ type Request struct {
 
 	Length uint64 `json:"length,omitempty"`
 	Merge  bool   `json:"merge,omitempty"`
-	// Until, Tag and SkipGaps let a replay go on where it broke off.
+	// Until, Trailing, Tag and SkipGaps let a replay go on where it broke off.
 	Until    *uint64 `json:"until,omitempty"`
+	Trailing bool    `json:"trailing,omitempty"`
 	Tag      uint64  `json:"tag,omitempty"`
 	SkipGaps uint64  `json:"skip_gaps,omitempty"`
 
@@ -81,7 +82,7 @@ type Request struct {
 	Revision uint64 `json:"revision,omitempty"`
 	Replica  bool   `json:"replica,omitempty"`
 
-	// Hops counts the brokers that have passed it on. Local asks List or Dump for what
+	// Hops counts the brokers that have passed it on. Local asks List, Dump or Verify for what
 	// the broker itself holds.
 	Hops  int  `json:"hops,omitempty"`
 	Local bool `json:"local,omitempty"`
@@ -93,6 +94,7 @@ type Request struct {
 type Opened struct {
 	Recording admin.Recording `json:"recording"`
 	Position  uint64          `json:"position"`
-	// Until is where it ends, if that is known.
-	Until *uint64 `json:"until,omitempty"`
+	// Until is where it ends, if that is known. Trailing takes in the gaps that stand there.
+	Until    *uint64 `json:"until,omitempty"`
+	Trailing bool    `json:"trailing,omitempty"`
 }
