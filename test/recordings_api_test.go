@@ -306,7 +306,7 @@ func TestABrokerIsRemovedOnlyOnceItsRecordingsCanMove(t *testing.T) {
 	m := startTwoBrokers(t)
 	m.recording("POST /r/import?segment_bytes=4096&home=broker-1 %s", numberedLines("s", 0, 60))
 	m.recording(`POST /r/detach {"position":60}`)
-	if status, body := m.request("DELETE /api/brokers/1"); status != http.StatusConflict || !strings.Contains(string(body), "detached files") {
+	if status, body := m.request("DELETE /api/brokers/1"); status != http.StatusConflict || !strings.Contains(body, "detached files") {
 		t.Fatalf("the removal gives %d %s", status, body)
 	}
 	m.recording(`POST /r/attach`)
