@@ -174,8 +174,8 @@ func (a *Agent) watch(l label, instance driver.Instance) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		p.Running, p.Frozen, p.Failed, p.Exit = false, false, exit.Failed, exit.Reason
+		a.announce() // first, so that the reply to a stop comes with the report that shows it
 		close(p.ended)
-		a.announce()
 	})
 }
 
