@@ -76,7 +76,7 @@ func TestWhatDeletesFromARecordingSaysWhatAndAsksFirst(t *testing.T) {
 	}
 
 	for line, cause := range map[string]string{
-		"truncate r --position 31": "out of range", "truncate r --position 9": "out of range", "purge r --position 19": "no whole segment",
+		"truncate r --position 31": "out of range", "truncate r --position 9": "out of range", "purge next --position 30": "no whole segment",
 		"delete next": "stop it first", "migrate r --onto next": "stop it first", "delete-detached next": "no detached",
 		"unreplicate r --to 2": "no replica", "promote r --to 2": "in reach", "delete nobody": "nobody",
 	} {
@@ -89,6 +89,7 @@ func TestWhatDeletesFromARecordingSaysWhatAndAsksFirst(t *testing.T) {
 		"purge r --position 25":    "Delete 10 messages (positions 10 to 19) from r and its 1 replica, and 1 detached file for good?",
 		"delete r":                 ", and 1 detached file?",
 		"delete-detached r":        " B?",
+		"purge r --position 19":    " B?",
 		"migrate next --onto r":    "Move no messages onto r, and delete next?",
 		"unreplicate r --to 2":     "Delete the replica of r on broker-2, which then cannot take over from broker-1?",
 	} {
