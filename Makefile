@@ -17,8 +17,8 @@ export CGO_ENABLED := 0
 GO_TEST = $(GO) test -timeout 30m $(TESTFLAGS)
 # The longest come first, so that the rest run beside them.
 PACKAGES = ./test/... ./...
-# These step their code on one goroutine, where the race detector finds nothing at ten times the cost.
-STEPPED = ./node/internal/sim ./node/orchestrator/internal/plan
+# The tests of these run on one goroutine, where the race detector finds nothing at ten times the cost.
+STEPPED = ./node/internal/sim ./node/internal/archive ./node/internal/journal ./node/internal/delivery ./node/orchestrator/internal/plan
 
 # The linter stays out of go.mod, which it would swamp. It is kept by version,
 # outside the checkout, so that it is built once.
