@@ -47,10 +47,14 @@ func (s *sites) separate() {
 }
 
 // run starts an orchestrator or an agent, whose API the test reaches by its own loopback.
+// longTimeouts suit a machine on which ten processes each run WireGuard under the race
+// detector. That can keep a healthy one from answering for longer than the defaults allow.
+var longTimeouts = []string{"AETHER_ORCHESTRATOR_POLL_TIMEOUT=3s", "AETHER_ORCHESTRATOR_HOST_TIMEOUT=8s"}
+
 func (s *sites) run(h *host, env []string, args ...string) *node {
 	n := &node{host: h, managed: managed{dataDir: meshDir(s.t), url: "http://127.0.0.1:9000", http: httpOver(s.key.holder(h.dial))}}
 	n.command = command{
-		env:  slices.Concat(s.Env(), env),
+		env:  slices.Concat(s.Env(), longTimeouts, env),
 		args: append(args, "--tailnet", "--tailnet-tags", "tag:aether", "--mesh-key-file", s.key.file, "--host-id", h.name, "--data-dir", n.dataDir),
 	}
 	n.process = h.start(n.command)
