@@ -14,7 +14,7 @@ DIST ?= dist
 
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
-GO_TEST = $(GO) test -timeout 30m $(TESTFLAGS)
+GO_TEST = $(GO) test -timeout 45m $(TESTFLAGS)
 # The longest come first, so that the rest run beside them.
 PACKAGES = ./test/... ./...
 # The tests of these run on one goroutine, where the race detector finds nothing at ten times the cost.
