@@ -13,9 +13,12 @@ type Status struct {
 	Host        string `json:"host"`
 	Port        int    `json:"port"`
 	StatusPort  int    `json:"status_port"`
-	PID         int    `json:"pid"`
-	Version     string `json:"version"`
-	Health      Health `json:"health"`
+	// MQTTPort and NATSPort are zero if they are closed.
+	MQTTPort int    `json:"mqtt_port,omitempty"`
+	NATSPort int    `json:"nats_port,omitempty"`
+	PID      int    `json:"pid"`
+	Version  string `json:"version"`
+	Health   Health `json:"health"`
 
 	Peers       []string      `json:"peers"` // addresses of linked brokers
 	PeerCount   int           `json:"peer_count"`
@@ -107,9 +110,11 @@ type Subscribers struct {
 
 // Peer is a connected client.
 type Peer struct {
-	ID            string         `json:"id"`
-	Name          string         `json:"name"`
-	User          string         `json:"user,omitempty"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	User string `json:"user,omitempty"`
+	// Protocol is "mqtt", "nats" or "http", and empty for a native client.
+	Protocol      string         `json:"protocol,omitempty"`
 	Publications  int            `json:"publications"`
 	Subscriptions []Subscription `json:"subscriptions"`
 	// Published and Delivered count the messages from and to it on this connection.
@@ -123,6 +128,8 @@ type Subscription struct {
 	Low     int    `json:"low"`
 	High    int    `json:"high"`
 	Durable string `json:"durable,omitempty"`
+	// Queue names the group in which it is a member, if any.
+	Queue string `json:"queue,omitempty"`
 	// Lag counts the journal's messages that it has yet to be matched against.
 	Lag uint64 `json:"lag"`
 }

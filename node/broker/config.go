@@ -17,6 +17,9 @@ const (
 	Memory Storage = "memory"
 )
 
+// AnyPort, as MQTTPort or NATSPort, picks a free one.
+const AnyPort = -1
+
 // Config describes one broker. Each field says what its zero value means.
 type Config struct {
 	// BrokerID is a label that a replacement inherits. Identity is the
@@ -29,6 +32,9 @@ type Config struct {
 	// StatusPort serves HTTP. Zero means Port + 10000, or a free port when
 	// Port is zero or the sum is no port.
 	StatusPort int
+	// MQTTPort serves MQTT 3.1.1 and 5, which StatusPort then also does by
+	// WebSocket. NATSPort serves NATS clients. Zero leaves either closed.
+	MQTTPort, NATSPort int
 	// Advertise is the host that others dial. Empty means Host, or every
 	// address of the machine when Host is 0.0.0.0 or ::.
 	Advertise string
@@ -79,6 +85,8 @@ type Config struct {
 	// DefaultAck serves publishers that name no level: "durable", "replicated"
 	// or "accepted". Empty means durable, or replicated with Memory storage.
 	DefaultAck string
+	// MQTTAck is the level that PUBACK and PUBREC stand for. Empty means DefaultAck.
+	MQTTAck string
 	// Copies is how many brokers hold a message before its ack. Zero means 2.
 	Copies int
 	// MinCopies is the fewest copies to ack with while too few brokers are in
@@ -116,5 +124,6 @@ type Limits struct {
 	HeaderBytes                int   // 64 KiB
 	Connections                int   // 16,384
 	SubscriptionsPerConnection int   // 8,192
+	RetainedBytes              int64 // all retained messages together; 64 MiB
 	MemoryBytes                int64 // queues and caches, beside a journal in memory; 128 MiB
 }

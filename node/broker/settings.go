@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/aether/aether/node/internal/admit"
@@ -38,6 +39,7 @@ func (c Config) withDefaults() Config {
 		c.DefaultAck = cmp.Or(c.DefaultAck, wire.Replicated.String())
 	}
 	c.DefaultAck = cmp.Or(c.DefaultAck, wire.Durable.String())
+	c.MQTTAck = cmp.Or(c.MQTTAck, c.DefaultAck)
 	c.RetentionAge = cmp.Or(c.RetentionAge, 7*day)
 	c.ForgetAfter = cmp.Or(c.ForgetAfter, 30*day)
 	c.GapWait = cmp.Or(c.GapWait, 30*time.Second)
@@ -53,7 +55,7 @@ func (c Config) withDefaults() Config {
 	l.MessageBytes, l.HeaderBytes = cmp.Or(l.MessageBytes, usual.MessageBytes), cmp.Or(l.HeaderBytes, usual.HeaderBytes)
 	l.SubjectBytes, l.SubjectTokens = cmp.Or(l.SubjectBytes, usual.Subject.Bytes), cmp.Or(l.SubjectTokens, usual.Subject.Tokens)
 	l.Connections, l.SubscriptionsPerConnection = cmp.Or(l.Connections, 16384), cmp.Or(l.SubscriptionsPerConnection, 8192)
-	l.MemoryBytes = cmp.Or(l.MemoryBytes, 128<<20)
+	l.MemoryBytes, l.RetainedBytes = cmp.Or(l.MemoryBytes, 128<<20), cmp.Or(l.RetainedBytes, 64<<20)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Network == nil {
 		c.Network = network.Host()
@@ -85,14 +87,20 @@ func (c Config) Validate() error {
 		}
 	}
 	level, _ := wire.ParseLevel(c.DefaultAck)
+	mqttLevel, _ := wire.ParseLevel(c.MQTTAck)
 	l := c.Limits
 	require(c.BrokerID >= 0, "broker.id is %d, and cannot be negative", c.BrokerID)
 	require(min(c.Port, c.StatusPort) >= 0 && max(c.Port, c.StatusPort) <= 65535, "port and status_port must be from 0 to 65535")
 	require(c.Port == 0 || c.Port != c.StatusPort, "port and status_port are both %d, and must differ", c.Port)
+	require(min(c.MQTTPort, c.NATSPort) >= AnyPort && max(c.MQTTPort, c.NATSPort) <= 65535, "mqtt_port and nats_port must be from 1 to 65535, 0 for none, or -1 for a free one")
+	require(c.MQTTPort <= 0 || !slices.Contains([]int{c.Port, c.StatusPort, c.NATSPort}, c.MQTTPort), "mqtt_port is %d, and must differ from the broker's other ports", c.MQTTPort)
+	require(c.NATSPort <= 0 || !slices.Contains([]int{c.Port, c.StatusPort}, c.NATSPort), "nats_port is %d, and must differ from the broker's other ports", c.NATSPort)
 	require(len(c.HostID) <= wire.MaxNameBytes, "host_id can have %d bytes", wire.MaxNameBytes)
 	require(c.Storage == Disk || c.Storage == Memory, "storage is %q: use disk or memory", c.Storage)
 	require(c.Storage != Disk || c.DataDir != "", "storage on disk needs a data_dir")
 	require(level != wire.LevelDefault, "default_ack is %q: use durable, replicated or accepted", c.DefaultAck)
+	require(mqttLevel != wire.LevelDefault || c.MQTTAck == c.DefaultAck, "mqtt_ack is %q: use durable, replicated or accepted", c.MQTTAck)
+	require(l.RetainedBytes > 0, "limits.retained_bytes is %d, and must be positive", l.RetainedBytes)
 	require(c.RetentionBytes == 0 || c.RetentionBytes >= minRetentionBytes, "retention.bytes is %d, and must be 1 MiB or more", c.RetentionBytes)
 	require(c.RetentionAge > 0 && c.ForgetAfter > 0 && c.GapWait > 0 && c.RetentionAge+c.ForgetAfter > 0,
 		"retention.age, forget_after and gap_wait must be positive, and under a century")

@@ -36,6 +36,31 @@ func (f Filter) Matches(subject string) bool {
 	return !f.excludesSystem(subject) && covers(f.pattern, subject)
 }
 
+// WithParent returns f and, if that ends in ">" after other tokens, the filter of those alone.
+func (f Filter) WithParent() []Filter {
+	pattern, found := strings.CutSuffix(f.pattern, "."+anyRest)
+	if !found {
+		return []Filter{f}
+	}
+	parent, _ := ParseFilter(pattern, Limits{}) // the start of a filter is one
+	return []Filter{f, parent}
+}
+
+// Prefix is what every subject that f selects starts with.
+func (f Filter) Prefix() string {
+	at := 0
+	for token := range strings.SplitSeq(f.pattern, ".") {
+		if token == anyToken || token == anyRest {
+			return f.pattern[:at]
+		}
+		at += len(token) + 1
+	}
+	return f.pattern
+}
+
+// Literal reports whether f selects only the subject that it spells.
+func (f Filter) Literal() bool { return !f.wildcards }
+
 // Intersect returns the filter that selects what both do, and whether there is any.
 func (f Filter) Intersect(other Filter) (both Filter, ok bool) {
 	if !f.overlaps(other) {

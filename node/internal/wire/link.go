@@ -228,3 +228,20 @@ func (f *TableEntries) Code(c *codec.Coder) {
 	codec.Values(c, &f.List)
 	codec.Bool(c, &f.Complete)
 }
+
+// TableMark follows the entries that were news when its sender made the mark.
+type TableMark struct{ Mark uint64 }
+
+func (f *TableMark) Code(c *codec.Coder) { codec.Uint(c, &f.Mark) }
+
+// TableMarked answers TableMark twice: behind all the news that the receiver had
+// when the mark came, and again once it has synced what came before the mark.
+type TableMarked struct {
+	Mark   uint64
+	Synced bool
+}
+
+func (f *TableMarked) Code(c *codec.Coder) {
+	codec.Uint(c, &f.Mark)
+	codec.Bool(c, &f.Synced)
+}

@@ -27,6 +27,15 @@ var frames = [...]func() Frame{
 	37: func() Frame { return new(Committed) },
 	38: func() Frame { return new(Unsubscribe) },
 	39: func() Frame { return new(Reject) },
+	40: func() Frame { return new(Join) },
+	41: func() Frame { return new(Joined) },
+	42: func() Frame { return new(Deal) },
+	43: func() Frame { return new(Settle) },
+	44: func() Frame { return new(Leave) },
+	45: func() Frame { return new(Dismiss) },
+	46: func() Frame { return new(Missed) },
+	47: func() Frame { return new(Probe) },
+	48: func() Frame { return new(Probed) },
 	50: func() Frame { return new(LinkHello) },
 	51: func() Frame { return new(Beat) },
 	52: func() Frame { return new(Push) },
@@ -37,6 +46,8 @@ var frames = [...]func() Frame{
 	57: func() Frame { return new(Fetched) },
 	60: func() Frame { return new(TableDigest) },
 	61: func() Frame { return new(TableEntries) },
+	62: func() Frame { return new(TableMark) },
+	63: func() Frame { return new(TableMarked) },
 	70: func() Frame { return new(Marker) },
 	71: func() Frame { return new(Abandon) },
 	72: func() Frame { return new(Report) },
@@ -72,6 +83,15 @@ func (*Commit) Type() Type       { return 36 }
 func (*Committed) Type() Type    { return 37 }
 func (*Unsubscribe) Type() Type  { return 38 }
 func (*Reject) Type() Type       { return 39 }
+func (*Join) Type() Type         { return 40 }
+func (*Joined) Type() Type       { return 41 }
+func (*Deal) Type() Type         { return 42 }
+func (*Settle) Type() Type       { return 43 }
+func (*Leave) Type() Type        { return 44 }
+func (*Dismiss) Type() Type      { return 45 }
+func (*Missed) Type() Type       { return 46 }
+func (*Probe) Type() Type        { return 47 }
+func (*Probed) Type() Type       { return 48 }
 func (*LinkHello) Type() Type    { return 50 }
 func (*Beat) Type() Type         { return 51 }
 func (*Push) Type() Type         { return 52 }
@@ -82,6 +102,8 @@ func (*Repair) Type() Type       { return 56 }
 func (*Fetched) Type() Type      { return 57 }
 func (*TableDigest) Type() Type  { return 60 }
 func (*TableEntries) Type() Type { return 61 }
+func (*TableMark) Type() Type    { return 62 }
+func (*TableMarked) Type() Type  { return 63 }
 func (*Marker) Type() Type       { return 70 }
 func (*Abandon) Type() Type      { return 71 }
 func (*Report) Type() Type       { return 72 }
