@@ -23,6 +23,7 @@ With a config file that lists brokers, --broker-id picks this one's address, and
 it joins the others. Give --join from the very first start: a broker that knows
 of no other acks with one copy.`,
 		Example: `  aether broker                     # alone, on 127.0.0.1:8000
+  aether broker --mqtt-port 1883 --nats-port 4222
   aether broker --broker-id 2 --port 8010 --data-dir data/2 --join 127.0.0.1:8000
   aether broker --broker-id 2 --config config.yaml --mesh-key-file mesh.key`,
 		Args: arguments(),
@@ -31,6 +32,9 @@ of no other acks with one copy.`,
 	keyFlag(cmd, "host", "broker.host", "`host` to listen on (default 127.0.0.1)")
 	keyFlag(cmd, "port", "broker.port", "`port` for clients and peers; 0 picks a free one (default 8000)")
 	keyFlag(cmd, "status-port", "broker.status_port", "`port` for HTTP (default port + 10000)")
+	keyFlag(cmd, "mqtt-port", "mqtt_port", "`port` for MQTT clients, such as 1883; -1 picks a free one (default closed)")
+	keyFlag(cmd, "nats-port", "nats_port", "`port` for NATS clients, such as 4222; -1 picks a free one (default closed)")
+	keyFlag(cmd, "mqtt-ack", "mqtt_ack", "`level` that MQTT's PUBACK and PUBREC stand for: durable, replicated or accepted (default that of default_ack)")
 	keyFlag(cmd, "data-dir", "data_dir", "`directory` for the journal and identity (default .aether/broker-ID)")
 	keyFlag(cmd, "storage", "storage", "`kind` of journal: disk or memory (default disk)")
 	keyFlag(cmd, "host-id", "host_id", "`name` of this machine, so that copies land on different ones (default its host name)")

@@ -42,6 +42,8 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		Host:       host,
 		Port:       self.Port,
 		StatusPort: cmp.Or(c.Broker.StatusPort, self.StatusPort),
+		MQTTPort:   c.gatewayPort("mqtt_port", c.MQTTPort, self.MQTTPort),
+		NATSPort:   c.gatewayPort("nats_port", c.NATSPort, self.NATSPort),
 		Advertise:  advertise,
 		Insecure:   c.Insecure,
 		Trust:      c.Trust(),
@@ -62,6 +64,7 @@ func (c *Config) brokerConfig(self ListedBroker) broker.Config {
 		ScrubInterval:  c.ScrubInterval,
 
 		DefaultAck: c.DefaultAck,
+		MQTTAck:    c.MQTTAck,
 		Copies:     c.Copies,
 		MinCopies:  c.MinCopies,
 		MinHosts:   c.MinHosts,
@@ -135,14 +138,21 @@ func (c *Config) brokerJoin(id int) []string {
 	return join
 }
 
-// brokerDataDir prefers the broker's own entry to the data_dir of the same
+// ownOrShared prefers a broker's own entry to the key that all share in the same
 // file, but not to a variable or a flag.
-func (c *Config) brokerDataDir(self ListedBroker) string {
-	dir := cmp.Or(c.DataDir, self.DataDir)
-	if strings.HasPrefix(c.origin("data_dir"), c.file+":") {
-		dir = cmp.Or(self.DataDir, c.DataDir)
+func ownOrShared[T comparable](c *Config, key string, shared, own T) T {
+	if strings.HasPrefix(c.origin(key), c.file+":") {
+		return cmp.Or(own, shared)
 	}
-	return cmp.Or(dir, filepath.Join(".aether", "broker-"+strconv.Itoa(self.ID)))
+	return cmp.Or(shared, own)
+}
+
+func (c *Config) brokerDataDir(self ListedBroker) string {
+	return cmp.Or(ownOrShared(c, "data_dir", c.DataDir, self.DataDir), filepath.Join(".aether", "broker-"+strconv.Itoa(self.ID)))
+}
+
+func (c *Config) gatewayPort(key string, shared, own *int) int {
+	return *cmp.Or(ownOrShared(c, key, shared, own), new(0))
 }
 
 // checkList refuses a list in which two brokers share an id or an address.

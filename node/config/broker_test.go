@@ -61,13 +61,16 @@ advertise_loopback: true
 gap_wait: 4
 scrub_interval: 20
 default_ack: accepted
+mqtt_ack: replicated
+mqtt_port: 21
+nats_port: -1
 copies: 7
 min_copies: 6
 min_hosts: 5
 gossip: {fanout: 8, ttl: 9, heartbeat_interval: 10, heartbeat_timeout: 11}
 snapshot: {interval: 12}
 limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes: 16,
-  connections: 17, subscriptions_per_connection: 18, memory_bytes: 19}
+  connections: 17, subscriptions_per_connection: 18, memory_bytes: 19, retained_bytes: 22}
 `))
 	want := broker.Config{
 		BrokerID: 7, Host: "0.0.0.0", Port: 1, StatusPort: 2, AdvertiseLoopback: true, Insecure: true, AllowedHosts: []string{"p"}, Join: []string{"b:3"},
@@ -75,9 +78,10 @@ limits: {message_bytes: 13, subject_bytes: 14, subject_tokens: 15, header_bytes:
 		RetentionBytes: 4 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 4 * time.Second,
 		ScrubInterval: 20 * time.Second, DefaultAck: "accepted", Copies: 7, MinCopies: 6, MinHosts: 5, Fanout: 8, TTL: 9,
 		HeartbeatInterval: 10 * time.Second, HeartbeatTimeout: 11 * time.Second, SnapshotInterval: 12 * time.Second,
+		MQTTPort: 21, NATSPort: broker.AnyPort, MQTTAck: "replicated",
 		Limits: broker.Limits{
 			MessageBytes: 13, SubjectBytes: 14, SubjectTokens: 15, HeaderBytes: 16,
-			Connections: 17, SubscriptionsPerConnection: 18, MemoryBytes: 19,
+			Connections: 17, SubscriptionsPerConnection: 18, MemoryBytes: 19, RetainedBytes: 22,
 		},
 	}
 	if !reflect.DeepEqual(got, want) {

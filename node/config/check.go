@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/node/internal/network"
 )
 
@@ -26,8 +27,10 @@ func Check(path string) (warnings []string, err error) {
 	}
 	var problems []string
 	exposed := []string{c.Bootstrap.Host, c.Orchestrator.Host, c.Agent.Host, c.Publishers.LocalHost, c.Subscribers.LocalHost}
+	opened := map[string]int{}
 	for _, b := range brokers {
 		cfg := c.brokerConfig(b)
+		problems = append(problems, sharedGateways(opened, b, cfg)...)
 		exposed = append(exposed, cfg.Host)
 		cfg.Insecure = true // a flag may yet allow it, so it is only warned of
 		if err := cfg.Validate(); err != nil {
@@ -48,6 +51,19 @@ func Check(path string) (warnings []string, err error) {
 		errs = append(errs, fmt.Errorf("%s: %s", path, problem))
 	}
 	return c.warnings, errors.Join(errs...)
+}
+
+// sharedGateways finds the ports that a listed broker would fight over with an
+// earlier one on its host. opened has the id of whoever has each address.
+func sharedGateways(opened map[string]int, b ListedBroker, cfg broker.Config) (problems []string) {
+	for key, port := range map[string]int{"mqtt_port": cfg.MQTTPort, "nats_port": cfg.NATSPort} {
+		at := address(b.Host, port)
+		if other, taken := opened[at]; port > 0 && taken && other != b.ID {
+			problems = append(problems, fmt.Sprintf("brokers %d and %d would both listen on %s (give each its own %s in the list)", other, b.ID, at, key))
+		}
+		opened[at] = b.ID
+	}
+	return problems
 }
 
 func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

@@ -41,6 +41,11 @@ type Config struct {
 	Brokers   []ListedBroker `koanf:"brokers"`
 	Bootstrap Bootstrap      `koanf:"bootstrap"`
 
+	// The gateways' ports are a broker's own, or the first that an agent deals to its brokers.
+	MQTTPort *int   `koanf:"mqtt_port" min:"-1" max:"65535"`
+	NATSPort *int   `koanf:"nats_port" min:"-1" max:"65535"`
+	MQTTAck  string `koanf:"mqtt_ack" oneof:"durable replicated accepted"`
+
 	DataDir     string        `koanf:"data_dir"`
 	Storage     string        `koanf:"storage" oneof:"disk memory"`
 	Retention   Retention     `koanf:"retention"`
@@ -93,6 +98,8 @@ type ListedBroker struct {
 	Host       string `koanf:"host" is:"host" required:"true"`
 	Port       int    `koanf:"port" min:"1" max:"65535" default:"8000"`
 	StatusPort int    `koanf:"status_port" min:"0" max:"65535"`
+	MQTTPort   *int   `koanf:"mqtt_port" min:"-1" max:"65535"`
+	NATSPort   *int   `koanf:"nats_port" min:"-1" max:"65535"`
 	DataDir    string `koanf:"data_dir"`
 }
 
@@ -130,6 +137,7 @@ type Limits struct {
 	HeaderBytes                int   `koanf:"header_bytes" is:"bytes"`
 	Connections                int   `koanf:"connections" min:"1"`
 	SubscriptionsPerConnection int   `koanf:"subscriptions_per_connection" min:"1"`
+	RetainedBytes              int64 `koanf:"retained_bytes" is:"bytes"`
 	MemoryBytes                int64 `koanf:"memory_bytes" is:"bytes"`
 }
 
