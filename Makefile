@@ -28,10 +28,14 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Compose v2 if there is one, or else 1.29.
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
-STACK = $(COMPOSE) -f docker/compose.yaml
+# GATEWAYS=1 opens the brokers of make up to MQTT and NATS clients.
+GATEWAYS ?=
+STACK = $(COMPOSE) -f docker/compose.yaml $(if $(GATEWAYS),-f docker/compose.gateways.yaml)
 MESH_IMAGE ?= aether:local
 CONSOLE_PORTS ?= 90
 BROKER_PORTS ?= 80
+MQTT_PORTS ?= 18
+NATS_PORTS ?= 42
 CONSOLE = http://127.0.0.1:$(CONSOLE_PORTS)0
 # OBSERVE=1 adds Prometheus, Loki and Grafana to make up.
 OBSERVE ?=
@@ -69,16 +73,17 @@ demo-docker: build $(if $(FOREIGN),image) ## Run the demo with each component in
 	exec bin/aether demo --driver docker $(if $(FOREIGN),--image $(MESH_IMAGE)) $(ARGS)
 
 # A first start that fails is taken down again. Whatever was there before is left alone.
-up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana
+up: image ## Start three hosts with Compose; OBSERVE=1 adds Grafana, GATEWAYS=1 MQTT and NATS
 	$(if $(OBSERVE),@touch $(PROMETHEUS_TOKEN))
 	@before=$$($(STACK) --profile observability ps -a -q) || exit; \
 	$(if $(OBSERVE),MESH_OTEL_ENDPOINT=http://otel-collector:4318 $(STACK) --profile observability,$(STACK)) up -d || { \
 		test -n "$$before" || $(STACK) --profile observability down; \
-		echo 'Compose could not start, as it says above. For a taken port or subnet, set CONSOLE_PORTS, BROKER_PORTS or MESH_SUBNET (see docs/docker.md).' >&2; \
+		echo 'Compose could not start, as it says above. For a taken port or subnet, set CONSOLE_PORTS, BROKER_PORTS$(if $(GATEWAYS), (or MQTT_PORTS or NATS_PORTS)) or MESH_SUBNET (see docs/docker.md).' >&2; \
 		exit 1; }
 	@test "$$(docker wait $$($(STACK) ps -a -q seed))" = 0 || { $(STACK) logs seed; exit 1; }
 	$(if $(OBSERVE),@$(MAKE) --no-print-directory prometheus-token)
 	@echo 'The console is at $(CONSOLE)0, and a broker at 127.0.0.1:$(BROKER_PORTS)00.'
+	$(if $(GATEWAYS),@echo 'MQTT is at 127.0.0.1:$(MQTT_PORTS)83 and NATS at 127.0.0.1:$(NATS_PORTS)22.')
 
 # The brokers of a mesh that has just resumed may not answer yet.
 prometheus-token: build

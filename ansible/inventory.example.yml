@@ -14,6 +14,8 @@ aether:
           labels: [disk=ssd]
   vars:
     ansible_user: lab
+    # aether_mqtt_port: 1883
+    # aether_nats_port: 4222
     # Any key of docs/configuration.md.
     aether_settings:
       retention:

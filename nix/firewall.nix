@@ -13,14 +13,15 @@ let
   httpOffset = 10000;
   maxPort = 65535;
   brokersPerMesh = 100;
+  gatewaysPerHost = 10;
 
-  # Port 0 asks for a free one, which cannot be known here.
+  # Port 0 asks for a free one, which cannot be known here. A gateway does so by -1, and 0 closes it.
   span =
     from: count:
     let
       to = from + count - 1;
     in
-    if from == 0 || from > maxPort then
+    if from <= 0 || from > maxPort then
       [ ]
     else
       [
@@ -35,32 +36,39 @@ let
     tcp = span port count;
     udp = span port count;
   };
-  http = port: count: {
+  stream = port: count: {
     tcp = span port count;
     udp = [ ];
   };
   withHTTP = port: statusPort: count: [
     (members port count)
-    (http (if statusPort != 0 || port == 0 then statusPort else port + httpOffset) count)
+    (stream (if statusPort != 0 || port == 0 then statusPort else port + httpOffset) count)
   ];
 
   listed = filter (broker: number broker.id == setting "broker.id" broker.id) (settings.brokers or [ ]);
-  own =
+  entry =
     key: default:
     let
       value = if listed == [ ] then null else (builtins.head listed).${key} or null;
     in
-    setting "broker.${key}" (if value == null then default else value);
+    if value == null then default else number value;
+  own = key: default: setting "broker.${key}" (entry key default);
+
+  gateways = portOf: count: map (key: stream (portOf key) count) [
+    "mqtt_port"
+    "nats_port"
+  ];
 
   # Any component may be placed here. Workloads, and whatever finds its usual
   # port taken, pick from the last range.
   components =
     withHTTP (setting "agent.broker_port" 8000) 0 brokersPerMesh
     ++ withHTTP (setting "bootstrap.port" 7000) 0 1
-    ++ [ (members 20000 12000) ];
+    ++ [ (members 20000 12000) ]
+    ++ gateways (key: setting key 0) gatewaysPerHost;
 
   byRole = {
-    broker = withHTTP (own "port" 8000) (own "status_port" 0) 1;
+    broker = withHTTP (own "port" 8000) (own "status_port" 0) 1 ++ gateways (key: entry key (setting key 0)) 1;
     bootstrap = withHTTP (setting "bootstrap.port" 7000) (setting "bootstrap.status_port" 0) 1;
     agent = [ (members (setting "agent.port" 9010) 1) ] ++ components;
     orchestrator = [ (members (setting "orchestrator.port" 9000) 1) ] ++ components;

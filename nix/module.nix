@@ -31,6 +31,18 @@ let
       }
     );
 
+  gatewayOption =
+    protocol: example:
+    mkOption {
+      type = types.nullOr types.port;
+      default = null;
+      inherit example;
+      description = ''
+        The port of this host's broker for ${protocol} clients, which is closed
+        with null. Further brokers of an orchestrator or agent take the next ports.
+      '';
+    };
+
   credentialOption =
     example: description:
     mkOption {
@@ -94,6 +106,10 @@ in
       '';
     };
 
+    mqttPort = gatewayOption "MQTT" 1883;
+
+    natsPort = gatewayOption "NATS" 4222;
+
     meshKeyFile = credentialOption "/run/secrets/aether-mesh-key" ''
       The mesh key, as {command}`aether key new` writes it, and the same on every
       host. It turns on TLS and logins, and is needed to listen beyond loopback.
@@ -154,7 +170,8 @@ in
       description = ''
         Whether to open the ports of this host's roles. For an orchestrator or
         agent, that takes in those of brokers 1 to 100, and 20000 to 31999, from
-        which its other components pick. A tailnet needs none of them.
+        which its other components pick, and ten from each of `mqttPort` and
+        `natsPort`. A tailnet needs none of them.
       '';
     };
   };

@@ -40,7 +40,13 @@ let
     in
     set: listToAttrs (leaves "" set);
 
-  settings = flatten cfg.settings;
+  given = flatten cfg.settings;
+  settings =
+    given
+    // flatten {
+      mqtt_port = cfg.mqttPort;
+      nats_port = cfg.natsPort;
+    };
 
   # The files that reach a unit as credentials, each named after its key.
   credentials = flatten {
@@ -82,6 +88,8 @@ let
   fixed = "each role keeps its data under /var/lib/aether, where you can mount a disk";
   forClients = "only clients read it, and the Nix store is no place for a token (see `aether context`)";
   reserved = {
+    mqtt_port = use "mqttPort";
+    nats_port = use "natsPort";
     mesh_key_file = use "meshKeyFile";
     users_file = use "usersFile";
     "tls.cert_file" = use "tls.certFile";
@@ -139,7 +147,7 @@ in
   # What `aether config check` cannot know, or would learn only once a secret was in the store.
   problems =
     map (key: "services.aether.settings.${key} cannot be set: ${reserved.${key}}.") (
-      filter (key: settings ? ${key}) (attrNames reserved)
+      filter (key: given ? ${key}) (attrNames reserved)
     )
     ++ when (any (broker: broker.data_dir or null != null) brokers) [
       "services.aether.settings.brokers cannot have a data_dir: ${fixed}."
@@ -149,6 +157,9 @@ in
     ]
     ++ when (has "bootstrap" && any hasAgent cfg.roles) [
       "services.aether.roles: an orchestrator or agent runs bootstrap nodes itself, so leave out \"bootstrap\"."
+    ]
+    ++ when (has "broker" && any hasAgent cfg.roles && (settings ? mqtt_port || settings ? nats_port)) [
+      "services.aether: the brokers of both roles would want mqttPort and natsPort, so leave out \"broker\", or give it its ports in settings.brokers."
     ]
     ++ when (has "broker" && length brokers > 1 && !(settings ? "broker.id")) [
       "services.aether.settings.broker.id must say which of settings.brokers this host is."

@@ -71,6 +71,8 @@ func driverFlags(cmd *cobra.Command) {
 	keyFlag(cmd, "driver", "agent.driver", "`name` of the way to run components: host, as plain processes, or docker (default host)")
 	keyFlag(cmd, "image", "agent.image", "`image` for the docker driver (default one built from this binary)")
 	keyFlag(cmd, "broker-port", "agent.broker_port", "`port` of broker 1 on this host, or 0 for free ones (default 8000 if it is free)")
+	keyFlag(cmd, "mqtt-port", "mqtt_port", "`port` for MQTT clients of this host's first broker, with further ones on the next; 0 closes it, and -1 picks free ones (default closed)")
+	keyFlag(cmd, "nats-port", "nats_port", "`port` for NATS clients, in the same way (default closed)")
 }
 
 // hostFlags adds what makes a host one of several.

@@ -35,8 +35,8 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Run 3 brokers, 2 publishers and 3 subscribers, and heal them",
 		Long: `Run a small mesh as separate processes, under an orchestrator that replaces
-whatever dies and serves the console. A default port that is taken gives way to
-a free one.
+whatever dies and serves the console. The brokers also serve MQTT, NATS and HTTP
+clients. A default port that is taken gives way to a free one.
 
 Ctrl-C stops everything. A second run on the same data directory resumes with
 the same messages, and adopts whatever a killed demo left running.
@@ -53,6 +53,8 @@ there. Callers on this machine still need no login.`,
 	}
 	orchestratorFlags(cmd, demoDataDir)
 	trustFlags(cmd)
+	cmd.Flag("mqtt-port").Usage = "`port` for MQTT clients of broker 1, with the others on the next; 0 closes it, and -1 picks free ones (default 1883)"
+	cmd.Flag("nats-port").Usage = "`port` for NATS clients, in the same way (default 4222)"
 	return cmd
 }
 
@@ -66,6 +68,7 @@ func runDemo(ctx context.Context, in invocation) error {
 	cfg := in.cfg.OrchestratorConfig(dataDir)
 	cfg.Logger, cfg.Console, cfg.MovePort = in.log, console.New, in.cfg.Orchestrator.Port == nil
 	cfg.Peers, cfg.RequireDriver = nil, true
+	cfg.MQTTPort, cfg.NATSPort = demoGateway(cfg, in.cfg.MQTTPort, usualMQTTPort), demoGateway(cfg, in.cfg.NATSPort, usualNATSPort)
 	if err := keyDockerDemo(&cfg); err != nil {
 		return err
 	}
@@ -149,6 +152,7 @@ func printWelcome(w io.Writer, cfg orchestrator.Config, status orchestrator.Stat
 		}
 		rows.row("  "+b.Hostname, b.Address, note)
 	}
+	printGateways(rows, cfg.MQTTPort, cfg.NATSPort, brokers...)
 	home := url
 	if cfg.Port != 0 && status.Port != cfg.Port {
 		home += fmt.Sprintf("  (port %d was taken)", cfg.Port)
@@ -187,6 +191,7 @@ func printSuggestions(w io.Writer, cfg orchestrator.Config, url string, first or
 	rows := newTable(w)
 	rows.row("  "+program+" sub 'orders.>'", "# listen")
 	rows.row("  "+program+" pub orders.new hello", "# publish")
+	suggestGateways(rows, first)
 	rows.row("  "+kill, fmt.Sprintf("# kill %s: nothing is lost, and %s", first.Hostname, path))
 	rows.row("  "+program+" mesh kill --wait", "# kill a broker at random, and follow its recovery")
 	rows.row("  "+program+" status", "# see the mesh")

@@ -50,7 +50,16 @@ type traffic struct {
 }
 
 func printOverview(w io.Writer, v orchestrator.Overview) error {
-	t := newTable(w, "NAME", "CONDITION", "ADDRESS", "PID", "PUB/S", "DELIVER/S", "HOST", "DETAIL")
+	t := newTable(w)
+	// The column of gateways is there only if one is open.
+	open := slices.ContainsFunc(v.Brokers, func(b orchestrator.BrokerView) bool { return b.MQTTAddress+b.NATSAddress != "" })
+	line := func(gateways, detail string, cells ...any) {
+		if open {
+			cells = append(cells, cmp.Or(gateways, "-"))
+		}
+		t.row(append(cells, cmp.Or(detail, "-"))...)
+	}
+	line("GATEWAYS", "DETAIL", "NAME", "CONDITION", "ADDRESS", "PID", "PUB/S", "DELIVER/S", "HOST")
 	row := func(c orchestrator.Component, address string, flow traffic, measured bool) {
 		pid, published, delivered, detail := "-", "-", "-", c.Detail
 		if c.PID != nil {
@@ -62,7 +71,7 @@ func printOverview(w io.Writer, v orchestrator.Overview) error {
 		if !c.Managed {
 			detail = strings.TrimSuffix("started by hand; "+detail, "; ")
 		}
-		t.row(c.Hostname, c.Condition, cmp.Or(address, "-"), pid, published, delivered, cmp.Or(c.HostID, "-"), cmp.Or(detail, "-"))
+		line(describeGateways(c.MQTTAddress, c.NATSAddress), detail, c.Hostname, c.Condition, cmp.Or(address, "-"), pid, published, delivered, cmp.Or(c.HostID, "-"))
 	}
 	clients := map[string]traffic{}
 	for _, b := range v.Brokers {

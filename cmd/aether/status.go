@@ -115,6 +115,9 @@ func printStatus(w io.Writer, s admin.Status) error {
 		s.MessagesPublished, s.SeenMessageIDs, s.MessagesDelivered))
 	t.row("journal", fmt.Sprintf("%s of %s (%s)", formatBytes(s.Journal.Bytes), formatBytes(s.Journal.RetentionBytes), s.Journal.Storage))
 	t.row("clients", fmt.Sprintf("%d, with %s", len(s.Clients), counted(s.Subscribers.Count, "subscription", "subscriptions")))
+	if open := describeGateways(gatewayAt(s.Host, s.MQTTPort), gatewayAt(s.Host, s.NATSPort)); open != "" {
+		t.row("gateways", open)
+	}
 	t.row("snapshot", snapshot)
 	if err := t.Flush(); err != nil {
 		return err

@@ -39,6 +39,7 @@ SIGUSR2 or has --keep-components, its broker goes on serving, and the next run
 adopts it.`,
 		Example: `  aether up                          # asks for a join secret, or for Enter to start a mesh
   aether up --tailnet                # the same, across a tailnet
+  aether up --mqtt-port 1883 --nats-port 4222
   aether up --new --host 192.168.1.10
   aether up --join-file join.secret --orchestrator`,
 		Args: arguments(),

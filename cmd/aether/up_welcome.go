@@ -29,6 +29,10 @@ func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	default:
 		rows.row("  "+b.Hostname, b.Address)
 	}
+	if b := view.brokerOf(name); b != nil && b.HostID == name {
+		host := u.in.cfg.AgentConfig("")
+		printGateways(rows, host.MQTTPort, host.NATSPort, *b)
+	}
 	rows.row("  logs", filepath.Join(u.dir.DataDir(), "logs"))
 	token, first := u.dir.UnshownToken(), u.dir.FirstRun()
 	isService := serviceManager() != nil

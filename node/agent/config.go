@@ -71,6 +71,9 @@ type Config struct {
 	BrokerPort int
 	// BootstrapPort is the same wish for the bootstrap node.
 	BootstrapPort int
+	// MQTTPort and NATSPort are the gateways of the first broker on this host. Further
+	// ones get the next ports, and each keeps its own while it stays here. Zero leaves them closed.
+	MQTTPort, NATSPort int
 
 	// Port is where Run takes part in the mesh. Zero picks a free one.
 	Port int
@@ -109,6 +112,10 @@ func (c Config) Validate() error {
 		return errors.New("components on a tailnet need a mesh key (set mesh_key_file, or use 'aether up')")
 	case c.MaxComponents < 0:
 		return fmt.Errorf("a host cannot have room for %d components: use 0 for no limit", c.MaxComponents)
+	case min(c.MQTTPort, c.NATSPort) < AnyPort || max(c.MQTTPort, c.NATSPort) > maxPort:
+		return fmt.Errorf("mqtt_port and nats_port must be from 1 to %d, 0 for none, or -1 for free ones", maxPort)
+	case c.MQTTPort > 0 && c.MQTTPort == c.NATSPort:
+		return fmt.Errorf("mqtt_port and nats_port are both %d, and must differ", c.MQTTPort)
 	case len(c.Labels) > maxLabels:
 		return fmt.Errorf("there are %d labels, and a host can have %d", len(c.Labels), maxLabels)
 	}

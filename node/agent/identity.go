@@ -38,6 +38,8 @@ type identity struct {
 	allegiance
 	// known are the addresses of the orchestrators that it last found.
 	known []string
+	// ranks says, by broker id, how far each one's gateways are from the host's first ports. It never changes in place.
+	ranks map[int]int
 }
 
 // allegiance is to one cluster of orchestrators, and to its latest leader.
@@ -50,7 +52,8 @@ type storedIdentity struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
 	allegiance
-	Orchestrators []string `json:"orchestrators,omitempty"`
+	Orchestrators []string    `json:"orchestrators,omitempty"`
+	Ranks         map[int]int `json:"gateway_ranks,omitempty"`
 }
 
 func openIdentity(path string, logger *slog.Logger) (*identity, error) {
@@ -85,7 +88,7 @@ func (i *identity) load() error {
 	case stored.Format > identityFormat:
 		return fmt.Errorf("it has format %d and this build reads %d (use the newer build that wrote it)", stored.Format, identityFormat)
 	case intact && stored.ID != "":
-		i.id, i.allegiance, i.known = stored.ID, stored.allegiance, stored.Orchestrators
+		i.id, i.allegiance, i.known, i.ranks = stored.ID, stored.allegiance, stored.Orchestrators, stored.Ranks
 		return nil
 	case len(data) > 0:
 		i.logger.Warn("the agent's identity is damaged, so it takes a new one", "file", i.path)
@@ -95,7 +98,7 @@ func (i *identity) load() error {
 }
 
 func (i *identity) save() error {
-	data, err := json.Marshal(storedIdentity{Format: identityFormat, ID: i.id, allegiance: i.allegiance, Orchestrators: i.known})
+	data, err := json.Marshal(storedIdentity{Format: identityFormat, ID: i.id, allegiance: i.allegiance, Orchestrators: i.known, Ranks: i.ranks})
 	if err != nil {
 		return err
 	}

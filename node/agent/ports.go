@@ -28,7 +28,7 @@ func (a *Agent) assignPorts(spec Spec, c *claim) (_ Spec, err error) {
 	promised := map[int]bool{}
 	for _, p := range a.processes {
 		if p.Running {
-			promised[p.Port], promised[p.StatusPort] = true, true
+			promised[p.Port], promised[p.StatusPort], promised[p.MQTTPort], promised[p.NATSPort] = true, true, true, true
 		}
 	}
 	for _, other := range a.claimed {
@@ -42,8 +42,11 @@ func (a *Agent) assignPorts(spec Spec, c *claim) (_ Spec, err error) {
 		}
 		promised[spec.Port], c.ports = true, []int{spec.Port}
 	}
-	spec.StatusPort, err = pickPort(a.cfg.Host, spec.StatusPort, promised)
-	c.ports = append(c.ports, spec.StatusPort)
+	if spec.StatusPort, err = pickPort(a.cfg.Host, spec.StatusPort, promised); err != nil {
+		return spec, err
+	}
+	promised[spec.StatusPort], c.ports = true, append(c.ports, spec.StatusPort)
+	err = a.assignGateways(&spec, c, promised)
 	return spec, err
 }
 

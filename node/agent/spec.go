@@ -45,6 +45,12 @@ type Spec struct {
 	// wishes for the host's usual one, and one that is taken gives way to a free one.
 	Port       int `json:"port"`
 	StatusPort int `json:"status_port"`
+	// MQTTPort and NATSPort are the agent's to choose for a broker, and zero if closed.
+	MQTTPort int `json:"mqtt_port,omitempty"`
+	NATSPort int `json:"nats_port,omitempty"`
+	// Neighbours are the ids of the brokers that belong on this host. Their gateways'
+	// ports are kept for them while they are down.
+	Neighbours []int `json:"neighbours,omitempty"`
 	// Peers are the members to join, or a client's brokers, as host:port.
 	Peers []string `json:"peers"`
 
@@ -79,6 +85,9 @@ func (a *Agent) commandLine(spec Spec, layout driver.Layout) ([]string, error) {
 		flag("broker-id", id)
 		flag("data-dir", layout.DataDir)
 		flag("host-id", a.cfg.HostID)
+		// Also when closed, since the config file and the environment hold the host's first ports.
+		flag("mqtt-port", strconv.Itoa(spec.MQTTPort))
+		flag("nats-port", strconv.Itoa(spec.NATSPort))
 		if spec.SnapshotInterval < 0 {
 			flag("snapshot-interval", "off")
 		} else if spec.SnapshotInterval > 0 {

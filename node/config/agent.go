@@ -35,6 +35,7 @@ func (c *Config) AgentConfig(dataDir string) agent.Config {
 		Driver: a.Driver, Image: a.Image, ConfigFile: c.file, Settings: c.componentSettings(), StopTimeout: a.StopTimeout,
 		Host: a.Host, Port: *cmp.Or(a.Port, new(defaultAgentPort)), Advertise: c.Advertise, Insecure: c.Insecure,
 		BrokerPort: *cmp.Or(a.BrokerPort, new(defaultPort)), BootstrapPort: c.Bootstrap.Port,
+		MQTTPort: *cmp.Or(c.MQTTPort, new(0)), NATSPort: *cmp.Or(c.NATSPort, new(0)),
 		Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust(),
 	}
 	if cfg.Join == nil { // so that every host can have the same file

@@ -57,6 +57,8 @@ func (c *Config) OrchestratorConfig(dataDir string) orchestrator.Config {
 		BrokerPort:        a.BrokerPort,
 		RequireBrokerPort: c.Agent.BrokerPort != nil,
 		BootstrapPort:     a.BootstrapPort,
+		MQTTPort:          a.MQTTPort,
+		NATSPort:          a.NATSPort,
 
 		SnapshotInterval: c.Snapshot.Interval,
 		SnapshotMaxAge:   o.SnapshotMaxAge,

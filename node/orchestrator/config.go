@@ -73,6 +73,8 @@ type Config struct {
 	Driver        string
 	Image         string
 	Tailnet       *agent.Tailnet
+	MQTTPort      int
+	NATSPort      int
 	// RequireDriver makes Start fail if the driver does not work.
 	RequireDriver bool
 	// Executable is the aether binary. Empty means the running program.
@@ -169,6 +171,7 @@ func (c Config) agent() agent.Config {
 		DataDir: c.DataDir, HostID: c.HostID, Labels: c.Labels, MaxComponents: c.MaxComponents,
 		Driver: c.Driver, Executable: c.Executable, Image: c.Image, ConfigFile: c.ConfigFile, Settings: c.Settings, StopTimeout: c.StopTimeout,
 		Host: c.Host, Advertise: c.Advertise, Insecure: c.Insecure, BrokerPort: c.BrokerPort, BootstrapPort: c.BootstrapPort,
+		MQTTPort: c.MQTTPort, NATSPort: c.NATSPort,
 		Port: c.Port, Join: c.Join, MeshID: c.MeshID, Preset: c.Preset, Trust: c.Trust, Network: c.Network, Tailnet: c.Tailnet, Logger: c.Logger,
 	}
 }

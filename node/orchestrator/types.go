@@ -38,6 +38,8 @@ type Component struct {
 	HostID        string  `json:"host_id" doc:"The name of its host, and empty while it has none."`
 	Home          string  `json:"on,omitempty" doc:"The host or label that it was asked to be on, and goes back to."`
 	Address       string  `json:"address,omitempty" doc:"The host:port of a broker or bootstrap node."`
+	MQTTAddress   string  `json:"mqtt_address,omitempty" doc:"The host:port for a broker's MQTT clients, if it is open."`
+	NATSAddress   string  `json:"nats_address,omitempty" doc:"The same for NATS clients."`
 	Incarnation   string  `json:"incarnation,omitempty"`
 
 	InternalPort       int    `json:"internal_port" doc:"0 for a publisher or subscriber, which listens only for HTTP."`

@@ -36,10 +36,16 @@ func newComponent(name agent.Name, host string, port, statusPort int) Component 
 		InternalPort: port, InternalStatusPort: statusPort, HostPort: optional(port), HostStatusPort: optional(statusPort),
 		BrokerIDs: []int{},
 	}
-	if port != 0 && host != "" {
-		c.Address = net.JoinHostPort(host, strconv.Itoa(port))
-	}
+	c.Address = c.at(port)
 	return c
+}
+
+// at is the address of one of its ports, and empty if that is closed or has no host yet.
+func (c Component) at(port int) string {
+	if port == 0 || c.Host == "" {
+		return ""
+	}
+	return hostPort(c.Host, port)
 }
 
 func (o *Orchestrator) describe(p picture, wanted *plan.Component) Component {
@@ -49,6 +55,9 @@ func (o *Orchestrator) describe(p picture, wanted *plan.Component) Component {
 	c.Managed, c.Incarnation, c.CreatedAt = true, wanted.Incarnation, wanted.CreatedAt.Format(createdAtLayout)
 	c.Status, c.Phase, c.Detail = statusOf(wanted.Phase), string(wanted.Phase), wanted.Reason
 	c.Condition = conditionOf(wanted, seen)
+	if seen.Process != nil {
+		c.MQTTAddress, c.NATSAddress = c.at(seen.Process.MQTTPort), c.at(seen.Process.NATSPort)
+	}
 	if seen.Process != nil && seen.Process.Running {
 		c.PID, c.ContainerID = optional(seen.Process.PID), optional(seen.Process.Container)
 		c.ContainerName, c.Version, c.Outdated = cmp.Or(seen.Process.ContainerName, c.ContainerName), seen.Process.Version, seen.Process.Outdated
@@ -90,6 +99,7 @@ func describeStranger(s stranger) Component {
 	case s.status != nil:
 		c.Status, c.Detail, c.PID = Running, s.status.Health.Detail, optional(s.status.PID)
 		c.Condition, c.Version = conditionByHealth(s.status.Health), s.status.Version
+		c.MQTTAddress, c.NATSAddress = c.at(s.status.MQTTPort), c.at(s.status.NATSPort)
 		c.CreatedAt = time.Now().UTC().Add(-seconds(s.status.UptimeSeconds)).Truncate(time.Second).Format(createdAtLayout)
 	case s.Alive:
 		c.Status, c.Condition, c.Detail = Faulty, Suspect, "its peers see it, but it has not answered the orchestrator"

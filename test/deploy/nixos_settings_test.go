@@ -122,6 +122,8 @@ func TestNixOSRefusals(t *testing.T) {
 		`settings."tailnet.auth_key" = "tskey-x";`:                      "use services.aether.tailnet.authKeyFile",
 		`settings.tls.key_file = /secrets/key;`:                         "use services.aether.tls.keyFile",
 		`settings.mesh_key_file = "/key";`:                              "use services.aether.meshKeyFile",
+		`settings.mqtt_port = 1883;`:                                    "use services.aether.mqttPort",
+		`roles = [ "broker" "orchestrator" ]; natsPort = 4222;`:         "both roles would want",
 		`settings.token = "x";`:                                         "no place for a token",
 		`settings.data_dir = "/srv";`:                                   "/var/lib/aether",
 		`settings.brokers = [ { id = 1; data_dir = "/srv"; } ];`:        "/var/lib/aether",
@@ -151,9 +153,12 @@ func TestNixOSFirewall(t *testing.T) {
 		`settings.broker.status_port = 81;`: "{[8000 81] [8000] [] []}",
 		listed + `settings.broker.id = 1;`:  "{[8000 18000] [8000] [] []}",
 		listed + `settings.broker.id = 2;`:  "{[8100 81] [8100] [] []}",
-		`roles = [ "broker" "bootstrap" ];`: "{[8000 18000 7000 17000] [8000 7000] [] []}",
-		`roles = [ "orchestrator" ];`:       "{[9000 7000 17000] [9000 7000] [{8000 8099} {18000 18099} {20000 31999}] [{8000 8099} {20000 31999}]}",
-		`roles = [ "agent" ]; settings.agent = { port = 9011; broker_port = 65500; };`: "{[9011 7000 17000] [9011 7000] [{65500 65535} {20000 31999}] [{65500 65535} {20000 31999}]}",
+		`mqttPort = 1883; natsPort = 4222;`: "{[8000 18000 1883 4222] [8000] [] []}",
+		`mqttPort = 1883; natsPort = 4222; settings.brokers = [ { id = 1; mqtt_port = 1884; nats_port = -1; } ];`: "{[8000 18000 1884] [8000] [] []}",
+		`roles = [ "orchestrator" ]; mqttPort = 1883;`:                                                            "{[9000 7000 17000] [9000 7000] [{8000 8099} {18000 18099} {20000 31999} {1883 1892}] [{8000 8099} {20000 31999}]}",
+		`roles = [ "broker" "bootstrap" ];`:                                                                       "{[8000 18000 7000 17000] [8000 7000] [] []}",
+		`roles = [ "orchestrator" ];`:                                                                             "{[9000 7000 17000] [9000 7000] [{8000 8099} {18000 18099} {20000 31999}] [{8000 8099} {20000 31999}]}",
+		`roles = [ "agent" ]; settings.agent = { port = 9011; broker_port = 65500; };`:                            "{[9011 7000 17000] [9011 7000] [{65500 65535} {20000 31999}] [{65500 65535} {20000 31999}]}",
 	} {
 		if got := fmt.Sprint(n.host(t, options).Firewall); got != want {
 			t.Errorf("%s opens %s, want %s", options, got, want)

@@ -9,6 +9,8 @@ let
     settings = { };
     meshKeyFile = null;
     usersFile = null;
+    mqttPort = null;
+    natsPort = null;
   }
   // options
   // {

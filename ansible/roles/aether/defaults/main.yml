@@ -25,6 +25,10 @@ aether_host_settings: {}
 # host runs brokers as plain processes, and docker as containers of an engine that is there.
 aether_driver: host
 
+# The ports of each host's broker for MQTT and NATS clients, usually 1883 and 4222. 0 leaves one closed.
+aether_mqtt_port: 0
+aether_nats_port: 0
+
 # A tailnet needs an auth key that can be used again. Keep that in Ansible Vault.
 aether_tailnet: false
 aether_tailnet_auth_key: ""

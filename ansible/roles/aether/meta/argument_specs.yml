@@ -37,6 +37,12 @@ argument_specs:
         type: str
         choices: [host, docker]
         description: Whether brokers run as plain processes or as containers.
+      aether_mqtt_port:
+        type: int
+        description: The port of each host's broker for MQTT clients, or 0 for none.
+      aether_nats_port:
+        type: int
+        description: The port of each host's broker for NATS clients, or 0 for none.
       aether_tailnet:
         type: bool
         description: Whether the mesh is on a tailnet.

@@ -19,6 +19,11 @@ func (s step) spec() (spec agent.Spec, ok bool) {
 		// A broker that is told of nobody would ack with a single copy.
 		spec.Peers = s.members()
 		spec.SnapshotInterval = s.SnapshotInterval
+		for _, b := range s.state.All(agent.Broker) {
+			if b.Host == c.Host {
+				spec.Neighbours = append(spec.Neighbours, b.Name.ID)
+			}
+		}
 		return spec, len(spec.Peers) > 0 && !slices.ContainsFunc(s.state.All(agent.Bootstrap, Starting), func(b *Component) bool { return !b.Homeless })
 	case agent.Publisher:
 		// Each begins with a different broker, to spread the load.
