@@ -48,6 +48,9 @@ type Broker struct {
 	engine  *engine.Engine // touched only in steps of the loop
 	archive *keeper.Keeper
 	members *membership.List
+	doors   doors
+	// allowance is for the large frames and packets that clients of every kind are sending.
+	allowance *stream.Allowance
 	// journalBytes is the journal's size at the last tick.
 	journalBytes atomic.Int64
 	// orchestrators is touched only in steps of the loop.
@@ -116,6 +119,9 @@ func (b *Broker) start() error {
 		return err
 	}
 	b.closers = append(b.closers, status.Close)
+	if err := b.openDoors(unguarded); err != nil {
+		return err
+	}
 	b.self = wire.Member{
 		Incarnation: dir.incarnation, BrokerID: cfg.BrokerID, HostID: cfg.hostID(), Disk: cfg.Storage == Disk, StatusPort: network.Port(status.Addr()),
 	}
@@ -145,21 +151,23 @@ func (b *Broker) serve(boot uint64, endpoint network.Endpoint, status net.Listen
 		b.loop.Do(func() { missing = b.engine.Absent() })
 		return nil, missing
 	})
+	b.allowance = stream.NewAllowance(b.cfg.Limits.MemoryBytes / engine.InboundShare)
 	mux := network.NewMux(endpoint.Stream, network.KindClient, network.KindLink, network.KindMembership, network.KindHTTP)
-	b.loop.Serve(mux.Listener(network.KindClient), stream.NewAllowance(b.cfg.Limits.MemoryBytes/engine.InboundShare), func(c wire.Conn) wire.Handler {
+	b.loop.Serve(mux.Listener(network.KindClient), b.allowance, func(c wire.Conn) wire.Handler {
 		return b.engine.AcceptClient(c, b.guard.Caller(stream.Raw(c)))
 	})
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	// No browser can send the preamble, so the main port answers under any name.
 	routes := b.protect(b.routes())
 	b.archive.Start()
-	b.closers = append(b.closers, b.stopEngine, b.archive.Close, mux.Close, b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
+	b.closers = append(b.closers, b.stopEngine, b.archive.Close, mux.Close, b.serveDoors(), b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }
 
 func (b *Broker) openEngine(dir *dataDir, boot uint64, port int) (err error) {
 	cfg := b.cfg.engineConfig()
 	cfg.Self, cfg.Boot, cfg.Dir, cfg.JournalDir = b.self, boot, dir.root, dir.journal
+	cfg.Ports = b.doors.ports
 	cfg.SetAside, cfg.ScrubIdentity, cfg.Archive = dir.setAside, dir.scrubIdentity, b.archive
 	cfg.Joins = b.guard.Discovers() || slices.ContainsFunc(b.cfg.Join, func(addr string) bool { return !b.isOwn(addr, port) })
 	cfg.Clock, cfg.Exec, cfg.Random = env.System(), b.loop, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))

@@ -129,7 +129,9 @@ func (c Config) guard() guard.Config {
 // engineConfig carries the settings over. The caller adds identity and surroundings.
 func (c Config) engineConfig() engine.Config {
 	level, _ := wire.ParseLevel(c.DefaultAck)
+	mqttLevel, _ := wire.ParseLevel(c.MQTTAck)
 	return engine.Config{
+		MQTTAck: mqttLevel, RetainedBytes: c.Limits.RetainedBytes,
 		Mesh: c.MeshID, Logger: c.Logger,
 		RetentionBytes: c.RetentionBytes, RetentionAge: c.RetentionAge, ForgetAfter: c.ForgetAfter, GapWait: c.GapWait, ScrubInterval: max(0, c.ScrubInterval),
 		Policy: admit.Policy{Default: level, Copies: c.Copies, MinCopies: c.MinCopies, MinHosts: c.MinHosts},

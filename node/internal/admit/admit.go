@@ -6,6 +6,7 @@
 package admit
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/aether/aether/node/internal/gossip"
 	"github.com/aether/aether/node/internal/histogram"
 	"github.com/aether/aether/node/internal/journal"
+	"github.com/aether/aether/node/internal/link"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -159,6 +161,21 @@ func (g *Gate) count(s *stream) {
 	} else {
 		g.await(s)
 	}
+}
+
+// Reached returns the highest of some marks that has the copies which an ack at a level needs.
+func (g *Gate) Reached(level wire.Level, own uint64, peers iter.Seq2[*link.Link, uint64]) uint64 {
+	g.holders = g.holders[:0]
+	if level != wire.Durable || g.cfg.Self.Disk {
+		g.holders = append(g.holders, holder{g.cfg.Self.HostID, own})
+	}
+	for l, mark := range peers {
+		if (level != wire.Durable || l.Peer.Disk) && (!l.State.Draining || g.needs[level].shortage != "") {
+			g.holders = append(g.holders, holder{l.Peer.HostID, mark})
+		}
+	}
+	mark, _ := g.needs[level].ackable(g.holders)
+	return mark
 }
 
 func (g *Gate) await(s *stream) {

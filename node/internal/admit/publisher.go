@@ -72,8 +72,7 @@ func (p *Publisher) Publish(b wire.Batch) {
 	if s == nil || g.blocked.Has(s) {
 		return
 	}
-	arrived := g.cfg.Clock.Now()
-	if err := cmp.Or(g.cfg.Limits.CheckBatch(b), p.checkSubjects(b)); err != nil {
+	if err := cmp.Or(g.cfg.Limits.CheckBatch(b), p.checkRights(b)); err != nil {
 		p.refuse(s.id, err)
 		return
 	}
@@ -83,6 +82,20 @@ func (p *Publisher) Publish(b wire.Batch) {
 		g.blocked.Add(s)
 		return
 	}
+	p.admit(s, b)
+}
+
+// Admit is Publish for the broker's own batches, whose messages have been checked one
+// by one. It takes them even without room, since nobody could send them again.
+func (p *Publisher) Admit(b wire.Batch) {
+	if s := p.streams[b.Publication()]; s != nil {
+		p.admit(s, b)
+	}
+}
+
+func (p *Publisher) admit(s *stream, b wire.Batch) {
+	g := p.gate
+	arrived := g.cfg.Clock.Now()
 	if _, err := g.cfg.Journal.Append(b, 0); err != nil {
 		p.refuse(s.id, wire.Errorf(wire.CodeMalformed, "%v: a publisher must send a batch again unchanged", err))
 		return
@@ -96,7 +109,10 @@ func (p *Publisher) Publish(b wire.Batch) {
 	g.cfg.Gossip.Spread(b)
 }
 
-func (p *Publisher) checkSubjects(b wire.Batch) *wire.Error {
+func (p *Publisher) checkRights(b wire.Batch) *wire.Error {
+	if b.Noted() {
+		return wire.Errorf(wire.CodeMalformed, "only a broker may set flag 4 of a batch")
+	}
 	if p.User.Writes == nil {
 		return nil
 	}

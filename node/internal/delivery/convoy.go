@@ -148,7 +148,7 @@ func (c *convoy) add(s *subscription) {
 	}
 	s.convoy = c
 	c.members.Add(s)
-	c.trie.Add(s.filter, s)
+	s.addTo(&c.trie)
 	c.connections[s.to]++
 }
 
@@ -267,7 +267,7 @@ func (c *convoy) release(s *subscription) {
 		if f.followers.Has(s) {
 			s.own[f] = s.position(f)
 			s.stale.Add(f)
-			s.untold.Add(f)
+			s.noteProgress(f)
 		}
 	}
 	c.remove(s)
@@ -278,7 +278,7 @@ func (c *convoy) remove(s *subscription) {
 	s.convoy, s.planned = nil, fifo.Set[*flow]{}
 	c.members.Remove(s)
 	c.blocked.Remove(s)
-	c.trie.Remove(s.filter, s)
+	s.removeFrom(&c.trie)
 	if c.connections[s.to]--; c.connections[s.to] == 0 {
 		delete(c.connections, s.to)
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/table"
@@ -36,19 +37,25 @@ func (s *subscription) superseded() *wire.Error {
 	return wire.Errorf(wire.CodeDurable, "durable subscription %q has been removed or replaced: subscribe again to start afresh", s.request.Durable)
 }
 
-// claim keeps users off each other's names. An admin may use any. One from before
-// the mesh had a key is for whoever may read all of it.
-func (s *subscription) claim() *wire.Error {
-	user, stored := s.to.User, s.hub.cfg.Table.Get(durablePrefix+s.request.Durable)
-	if s.owner = user.Name; stored.Deleted {
-		return nil
+func (s *subscription) claim() (err *wire.Error) {
+	s.owner, err = s.hub.Claim(s.to.User, s.request.Durable)
+	return err
+}
+
+// Claim returns whose a durable name is once a user has used it, and keeps users off each
+// other's. An admin may use any. One from before the mesh had a key is for whoever may
+// read all of it.
+func (h *Hub) Claim(user *auth.User, name string) (owner string, _ *wire.Error) {
+	stored := h.cfg.Table.Get(durablePrefix + name)
+	if stored.Deleted {
+		return user.Name, nil
 	}
 	was := describe(stored)
-	filter, _ := wire.ParseInterest(was.Interest, s.hub.cfg.Limits)
-	if s.owner = was.Owner; user.Is(admin.RoleAdmin) || was.Owner == user.Name || was.Owner == "" && user.Reads.AllowsAll(filter) {
-		return nil
+	filter, _ := wire.ParseInterest(was.Interest, h.cfg.Limits)
+	if user.Is(admin.RoleAdmin) || was.Owner == user.Name || was.Owner == "" && user.Reads.AllowsAll(filter) {
+		return was.Owner, nil
 	}
-	return wire.Errorf(wire.CodeDenied, "permission denied: the durable subscription %q is not %s's (pick another name)", was.Name, user.Name)
+	return was.Owner, wire.Errorf(wire.CodeDenied, "permission denied: the durable subscription %q is not %s's (pick another name)", was.Name, user.Name)
 }
 
 // resumeDurable reports whether it has dealt with the request. It has not if

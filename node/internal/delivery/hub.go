@@ -61,6 +61,7 @@ type Hub struct {
 	starting fifo.Set[*subscription] // wait for their turn
 	resuming bool                    // a step for those is on its way
 
+	holed             fifo.Set[*flow] // those whose level is short of their top
 	moved             fifo.Set[*flow] // since the last progress frames
 	forgotten         []forgotten
 	now, nextProgress time.Duration
@@ -73,6 +74,7 @@ type flow struct {
 	id frontier.ID
 	// level is where every subscription stands, apart from the followers.
 	level     uint64
+	holed     bool // it is in the hub's set of that name
 	followers fifo.Set[*subscription]
 	// stalled are the followers that have nothing to read until the publication
 	// changes. A change costs nothing for the others, which will look again anyway.
@@ -83,7 +85,9 @@ type flow struct {
 func New(cfg Config) *Hub {
 	h := &Hub{Gaps: map[wire.GapReason]uint64{}, cfg: cfg, flows: map[frontier.ID]*flow{}}
 	for p := range cfg.Journal.Publications() {
-		h.flow(p.ID).level = p.Settled(0)
+		f := h.flow(p.ID)
+		f.level = p.Settled(0)
+		h.noteHole(f, f.level < p.Top)
 	}
 	cfg.Journal.Observe(observer{h})
 	return h
@@ -96,6 +100,16 @@ func (h *Hub) flow(id frontier.ID) *flow {
 		h.flows[id] = f
 	}
 	return f
+}
+
+func (h *Hub) noteHole(f *flow, holed bool) {
+	switch {
+	case holed && !f.holed:
+		h.holed.Add(f)
+	case !holed && f.holed:
+		h.holed.Remove(f)
+	}
+	f.holed = holed
 }
 
 // Stage is how far a broker has come since its start.
@@ -160,7 +174,7 @@ func (h *Hub) concerned(p *journal.Publication) []*subscription {
 	}
 	h.matches = h.matches[:0]
 	for s := range h.all.All() {
-		if p.Subjects.MayMatch(s.filter) {
+		if s.mayMatch(p) {
 			h.matches = append(h.matches, s)
 		}
 	}
@@ -187,13 +201,13 @@ func (h *Hub) Tick(now time.Duration) {
 	for f := range h.moved.Drain() {
 		if p := h.cfg.Journal.Find(f.id); p != nil {
 			for _, s := range h.concerned(p) {
-				s.untold.Add(f)
+				s.noteProgress(f)
 			}
 		}
 	}
 	for len(h.forgotten) > 0 && now >= h.forgotten[0].tellAt {
 		for s := range h.all.All() {
-			s.untold.Add(h.forgotten[0].flow)
+			s.noteProgress(h.forgotten[0].flow)
 		}
 		h.forgotten = h.forgotten[1:]
 	}
@@ -232,6 +246,7 @@ func (h observer) Changed(p *journal.Publication) {
 		}
 		f.level = level
 	}
+	h.noteHole(f, f.level < p.Top)
 	for s := range f.stalled.Drain() {
 		s.stale.Add(f)
 		h.wake(s)
@@ -247,12 +262,13 @@ func (h *Hub) wake(s *subscription) {
 func (h observer) Forgot(p *journal.Publication) {
 	f := h.flow(p.ID)
 	for s := range f.followers.All() {
-		if s.position(f) < p.Top && p.Subjects.MayMatch(s.filter) { // it never had the room to hear of the gap
+		if s.position(f) < p.Top && s.mayMatch(p) { // it never had the room to hear of the gap
 			s.expire()
 		}
 		s.unfollow(f)
 	}
 	delete(h.flows, p.ID)
+	h.noteHole(f, false)
 	f.level = 0
 	h.forgotten = append(h.forgotten, forgotten{f, h.now + h.cfg.ForgetAfter/4})
 }

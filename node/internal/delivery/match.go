@@ -12,6 +12,7 @@ import (
 type matcher struct {
 	entries []wire.Entry
 	matches []*subscription
+	matched uint64 // counts the matches
 	touched []*subscription
 	builder wire.Builder
 	frame   wire.Deliver
@@ -65,7 +66,15 @@ func (h *Hub) dispatch(trie *subject.Trie[*subscription], b wire.Batch, takes fu
 
 // match is the one way by which a message finds its subscriptions, live or replayed.
 func (h *Hub) match(trie *subject.Trie[*subscription], subject string) {
-	h.matches = slices.DeleteFunc(trie.Match(subject, h.matches[:0]), func(s *subscription) bool { return s.screen != nil && !s.screen.Allows(subject) })
+	h.matched++
+	all := trie.Match(subject, h.matches[:0])
+	h.matches = all[:0]
+	for _, s := range all {
+		if s.matched != h.matched && (s.screen == nil || s.screen.Allows(subject)) {
+			h.matches = append(h.matches, s)
+		}
+		s.matched = h.matched
+	}
 }
 
 // deliver sends those of a matching, uniform batch's messages that come after a
@@ -105,7 +114,8 @@ func (h *Hub) send(s *subscription, b wire.Batch, messages uint64) {
 	h.Delivered += messages
 	s.to.Delivered += messages
 	h.frame = wire.Deliver{Subscription: s.request.Subscription, Batch: b}
-	s.credit, s.expired = s.credit-h.frame.Cost(), false
+	s.spend(h.frame.Cost())
+	s.expired = false
 	s.to.sink.Send(&h.frame)
 	h.frame.Batch = nil
 }

@@ -19,6 +19,8 @@ type Subscriber struct {
 	Delivered uint64
 	// User is auth.Anyone until it is set.
 	User *auth.User
+	// Silent is true of one that will never answer a request.
+	Silent bool
 
 	hub           *Hub
 	sink          wire.Sink
@@ -34,18 +36,24 @@ func (h *Hub) Attach(sink wire.Sink) *Subscriber {
 // Subscribe answers with Subscribed or Reject, perhaps in a later step.
 func (c *Subscriber) Subscribe(f *wire.Subscribe) {
 	c.Unsubscribe(f.Subscription)
-	s := &subscription{hub: c.hub, to: c, request: *f, credit: min(f.Credit, wire.MaxFrameBytes)}
-	var err *wire.Error
-	switch s.filter, err = wire.ParseInterest(f.Interest, c.hub.cfg.Limits); {
+	if filter, err := wire.ParseInterest(f.Interest, c.hub.cfg.Limits); err != nil {
+		c.sink.Send(&wire.Reject{Subscription: f.Subscription, Cause: *err})
+	} else {
+		c.SubscribeTo(f, []subject.Filter{filter})
+	}
+}
+
+// SubscribeTo is Subscribe with a new number, and with filters in place of the request's own.
+func (c *Subscriber) SubscribeTo(f *wire.Subscribe, filters []subject.Filter) {
+	s := &subscription{hub: c.hub, to: c, request: *f, filters: filters, credit: min(f.Credit, wire.MaxFrameBytes)}
+	switch err := c.Admits(filters); {
 	case err != nil:
 		s.reject(err)
-	case !c.User.Reads.AllowsSome(s.filter):
-		s.reject(wire.Errorf(wire.CodeDenied, "permission denied: %s may not subscribe to %.200q", c.User.Name, s.filter))
 	case len(c.subscriptions) >= c.hub.cfg.MaxSubscriptions:
 		s.reject(wire.Errorf(wire.CodeLimit, "a connection can have %d subscriptions (close some, or raise limits.subscriptions_per_connection)",
 			c.hub.cfg.MaxSubscriptions))
 	default:
-		if !c.User.Reads.AllowsAll(s.filter) {
+		if slices.ContainsFunc(filters, func(f subject.Filter) bool { return !c.User.Reads.AllowsAll(f) }) {
 			s.screen = c.User.Reads
 		}
 		if c.subscriptions[f.Subscription] = s; !c.hub.enqueue(s) {
@@ -65,15 +73,14 @@ func (s *subscription) resolve() {
 		return
 	}
 	j, cursor := s.hub.cfg.Journal, frontier.Frontier{}
-	mayMatch := func(p *journal.Publication) bool { return p.Subjects.MayMatch(s.filter) }
 	switch s.request.Start {
 	case wire.FromCursor:
 		s.accept(s.request.Cursor, s.request.CursorAge)
 	case wire.FromTime:
-		j.Seek(time.Unix(0, s.request.Time), mayMatch, s.begin)
+		j.Seek(time.Unix(0, s.request.Time), s.mayMatch, s.begin)
 	case wire.FromNow:
 		for p := range j.Publications() {
-			if mayMatch(p) {
+			if s.mayMatch(p) {
 				cursor.Advance(p.ID, p.Top)
 			}
 		}
@@ -160,7 +167,7 @@ func (c *Subscriber) Registrations() []Registration {
 				r.Cursor = frontier.Frontier{}
 			}
 			r.Cursor[f.id] = at
-			r.Lag += lag(c.hub.cfg.Journal.Find(f.id), s.filter, at)
+			r.Lag += lag(c.hub.cfg.Journal.Find(f.id), s.filters[0], at)
 		}
 		list = append(list, r)
 	}

@@ -3,6 +3,7 @@ package delivery
 import (
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
@@ -15,7 +16,9 @@ type subscription struct {
 	hub     *Hub
 	to      *Subscriber
 	request wire.Subscribe
-	filter  subject.Filter
+	filters []subject.Filter // one, unless it is Live
+	live    bool
+	matched uint64 // the last match that it was in
 	credit  int
 	closed  bool
 	// screen is nil if its user may read all that the filter matches.
@@ -34,6 +37,39 @@ type subscription struct {
 
 	lastCommit uint64
 	committing bool
+}
+
+func (s *subscription) mayMatch(p *journal.Publication) bool {
+	return slices.ContainsFunc(s.filters, p.Subjects.MayMatch)
+}
+
+func (s *subscription) matchesAll(p *journal.Publication) bool {
+	return slices.ContainsFunc(s.filters, func(f subject.Filter) bool { return f.Matches(string(p.Subjects)) })
+}
+
+func (s *subscription) addTo(trie *subject.Trie[*subscription]) {
+	for _, f := range s.filters {
+		trie.Add(f, s)
+	}
+}
+
+func (s *subscription) removeFrom(trie *subject.Trie[*subscription]) {
+	for _, f := range s.filters {
+		trie.Remove(f, s)
+	}
+}
+
+func (s *subscription) spend(credit int) {
+	if !s.live {
+		s.credit -= credit
+	}
+}
+
+// noteProgress has the subscriber told how far it has come in a flow.
+func (s *subscription) noteProgress(f *flow) {
+	if !s.live {
+		s.untold.Add(f)
+	}
 }
 
 func (s *subscription) wholeRange() bool {
@@ -89,7 +125,7 @@ func (s *subscription) start(cursor frontier.Frontier) {
 	h := s.hub
 	s.own = map[*flow]uint64{}
 	for p := range h.cfg.Journal.Publications() {
-		at, mayMatch := cursor[p.ID], p.Subjects.MayMatch(s.filter)
+		at, mayMatch := cursor[p.ID], s.mayMatch(p)
 		if at == 0 && !mayMatch {
 			continue
 		}
@@ -103,7 +139,7 @@ func (s *subscription) start(cursor frontier.Frontier) {
 		}
 	}
 	h.all.Add(s)
-	h.trie.Add(s.filter, s)
+	s.addTo(&h.trie)
 }
 
 func (s *subscription) close() {
@@ -121,7 +157,7 @@ func (s *subscription) close() {
 		return
 	}
 	h.all.Remove(s)
-	h.trie.Remove(s.filter, s)
+	s.removeFrom(&h.trie)
 	for f := range s.own {
 		if s.unfollow(f); f.followers.Len() == 0 && h.cfg.Journal.Find(f.id) == nil {
 			delete(h.flows, f.id)
@@ -153,7 +189,7 @@ func (s *subscription) plan() {
 		case p != nil && p.Held.Reach(at) > at:
 			s.planned.Add(f)
 			s.backlog += p.Held.Reach(at) - at
-			selective = selective || !s.filter.Matches(string(p.Subjects))
+			selective = selective || !s.matchesAll(p)
 		case p != nil && at == f.level:
 			s.unfollow(f)
 		default:
@@ -173,7 +209,7 @@ func (s *subscription) plan() {
 
 func (s *subscription) passGaps(f *flow, p *journal.Publication) {
 	for gap, reason := p.GapAfter(s.own[f]); !gap.Empty(); gap, reason = p.GapAfter(gap.Last) {
-		if s.own[f] = gap.Last; p.Subjects.MayMatch(s.filter) {
+		if s.own[f] = gap.Last; s.mayMatch(p) {
 			s.sendGap(&wire.Gap{Publication: f.id, First: gap.First, Last: gap.Last, Reason: reason})
 		}
 	}
@@ -205,7 +241,7 @@ func (s *subscription) expire() {
 func (s *subscription) sendGap(gap *wire.Gap) {
 	gap.Subscription = s.request.Subscription
 	s.hub.Gaps[gap.Reason]++
-	s.credit -= gap.Cost()
+	s.spend(gap.Cost())
 	s.to.sink.Send(gap)
 }
 
@@ -231,6 +267,6 @@ func (s *subscription) tellProgress() {
 			progress.Cursor[f.id] = at
 		}
 	}
-	s.credit -= progress.Cost()
+	s.spend(progress.Cost())
 	s.to.sink.Send(&progress)
 }

@@ -88,6 +88,7 @@ func (e *Engine) Bury(key string) {
 // steps may the subscriber be used.
 func (e *Engine) Tap(sink wire.Sink, request *wire.Subscribe) *delivery.Subscriber {
 	subscriber := e.hub.Attach(sink)
+	subscriber.Silent = true
 	subscriber.Subscribe(request)
 	return subscriber
 }

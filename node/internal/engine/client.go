@@ -9,6 +9,7 @@ import (
 	"github.com/aether/aether/node/internal/delivery"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/queue"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -42,6 +43,7 @@ type client struct {
 	user       *auth.User // once it has logged in
 	publisher  *admit.Publisher
 	subscriber *delivery.Subscriber
+	worker     *queue.Worker
 
 	patience, heardAt time.Duration
 	received          uint64
@@ -53,8 +55,8 @@ type client struct {
 // AcceptClient takes a connection from a client.
 func (e *Engine) AcceptClient(conn wire.Conn, caller auth.Caller) wire.Handler {
 	c := &client{Sender: wire.Sender{Conn: conn}, engine: e, caller: caller, patience: helloPatience, heardAt: e.watch.Now()}
-	c.publisher, c.subscriber = e.gate.Attach(c), e.hub.Attach(c)
-	if e.clients.all.Len() >= e.cfg.MaxConnections { // silent connections must keep nobody out
+	c.publisher, c.subscriber, c.worker = e.gate.Attach(c), e.hub.Attach(c), e.desk.Attach(c)
+	if e.connections() >= e.cfg.MaxConnections { // silent connections must keep nobody out
 		if oldest, ok := e.clients.strangers.Pop(); ok {
 			oldest.fail(e.errFull())
 		}
@@ -63,7 +65,7 @@ func (e *Engine) AcceptClient(conn wire.Conn, caller auth.Caller) wire.Handler {
 	switch e.clients.all.Add(c); {
 	case e.life.draining || e.life.stopped:
 		c.fail(e.errDraining())
-	case e.clients.all.Len() > e.cfg.MaxConnections:
+	case e.connections() > e.cfg.MaxConnections:
 		c.fail(e.errFull())
 	}
 	return c
@@ -74,10 +76,7 @@ func (e *Engine) errFull() *wire.Error {
 }
 
 // HasRoom implements wire.Sink.
-func (c *client) HasRoom() bool {
-	share := c.engine.cfg.MemoryBytes / clientShare / int64(max(1, c.engine.clients.all.Len()))
-	return int64(c.Queued()) < min(max(share, minQueueBytes), maxQueueBytes)
-}
+func (c *client) HasRoom() bool { return c.Queued() < lobby{c.engine}.QueueBytes() }
 
 // Frame implements wire.Handler.
 func (c *client) Frame(frame []byte) {
@@ -120,6 +119,14 @@ func (c *client) serve(f wire.Frame) {
 		c.subscriber.Commit(f)
 	case *wire.Unsubscribe:
 		c.subscriber.Unsubscribe(f.Subscription)
+	case *wire.Join:
+		c.worker.Join(f)
+	case *wire.Settle:
+		c.worker.Settle(f)
+	case *wire.Leave:
+		c.worker.Leave(f)
+	case *wire.Probe:
+		c.probe(f)
 	case *wire.Error:
 		c.close()
 	default:
@@ -140,7 +147,7 @@ func (c *client) welcome(h *wire.Hello) {
 	if c.id, c.name = h.Client, h.Name; !c.login(h.Token) {
 		return
 	}
-	c.welcomed, c.publisher.User, c.subscriber.User = true, c.user, c.user
+	c.welcomed, c.publisher.User, c.subscriber.User, c.worker.User = true, c.user, c.user, c.user
 	c.engine.clients.strangers.Remove(c)
 	c.patience = max(clientPatience, 3*min(h.PingInterval, time.Hour))
 	c.SetFrameLimit(cfg.Limits.FrameBytes())
@@ -150,6 +157,16 @@ func (c *client) welcome(h *wire.Hello) {
 	})
 	c.tellBrokers()
 	c.engine.forwardInvitation(c)
+}
+
+// probe tells a client nothing about subjects that it may not publish to.
+func (c *client) probe(f *wire.Probe) {
+	answer := func(wanted bool) { c.Send(&wire.Probed{Serial: f.Serial, Wanted: wanted}) }
+	if c.engine.cfg.Limits.CheckSubject(f.Subject) != nil || !c.user.Writes.Allows(f.Subject) || !c.engine.life.joined {
+		answer(true)
+		return
+	}
+	c.engine.prober.Ask(f.Subject, answer)
 }
 
 func (c *client) pong() {
@@ -169,6 +186,7 @@ func (c *client) Drained() {
 		c.tellBrokers()
 	}
 	c.subscriber.Drained()
+	c.worker.Drained()
 }
 
 // Closed implements wire.Handler. It also serves for the client's own faults.
@@ -196,6 +214,7 @@ func (c *client) close() {
 	c.engine.clients.strangers.Remove(c)
 	c.publisher.Close()
 	c.subscriber.Close()
+	c.worker.Close(true) // a client that is done with a group has left it
 	c.Close()
 }
 

@@ -18,7 +18,7 @@ import (
 func (e *Engine) closeEstate(now time.Duration) {
 	standsIn := e.gate.Bridged() && len(e.roster.members) > 2
 	switch {
-	case standsIn || e.clients.all.Len() > 0 || now-e.life.drainingSince < moveGrace:
+	case standsIn || e.connections() > 0 || now-e.life.drainingSince < moveGrace:
 		e.life.estate = nil
 	case e.life.estate == nil:
 		e.life.estate = e.Estate()

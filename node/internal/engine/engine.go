@@ -17,9 +17,12 @@ import (
 	"github.com/aether/aether/node/internal/disk"
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/frontier"
+	"github.com/aether/aether/node/internal/gateway"
 	"github.com/aether/aether/node/internal/gossip"
 	"github.com/aether/aether/node/internal/journal"
 	"github.com/aether/aether/node/internal/link"
+	"github.com/aether/aether/node/internal/probe"
+	"github.com/aether/aether/node/internal/queue"
 	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/snapshot"
 	"github.com/aether/aether/node/internal/table"
@@ -30,9 +33,10 @@ import (
 // Config describes a broker's logic. It has no defaults: broker.Config
 // explains the settings.
 type Config struct {
-	Self wire.Member
-	Boot uint64
-	Mesh string
+	Self  wire.Member
+	Boot  uint64
+	Mesh  string
+	Ports gateway.Ports
 	// Joins is true if the broker was told of a member other than itself.
 	Joins bool
 
@@ -53,6 +57,7 @@ type Config struct {
 	RetentionBytes                      int64
 	RetentionAge, ForgetAfter, GapWait  time.Duration
 	Policy                              admit.Policy
+	MQTTAck                             wire.Level
 	Fanout, TTL                         int
 	HeartbeatInterval, HeartbeatTimeout time.Duration
 	SnapshotInterval                    time.Duration
@@ -61,7 +66,7 @@ type Config struct {
 
 	Limits                           wire.Limits
 	MaxConnections, MaxSubscriptions int
-	MemoryBytes                      int64
+	MemoryBytes, RetainedBytes       int64
 }
 
 // Shares of the memory budget, as divisors.
@@ -89,6 +94,9 @@ type Engine struct {
 	snapshots *snapshot.Store
 	rounds    *snapshot.Rounds
 	traffic   *traffic.Meter
+	desk      *queue.Desk
+	prober    *probe.Prober
+	guests    *gateway.Host
 
 	roster   roster
 	clients  clients
@@ -125,6 +133,7 @@ func Open(cfg Config) (*Engine, error) {
 		Self: cfg.Self, Links: e.links, Store: e.snapshots, Clock: cfg.Clock, Random: cfg.Random, Logger: cfg.Logger,
 		Interval: cfg.SnapshotInterval, Record: e.record,
 	})
+	e.openGateways()
 	e.roster.stale = true
 	return e, nil
 }
@@ -134,7 +143,7 @@ func (e *Engine) openFiles() (err error) {
 	e.journal, err = journal.Open(journal.Config{
 		Dir: cfg.JournalDir, Exec: cfg.Exec, Clock: running, Logger: cfg.Logger,
 		RetentionBytes: cfg.RetentionBytes, RetentionAge: cfg.RetentionAge, ForgetAfter: cfg.ForgetAfter,
-		CacheBytes: cfg.MemoryBytes / cacheShare, BacklogBytes: cfg.MemoryBytes / backlogShare, Tap: e.traffic,
+		CacheBytes: cfg.MemoryBytes / cacheShare, BacklogBytes: cfg.MemoryBytes / backlogShare, Tap: tap{e},
 		SetAside: cfg.SetAside, ScrubInterval: cfg.ScrubInterval, ScrubSeed: cfg.Boot, Scrubbing: e.scrubFiles,
 	})
 	if err != nil {
@@ -162,11 +171,17 @@ func (e *Engine) Flush() {
 	e.refreshRoster()
 	e.markMeshed()
 	e.checkJoined()
-	e.journal.Flush()
-	e.gossip.Flush()
-	e.gate.Flush()
-	e.table.Flush()
-	e.hub.Flush()
+	// Guests and queue groups are clients inside the broker, which answer within the step.
+	for again := true; again; again = e.guests.Due() || e.desk.Due() {
+		e.guests.Flush()
+		e.desk.Flush()
+		e.journal.Flush()
+		e.gossip.Flush()
+		e.gate.Flush()
+		e.table.Flush()
+		e.hub.Flush()
+		e.guests.CountCopies()
+	}
 }
 
 // Tick is a step that comes every env.TickInterval.
@@ -180,6 +195,8 @@ func (e *Engine) Tick() {
 	e.gossip.Tick(now)
 	e.gate.Tick(now)
 	e.hub.Tick(now)
+	e.desk.Tick(now)
+	e.guests.Tick(now)
 	e.tickClients(now)
 	if !e.life.stopped {
 		e.rounds.Tick(now, e.cfg.Clock.Wall())
@@ -192,9 +209,12 @@ func (e *Engine) Tick() {
 // until Idle, and then comes Close.
 func (e *Engine) Stop() {
 	e.life.stopped = true
+	cause := wire.Errorf(wire.CodeUnavailable, "%s is stopping", e.cfg.Self.Name())
 	for c := range e.clients.all.All() {
-		c.fail(wire.Errorf(wire.CodeUnavailable, "%s is stopping", e.cfg.Self.Name()))
+		c.fail(cause)
 	}
+	e.guests.Stop(cause)
+	e.Flush() // peers are to hear where its sessions and queue groups stand
 	e.links.Stop()
 	e.journal.Stop()
 }
@@ -225,6 +245,8 @@ func (e links) Lost(l *link.Link) {
 	e.gossip.Lost(l)
 	e.table.Lost(l)
 	e.rounds.Lost(l)
+	e.desk.Lost(l)
+	e.prober.Lost(l)
 	e.reopenEstate()
 	e.roster.stale = true
 }
@@ -247,7 +269,8 @@ func (e links) Received(l *link.Link, f wire.Frame) {
 			e.gate.Touch(f.List[i].Publication)
 		}
 	}
-	if !e.gossip.Received(l, f) && !e.table.Received(l, f) && !e.rounds.Received(l, f) && !e.recoveryFrame(l, f) {
+	if !e.gossip.Received(l, f) && !e.table.Received(l, f) && !e.rounds.Received(l, f) && !e.recoveryFrame(l, f) &&
+		!e.desk.Received(l.Peer.Incarnation, f) && !e.prober.Received(l, f) {
 		l.Fail(wire.Unexpected(f))
 	}
 }

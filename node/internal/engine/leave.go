@@ -75,7 +75,7 @@ func (e *Engine) HasLeft() bool {
 	switch {
 	case len(peers) == 0:
 		return true
-	case e.clients.all.Len() > 0:
+	case e.connections() > 0:
 		return false
 	case e.life.parting == nil:
 		e.life.parting = e.Estate()

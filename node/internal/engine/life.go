@@ -68,10 +68,11 @@ func (e *Engine) tickLife(now time.Duration) {
 		for c := range e.clients.all.All() {
 			c.fail(e.errDraining())
 		}
+		e.dismissGuests(e.errDraining())
 	}
 	e.closeEstate(now)
 	recordings, _ := e.cfg.Archive.Estate()
-	e.life.drained = e.clients.all.Len() == 0 && e.life.joined && e.table.Told() && e.unsafeMessages() == 0 && recordings == 0
+	e.life.drained = e.connections() == 0 && e.life.joined && e.table.Told() && e.unsafeMessages() == 0 && recordings == 0
 }
 
 func (e *Engine) restate() {
@@ -123,6 +124,9 @@ func (e *Engine) Undrain() bool {
 // sendClientsAway deals the clients out among the peers that are fit, if any are.
 func (e *Engine) sendClientsAway() {
 	fit, n := e.fitPeers(), 0
+	if cause := e.unfit(); cause != nil && len(fit) > 0 {
+		e.dismissGuests(cause)
+	}
 	for c := range e.clients.all.All() {
 		if n++; len(fit) > 0 && c.welcomed && !c.sentAway {
 			c.sentAway = true
@@ -152,7 +156,7 @@ func (e *Engine) Health() admin.Health {
 	case e.life.drained:
 		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, so it is safe to stop"
 	case e.life.draining:
-		h.Status, h.Detail = "draining", fmt.Sprintf("%d clients are left, and %d messages still need copies on other brokers", e.clients.all.Len(), e.unsafeMessages())
+		h.Status, h.Detail = "draining", fmt.Sprintf("%d clients are left, and %d messages still need copies on other brokers", e.connections(), e.unsafeMessages())
 		var left int
 		if left, h.MovingRecordings = e.cfg.Archive.Estate(); left > 0 {
 			h.Detail += fmt.Sprintf("; %d recordings have yet to move, and aether archive list says why if one cannot", left)

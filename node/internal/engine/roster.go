@@ -35,6 +35,8 @@ func (e *Engine) tableChanged(key string) {
 		e.tokenChanged(key)
 	case strings.HasPrefix(key, recordingPrefix):
 		e.cfg.Archive.MeshChanged()
+	default:
+		e.guests.TableChanged(key)
 	}
 }
 
@@ -158,6 +160,8 @@ func (e *Engine) announce() {
 	if e.gate.SetMesh(mesh); len(mesh.Reach) > 0 {
 		live.Live = mesh.Reach // a broker with a faulty disk is only a last resort
 	}
+	e.desk.SetMesh(live.Live, e.life.joined)
+	e.guests.SetMesh(live.Live, e.life.joined)
 	if slices.Equal(codec.Marshal(&live), codec.Marshal(&r.live)) {
 		return
 	}

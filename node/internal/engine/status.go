@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/aether/aether/node/admin"
@@ -25,7 +26,7 @@ func (e *Engine) Status() admin.Status {
 	self, stats := &e.cfg.Self, e.journal.Stats()
 	s := admin.Status{
 		Broker: self.Address(), BrokerID: self.BrokerID, Incarnation: self.Incarnation.String(),
-		MeshID: e.cfg.Mesh, HostID: self.HostID, StatusPort: self.StatusPort, Health: e.Health(),
+		MeshID: e.cfg.Mesh, HostID: self.HostID, StatusPort: self.StatusPort, MQTTPort: e.cfg.Ports.MQTT, NATSPort: e.cfg.Ports.NATS, Health: e.Health(),
 		Peers: e.Linked(), PeerCount: len(e.links.Links()), Members: e.members(), Clients: []admin.Peer{},
 		MessagesProcessed: stats.Appended, MessagesPublished: stats.Published, MessagesDelivered: e.hub.Delivered, SeenMessageIDs: stats.Held,
 		Journal: admin.Journal{
@@ -37,10 +38,12 @@ func (e *Engine) Status() admin.Status {
 	}
 	for c := range e.clients.all.All() {
 		if c.welcomed {
-			peer := c.describe()
-			s.Clients = append(s.Clients, peer)
-			s.Subscribers.Count += len(peer.Subscriptions)
+			s.Clients = append(s.Clients, c.describe())
 		}
+	}
+	s.Clients = append(s.Clients, e.guests.Describe()...)
+	for _, peer := range s.Clients {
+		s.Subscribers.Count += len(peer.Subscriptions)
 	}
 	if e.rounds.Recording() {
 		s.SnapshotState = "recording"
@@ -68,11 +71,18 @@ func (e *Engine) Figures() Figures {
 func (c *client) describe() admin.Peer {
 	peer := admin.Peer{
 		ID: c.id.String(), Name: c.name, User: c.user.Name, Publications: c.publisher.Publications(), Subscriptions: []admin.Subscription{},
-		Published: c.publisher.Published, Delivered: c.subscriber.Delivered,
+		Published: c.publisher.Published, Delivered: c.subscriber.Delivered + c.worker.Delivered,
 	}
 	for _, r := range c.subscriber.Registrations() {
 		sub := describeInterest(r.Interest, r.Durable)
 		sub.Lag = r.Lag
+		peer.Subscriptions = append(peer.Subscriptions, sub)
+	}
+	for _, join := range c.worker.Memberships() {
+		sub := admin.Subscription{Filter: join.Filter, High: math.MaxUint8, Queue: join.Group}
+		if join.Durable {
+			sub.Durable = join.Group
+		}
 		peer.Subscriptions = append(peer.Subscriptions, sub)
 	}
 	return peer

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/auth"
+	"github.com/aether/aether/node/internal/gateway"
 	"github.com/aether/aether/node/internal/table"
 	"github.com/aether/aether/node/internal/wire"
 )
@@ -125,12 +126,19 @@ func (e *Engine) cutRevoked() {
 		return
 	}
 	e.users.revoked = false
+	revoked := func(user *auth.User, warn func(eventType, message string)) *wire.Error {
+		if user == nil || user.Token == (auth.Hash{}) || !e.table.Get(tokenPrefix+user.Token.String()).Deleted {
+			return nil
+		}
+		warn("user_cut_off", "cut a client off, since its user has been removed")
+		return wire.Errorf(wire.CodeRevoked, "the user %s has been removed", user.Name)
+	}
 	for c := range e.clients.all.All() {
-		if c.user != nil && c.user.Token != (auth.Hash{}) && e.table.Get(tokenPrefix+c.user.Token.String()).Deleted {
-			c.warn("user_cut_off", "cut a client off, since its user has been removed")
-			c.fail(wire.Errorf(wire.CodeRevoked, "the user %s has been removed", c.user.Name))
+		if err := revoked(c.user, c.warn); err != nil {
+			c.fail(err)
 		}
 	}
+	e.guests.DismissAll(func(g *gateway.Guest) *wire.Error { return revoked(g.User, g.Warn) })
 }
 
 var refusalCodes = map[auth.Reason]wire.Code{auth.Revoked: wire.CodeRevoked, auth.Throttled: wire.CodeLimit}
@@ -142,12 +150,20 @@ func (c *client) login(token string) bool {
 		c.fail(wire.Errorf(wire.CodeUnavailable, "%s has yet to hear from its peers who the users are", e.cfg.Self.Name()))
 		return false
 	}
-	user, refusal := e.users.logins.Check(c.caller, auth.Presented(token), e.FindToken, e.watch.Now())
-	if c.user = user; refusal != nil {
+	var refusal *wire.Error
+	if c.user, refusal = e.identify(c.caller, token); refusal != nil {
 		c.warn("login_refused", "refused a client: "+refusal.Message)
-		c.fail(wire.Errorf(cmp.Or(refusalCodes[refusal.Reason], wire.CodeUnauthorized), "%s", refusal.Message))
+		c.fail(refusal)
 	}
 	return refusal == nil
+}
+
+func (e *Engine) identify(caller auth.Caller, token string) (*auth.User, *wire.Error) {
+	user, refusal := e.users.logins.Check(caller, auth.Presented(token), e.FindToken, e.watch.Now())
+	if refusal != nil {
+		return nil, wire.Errorf(cmp.Or(refusalCodes[refusal.Reason], wire.CodeUnauthorized), "%s", refusal.Message)
+	}
+	return user, nil
 }
 
 // warn logs what a client can cause at will, within a quota.
@@ -166,6 +182,8 @@ func (c *client) Send(f wire.Frame) {
 	var cause *wire.Error
 	switch f := f.(type) {
 	case *wire.Refuse:
+		cause = &f.Cause
+	case *wire.Dismiss:
 		cause = &f.Cause
 	case *wire.Reject:
 		cause = &f.Cause

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -30,18 +29,23 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: raw, guard: l.guard, since: time.Now()}
+	return l.guard.accepted(raw, tls.VersionTLS13), nil
+}
+
+func (g *Guard) accepted(raw net.Conn, oldestTLS uint16) *conn {
+	c := &conn{Conn: raw, guard: g, since: time.Now(), oldestTLS: oldestTLS}
 	c.ready = sync.OnceValue(c.greet)
-	return c, nil
+	return c
 }
 
 // conn is a connection to or from a node with a key. One that was accepted shakes
 // hands in its first read, and so under its owner's limits on silent connections.
 type conn struct {
-	net.Conn // beneath any TLS
-	guard    *Guard
-	since    time.Time
-	ready    func() error
+	net.Conn  // beneath any TLS
+	guard     *Guard
+	since     time.Time
+	ready     func() error
+	oldestTLS uint16
 
 	// These are set once ready has returned.
 	tls    *tlsconn.Conn
@@ -138,7 +142,7 @@ func (c *conn) greet() error {
 	} else if isNode, err := c.secure(ctx, cancel, first); err != nil || isNode {
 		return err
 	}
-	exempt := slices.ContainsFunc(g.exempt, func(p netip.Prefix) bool { return p.Contains(from) })
+	exempt := g.isExempt(from)
 	onTailnet := g.identify(ctx, c)
 	if exempt {
 		c.caller.User = auth.Exempt
@@ -156,7 +160,7 @@ func (c *conn) secure(ctx context.Context, abort func(), first []byte) (isNode b
 	}
 	node := g.keys.node()
 	c.tls, err = tlsconn.Server(ctx, c.Conn, first, &tls.Config{
-		MinVersion: tls.VersionTLS13, GetCertificate: g.certificateFor, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
+		MinVersion: c.oldestTLS, GetCertificate: g.certificateFor, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			if isNode = slices.Contains(hello.SupportedProtos, keyring.NodeProtocol) || slices.Contains(hello.SupportedProtos, keyring.KeysProtocol); isNode {
 				return node.TLS(keyring.NodeProtocol, keyring.KeysProtocol), nil

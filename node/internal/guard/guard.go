@@ -9,6 +9,7 @@ package guard
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -128,6 +129,26 @@ func (g *Guard) Listen(addr string) (net.Listener, error) {
 		return l, err
 	}
 	return listener{l, g}, nil
+}
+
+// Adopt guards a connection that a gateway has accepted on the network beneath, and may have
+// greeted. Devices are slow to follow, so it takes TLS 1.2 as well.
+func (g *Guard) Adopt(raw net.Conn) net.Conn {
+	if !g.Keyed() {
+		return raw
+	}
+	return g.accepted(raw, tls.VersionTLS12)
+}
+
+// NeedsTLS guesses whether a caller who has yet to speak would be refused without it.
+func (g *Guard) NeedsTLS(raw net.Conn) bool {
+	from := ipOf(raw.RemoteAddr())
+	onTailnet := g.tailnet != nil && network.IsTailnet(ipOf(raw.LocalAddr()).String())
+	return g.Keyed() && !from.IsLoopback() && !onTailnet && !g.isExempt(from) && !g.cfg.Trust.PlaintextClients
+}
+
+func (g *Guard) isExempt(from netip.Addr) bool {
+	return slices.ContainsFunc(g.exempt, func(p netip.Prefix) bool { return p.Contains(from) })
 }
 
 // ListenPacket implements network.Network. Memberlist encrypts its own packets.

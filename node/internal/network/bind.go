@@ -126,3 +126,8 @@ func CheckExposure(host string, insecure bool) error {
 	}
 	return fmt.Errorf("refusing to listen on %s: it is not a loopback address, and anyone who can reach it would be let in (use 'aether up' or set mesh_key_file, or pass --insecure on a network that you trust)", host)
 }
+
+// ListenGateway opens the port of another protocol. Port 0 is a free one, and flag names its setting.
+func ListenGateway(n Network, host string, port int, flag string) (net.Listener, error) {
+	return listen(n, host, port, flag)
+}

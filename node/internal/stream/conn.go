@@ -13,6 +13,8 @@ import (
 
 const (
 	chunkBytes = 64 << 10
+	// scrapBytes is the first chunk of a thrifty connection, for a message that goes to thousands.
+	scrapBytes = 1 << 10
 	// writeBytes bounds one write, so that the logic hears of room while a
 	// long queue is still draining.
 	writeBytes = 1 << 20
@@ -21,24 +23,33 @@ const (
 )
 
 // chunks are shared by all connections, so that an idle one holds none.
-var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+var (
+	chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+	scraps = sync.Pool{New: func() any { return new([scrapBytes]byte) }}
+)
 
 // piece is queued bytes: part of a pooled chunk, or a shared batch.
 type piece struct {
-	data  []byte
-	chunk *[chunkBytes]byte
+	data   []byte
+	pooled bool
 }
 
 // conn is a wire.Conn. The loop's lock guards all but its atomic fields.
 type conn struct {
 	loop    *Loop
 	raw     net.Conn
-	handler wire.Handler
+	handler wire.Handler // nil for a wire.Stream
+	events  interface {
+		Drained()
+		Closed(error)
+	}
+	thrifty bool
 
 	queue      []piece
 	queued     int
-	idle       bool // the writer waits for wake
-	wake       chan struct{}
+	idle       bool      // the writer waits for wake
+	parked     bool      // there is no writer
+	wake       chan bool // false ends the writer
 	frameLimit int
 	closed     bool
 	received   atomic.Uint64
@@ -53,7 +64,7 @@ type conn struct {
 }
 
 func newConn(loop *Loop, raw net.Conn, allowance *Allowance) *conn {
-	c := &conn{loop: loop, raw: raw, wake: make(chan struct{}, 1), frameLimit: wire.HandshakeBytes, allowance: allowance}
+	c := &conn{loop: loop, raw: raw, wake: make(chan bool, 1), frameLimit: wire.HandshakeBytes, allowance: allowance}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
@@ -81,20 +92,42 @@ func (c *conn) Send(head, tail []byte) {
 
 func (c *conn) copyIn(data []byte) {
 	for len(data) > 0 {
-		if n := len(c.queue); n == 0 || c.queue[n-1].chunk == nil || len(c.queue[n-1].data) == chunkBytes {
-			chunk, _ := chunks.Get().(*[chunkBytes]byte)
-			c.queue = append(c.queue, piece{data: chunk[:0], chunk: chunk})
+		if n := len(c.queue); n == 0 || !c.queue[n-1].pooled || len(c.queue[n-1].data) == cap(c.queue[n-1].data) {
+			c.queue = append(c.queue, newPiece(c.thrifty && c.queued <= scrapBytes))
 		}
 		last := &c.queue[len(c.queue)-1]
-		n := min(len(data), chunkBytes-len(last.data))
+		n := min(len(data), cap(last.data)-len(last.data))
 		last.data, data = append(last.data, data[:n]...), data[n:]
 	}
 }
 
+func newPiece(small bool) piece {
+	if small {
+		scrap, _ := scraps.Get().(*[scrapBytes]byte)
+		return piece{data: scrap[:0], pooled: true}
+	}
+	chunk, _ := chunks.Get().(*[chunkBytes]byte)
+	return piece{data: chunk[:0], pooled: true}
+}
+
+func (p piece) free() {
+	switch {
+	case !p.pooled:
+	case cap(p.data) == scrapBytes:
+		scraps.Put((*[scrapBytes]byte)(p.data[:scrapBytes]))
+	default:
+		chunks.Put((*[chunkBytes]byte)(p.data[:chunkBytes]))
+	}
+}
+
 func (c *conn) wakeWriter() {
-	if c.idle {
+	switch {
+	case c.idle:
 		c.idle = false
-		c.wake <- struct{}{}
+		c.wake <- true
+	case c.parked:
+		c.parked, c.wake = false, make(chan bool, 1) // the last writer may have yet to take its false
+		c.loop.goroutines.Go(c.write)
 	}
 }
 
@@ -110,7 +143,7 @@ func (c *conn) Close() {
 // fail tells the handler, unless it has closed the connection itself.
 func (c *conn) fail(err error) {
 	if !c.closed {
-		c.handler.Closed(err)
+		c.events.Closed(err)
 		c.Close()
 	}
 }
@@ -119,17 +152,20 @@ func (c *conn) fail(err error) {
 func (c *conn) write() {
 	var taken []piece
 	var vector [][]byte
+	var wake chan bool
 	for written, more := 0, true; more; {
 		c.loop.Do(func() {
 			if c.queued -= written; written > 0 && !c.closed {
-				c.handler.Drained()
+				c.events.Drained()
 			}
 			taken, written = c.take(taken[:0])
 			more = written > 0 || !c.closed
-			c.idle = written == 0 && more
+			c.idle, wake = written == 0 && more, c.wake
 		})
 		if written == 0 && more {
-			<-c.wake
+			if !<-wake {
+				return
+			}
 			continue
 		}
 		vector = vector[:0]
@@ -138,10 +174,9 @@ func (c *conn) write() {
 		}
 		err := network.WriteBuffers(c.raw, vector)
 		for _, p := range taken {
-			if p.chunk != nil {
-				chunks.Put(p.chunk)
-			}
+			p.free()
 		}
+		clear(vector)
 		if clear(taken); err != nil {
 			// The reader reports the break, after any last words of the other side.
 			_ = c.raw.SetReadDeadline(time.Now().Add(closePatience))

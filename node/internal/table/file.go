@@ -2,8 +2,6 @@ package table
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -41,7 +39,7 @@ type file struct {
 
 // Open loads a table, and blocks while it does. Peers refill damaged entries.
 func Open(cfg Config) (*Table, error) {
-	t := &Table{cfg: cfg, rows: map[string]*row{}}
+	t := &Table{cfg: cfg, rows: map[string]*row{}, index: newIndex()}
 	t.stored = &record.File{Format: format, Dir: cfg.Dir, Name: fileName, Event: "table_damage", Logger: cfg.Logger, SetAside: cfg.SetAside}
 	c, err := t.stored.Load()
 	if err != nil {
@@ -107,8 +105,9 @@ func (t *Table) save() {
 	offset := t.bytes
 	if rewrite {
 		data, offset = format.Encode(record.Record{Stamp: now, Payload: codec.Marshal(&Entry{Generation: t.highestExpired})}), 0
-		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
-			t.unsaved.add(key, nil)
+		t.unsaved = changes{}
+		for r := range t.inOrder("") {
+			data = record.Append(data, int64(len(data)), record.Record{Stamp: now, Payload: codec.Marshal(new(r.at(now)))})
 		}
 	}
 	for e := range t.news(&t.unsaved) {

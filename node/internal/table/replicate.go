@@ -1,7 +1,6 @@
 package table
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/aether/aether/node/internal/frontier"
@@ -19,7 +18,9 @@ type peer struct {
 	*link.Link
 	untold    changes
 	answering bool // its digest has come, and the answer is not complete
+	compared  bool // its digest has come
 	heard     bool // it has answered ours
+	marks     peerMarks
 }
 
 func bucket(key string) uint64 { return hash([]byte(key)) % buckets }
@@ -49,15 +50,23 @@ func (t *Table) Received(l *link.Link, f wire.Frame) bool {
 	switch f := f.(type) {
 	case *wire.TableDigest:
 		own := t.digest()
-		for _, key := range slices.Sorted(maps.Keys(t.rows)) {
-			if b := bucket(key); len(f.Buckets) != buckets || f.Buckets[b] != own[b] {
-				p.untold.add(key, nil)
+		for r := range t.inOrder("") {
+			if b := bucket(r.Key); len(f.Buckets) != buckets || f.Buckets[b] != own[b] {
+				p.untold.add(r.Key, nil)
 			}
 		}
-		p.answering = true
+		p.answering, p.compared = true, true
+	case *wire.TableMark:
+		t.marked(p, f.Mark)
+	case *wire.TableMarked:
+		if f.Synced {
+			p.marks.synced = max(p.marks.synced, f.Mark)
+		} else {
+			p.marks.held = f.Mark
+		}
 	case *wire.TableEntries:
 		for _, e := range f.List {
-			t.merge(e, true)
+			t.merge(e, t.relayed.add)
 		}
 		p.heard = p.heard || f.Complete
 	default:
@@ -87,6 +96,7 @@ func (t *Table) tell(p *peer) {
 		}
 		p.Send(&f)
 	}
+	t.tellMarks(p)
 }
 
 // Heard reports whether every linked peer has sent what this copy lacked.

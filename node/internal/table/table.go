@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -47,6 +46,13 @@ type Entry = wire.TableEntry
 type row struct {
 	Entry
 	stamp time.Duration
+	end   time.Duration // of a brief tombstone
+}
+
+func (r *row) at(now time.Duration) Entry {
+	e := r.Entry
+	e.Age = max(0, now-r.stamp)
+	return e
 }
 
 // Table is one broker's copy. It is not safe for concurrent use.
@@ -59,6 +65,8 @@ type Table struct {
 	// highestExpired is the highest generation of the tombstones that were dropped.
 	highestExpired uint64
 	unknown        map[frontier.ID]bool // at the last sweep
+	marks          marks
+	index
 	file
 }
 
@@ -69,22 +77,11 @@ func (t *Table) Get(key string) Entry {
 	if r == nil {
 		return Entry{Key: key, Deleted: true}
 	}
-	e := r.Entry
-	e.Age = max(0, t.cfg.Clock.Now()-r.stamp)
-	return e
+	return r.at(t.cfg.Clock.Now())
 }
 
 // List returns the entries under a prefix by key, tombstones included.
-func (t *Table) List(prefix string) []Entry {
-	var entries []Entry
-	for key := range t.rows {
-		if strings.HasPrefix(key, prefix) {
-			entries = append(entries, t.Get(key))
-		}
-	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Key, b.Key) })
-	return entries
-}
+func (t *Table) List(prefix string) []Entry { return slices.Collect(t.Range(prefix, "")) }
 
 // Put starts a key's next generation, and returns it.
 func (t *Table) Put(key, value string, cursor frontier.Frontier) uint64 {
@@ -108,13 +105,18 @@ func (t *Table) Delete(key string) {
 }
 
 // Merge applies an entry, whose cursor may be only the part that has moved.
-func (t *Table) Merge(e Entry) { t.merge(e, false) }
+func (t *Table) Merge(e Entry) { t.merge(e, t.spread) }
 
-func (t *Table) merge(e Entry, fromPeer bool) {
+// Absorb is Merge for an entry that every broker works out for itself, so peers are not told.
+func (t *Table) Absorb(e Entry) { t.merge(e, func(string, frontier.Frontier) {}) }
+
+func (t *Table) merge(e Entry, passOn func(key string, moved frontier.Frontier)) {
 	if t.expired(e) {
 		// It must still kill an entry that slept through its whole life.
 		if r := t.rows[e.Key]; r == nil || r.Deleted {
-			t.highestExpired = max(t.highestExpired, e.Generation)
+			if _, brief := briefLife(&e); !brief {
+				t.highestExpired = max(t.highestExpired, e.Generation)
+			}
 			return
 		}
 	}
@@ -122,11 +124,8 @@ func (t *Table) merge(e Entry, fromPeer bool) {
 	if !changed {
 		return
 	}
-	if t.unsaved.add(e.Key, moved); fromPeer {
-		t.relayed.add(e.Key, moved)
-	} else {
-		t.spread(e.Key, moved)
-	}
+	t.unsaved.add(e.Key, moved)
+	passOn(e.Key, moved)
 	t.cfg.Changed(e.Key)
 }
 
@@ -149,7 +148,7 @@ func (t *Table) apply(e Entry, stamp time.Duration) (moved frontier.Frontier, ch
 		r = &row{Entry: e, stamp: stamp}
 		r.Cursor, r.Age = nil, 0
 		r.Cursor.Merge(e.Cursor)
-		t.rows[e.Key] = r
+		t.store(r)
 		return nil, true
 	}
 	if precedence(&e, &r.Entry) < 0 {
@@ -173,11 +172,15 @@ func (t *Table) apply(e Entry, stamp time.Duration) (moved frontier.Frontier, ch
 func (t *Table) renewal() time.Duration { return max(t.cfg.ForgetAfter/64, time.Second) }
 
 func (t *Table) expired(e Entry) bool {
+	if life, brief := briefLife(&e); brief {
+		return e.Age >= life
+	}
 	return e.Deleted && e.Generation != Final && e.Age >= t.cfg.ForgetAfter
 }
 
 // Flush ends a step: it sends and saves what has changed.
 func (t *Table) Flush() {
+	t.makeMark()
 	for _, p := range t.peers {
 		t.tell(p)
 	}
@@ -187,12 +190,17 @@ func (t *Table) Flush() {
 // Tick passes peers' changes on, for brokers that are not linked to their
 // source, and now and then sweeps.
 func (t *Table) Tick() {
-	for key, moved := range t.relayed.drain() {
-		t.spread(key, moved)
-	}
+	t.relay()
+	t.dropBrief()
 	if now := t.cfg.Clock.Now(); now >= t.nextExpiry {
 		t.nextExpiry = now + t.renewal()
 		t.sweep()
+	}
+}
+
+func (t *Table) relay() {
+	for key, moved := range t.relayed.drain() {
+		t.spread(key, moved)
 	}
 }
 
@@ -204,8 +212,8 @@ func (t *Table) Settled() bool { return t.relayed.len() == 0 }
 func (t *Table) sweep() {
 	unknown := map[frontier.ID]bool{}
 	for key, r := range t.rows {
-		if t.expired(t.Get(key)) {
-			delete(t.rows, key)
+		if _, brief := briefLife(&r.Entry); !brief && t.expired(t.Get(key)) {
+			t.drop(r)
 			t.stale, t.highestExpired = true, max(t.highestExpired, r.Generation)
 		}
 		for id := range r.Cursor {

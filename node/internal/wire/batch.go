@@ -32,6 +32,7 @@ const batchVersion = 1
 const (
 	flagUniform = 1 << iota // only the first message states a subject
 	flagSparse              // it may skip sequences: a subscriber's share of another batch
+	flagNoted               // some message has a header from which brokers make a table entry
 )
 
 // Bits of the byte that starts each message.
@@ -72,6 +73,10 @@ func (b Batch) Uniform() bool { return b[atFlags]&flagUniform != 0 }
 
 // Sparse reports whether the batch is a selection from another.
 func (b Batch) Sparse() bool { return b[atFlags]&flagSparse != 0 }
+
+// Noted reports whether brokers act on the HeaderRetain and HeaderOnce of its messages.
+// Only a broker may make such a batch.
+func (b Batch) Noted() bool { return b[atFlags]&flagNoted != 0 }
 
 // Cut splits off the first of several batches that lie end to end. If its length is
 // wrong, that is all of them, and fails Check.

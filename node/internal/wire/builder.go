@@ -52,6 +52,9 @@ func (b *Builder) Add(e *Entry) {
 	b.last = e.Sequence
 }
 
+// Note makes the batch Noted. It comes after an Add.
+func (b *Builder) Note() { b.flags |= flagNoted }
+
 // Use gives the builder another buffer, between batches. The last batch is then
 // the caller's to keep.
 func (b *Builder) Use(buf []byte) { b.buf = buf[:0] }

@@ -59,6 +59,26 @@ type Handler interface {
 	Closed(err error)
 }
 
+// Stream is a Conn that carries another protocol, and has a Parser for a Handler.
+type Stream interface {
+	Conn
+	// Pause stops the reading. After Resume the parser sees again what it did not use.
+	Pause()
+	Resume()
+	// Rest gives back what an idle connection can do without.
+	Rest()
+}
+
+// Parser is told what happens on one Stream, one step at a time.
+type Parser interface {
+	// Parse is shown the bytes that it has not used, which are valid only during the
+	// call. It returns how many it uses, and the size of the unit after those if that
+	// is known and within its limit. It closes a connection whose unit is not.
+	Parse(data []byte) (used, next int)
+	Drained()
+	Closed(err error)
+}
+
 // Dialer opens connections without blocking.
 type Dialer interface {
 	// Dial calls exactly one of its functions, in a later step.
