@@ -98,6 +98,7 @@ func (c *console) routes() http.Handler {
 	mux.Handle("GET /console/recoveries", c.serve(c.recoveriesPage))
 	mux.Handle("GET /console/snapshots", c.serve(c.snapshotsPage))
 	mux.Handle("GET /console/messages", c.serve(c.messagesPage))
+	mux.Handle("GET /console/clients", c.serve(c.clientsPage))
 	mux.Handle("GET /console/archive", c.serve(c.archivePage))
 	mux.Handle("GET /console/archive/{name}", c.serve(c.recordingPage))
 	mux.HandleFunc("GET /console/archive/{name}/replay", c.replay)

@@ -48,7 +48,7 @@ func (s *scripted) Overview() orchestrator.Overview {
 	found, _ := s.Inspect("broker-1")
 	found.Component.HostID = markup
 	b := orchestrator.BrokerView{Component: found.Component, Answering: true, Tailnet: tailnet, Connections: []orchestrator.Connection{
-		{ID: "id", Name: markup, User: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup}}},
+		{ID: "id", Name: markup, User: markup, Protocol: markup, Subscriptions: []admin.Subscription{{Filter: markup, Durable: markup, Queue: markup}}},
 	}}
 	hosts := orchestrator.Hosts{
 		Trouble: markup, Refused: []orchestrator.RefusedHost{{Name: markup, Address: markup, Reason: markup}},
@@ -68,6 +68,7 @@ func (*scripted) Inspect(name string) (orchestrator.Inspection, error) {
 	status, err := json.Marshal(admin.Status{HostID: markup, Tailnet: tailnet})
 	return orchestrator.Inspection{Status: status, Component: orchestrator.Component{
 		Type: agent.Broker, ID: 1, Hostname: name, Managed: true, Condition: orchestrator.Suspect, Detail: markup, Address: markup,
+		MQTTAddress: markup, NATSAddress: markup,
 	}}, err
 }
 
@@ -204,6 +205,7 @@ func TestAllTextStaysTextInEveryPageAndStream(t *testing.T) {
 	for _, path := range []string{
 		"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/metrics", "/console/events", "/console/messages", "/console/components/broker-1",
 		"/console/messages?" + url.Values{"filter": {markup[:21]}, "find": {markup[:21]}}.Encode(), "/console/components/" + url.PathEscape(markup),
+		"/console/clients", "/console/clients?" + url.Values{"find": {markup[:21]}, "protocol": {markup}}.Encode(),
 		"/console/archive", "/console/archive/log", "/console/archive/" + url.PathEscape(markup),
 	} {
 		page := send(t, server, http.MethodGet, path, "text/html", "")

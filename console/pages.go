@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/internal/view"
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/orchestrator"
 	"github.com/aether/aether/templates"
 )
@@ -109,6 +110,14 @@ func (c *console) messagesPage(r *http.Request) page {
 		t.Subjects = view.ReadableSubjects(t.Subjects, v.reads)
 		t.Tail = c.tails.view(t.Filter, v)
 		return templates.Messages(m, t)
+	}}
+}
+
+func (c *console) clientsPage(r *http.Request) page {
+	query, v := r.URL.Query(), c.identify(r.Context())
+	protocol, find := choice(query, "protocol", append([]string{""}, admin.Protocols()...)...), strings.TrimSpace(query.Get("find"))
+	return page{draw: func(_ context.Context, m view.Mesh) templates.Screen {
+		return templates.Clients(m, protocol, find, v.reads)
 	}}
 }
 

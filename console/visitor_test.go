@@ -80,6 +80,13 @@ func TestAViewerSeesNothingOfADeniedSubjectBesideATabThatDoes(t *testing.T) {
 			}
 		}
 	}
+	for i, want := range []bool{true, false} {
+		for _, text := range pageAndStream(t, servers[i], "/console/clients") {
+			if strings.Contains(text, "secret") != want || !strings.Contains(text, "open.news") {
+				t.Errorf("the page of clients shows visitor %d the subject: %t, or lacks the open one", i, !want)
+			}
+		}
+	}
 	for _, text := range pageAndStream(t, servers[1], "/console/messages?filter=other.*") {
 		if !strings.Contains(text, "You may read no subject that matches other.*") {
 			t.Errorf("a denied filter gives %s", text)

@@ -478,7 +478,7 @@ func brokerFigures(m view.Mesh) templ.Component {
 						return templ_7745c5c3_Err
 					}
 					if b.Answering {
-						templ_7745c5c3_Err = figures(view.Count(len(b.Links)), view.Count(len(b.Connections)), view.Count(view.Subscriptions(b)),
+						templ_7745c5c3_Err = figures(view.Count(len(b.Links)), view.Count(view.ClientCount(b)), view.Count(view.Subscriptions(b)),
 							view.Count(b.Messages), view.Bytes(b.JournalBytes), view.Count(b.Behind)).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err

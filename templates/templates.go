@@ -37,6 +37,7 @@ var sections = []section{
 	{"Recoveries", "/console/recoveries"},
 	{"Snapshots", "/console/snapshots"},
 	{"Messages", "/console/messages"},
+	{"Clients", "/console/clients"},
 	{"Archive", ArchivePath},
 	{"Metrics", "/console/metrics"},
 	{"Events", "/console/events"},

@@ -23,7 +23,7 @@ var (
 )
 
 var consolePages = []string{
-	"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/archive", "/console/metrics", "/console/events",
+	"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/clients", "/console/archive", "/console/metrics", "/console/events",
 }
 
 func (b *tab) prefer(scheme string) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/agent"
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -78,4 +79,19 @@ func gatewayAt(host string, port int) string {
 		return ""
 	}
 	return net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// countClients says how many of them came by each gateway, as in "5 (2 mqtt, 1 http)".
+func countClients(s admin.Status) string {
+	var shares []string
+	for _, protocol := range admin.Protocols() {
+		if n := s.ClientCounts[protocol]; n > 0 && protocol != admin.Native {
+			shares = append(shares, fmt.Sprint(n, " ", protocol))
+		}
+	}
+	all := strconv.Itoa(len(s.Clients) + s.ClientsOmitted)
+	if len(shares) == 0 {
+		return all
+	}
+	return all + " (" + strings.Join(shares, ", ") + ")"
 }

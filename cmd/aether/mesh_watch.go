@@ -75,14 +75,12 @@ func printOverview(w io.Writer, v orchestrator.Overview) error {
 	}
 	clients := map[string]traffic{}
 	for _, b := range v.Brokers {
-		var all traffic
 		for _, c := range b.Connections {
-			all.published, all.delivered = all.published+c.PublishRate, all.delivered+c.DeliverRate
 			// A client with redundancy sends the same messages to each broker.
-			own := clients[c.Name]
-			clients[c.Name] = traffic{append(own.brokers, b.Hostname), max(own.published, c.PublishRate), max(own.delivered, c.DeliverRate)}
+			own := clients[c.NativeName()]
+			clients[c.NativeName()] = traffic{append(own.brokers, b.Hostname), max(own.published, c.PublishRate), max(own.delivered, c.DeliverRate)}
 		}
-		row(b.Component, b.Address, all, b.Answering)
+		row(b.Component, b.Address, traffic{published: b.PublishRate, delivered: b.DeliverRate}, b.Answering)
 	}
 	for _, c := range v.Workloads {
 		flow, connected := clients[c.Hostname]

@@ -114,7 +114,7 @@ func printStatus(w io.Writer, s admin.Status) error {
 	t.row("messages", fmt.Sprintf("%d published in the mesh, %d held here, %d delivered from here",
 		s.MessagesPublished, s.SeenMessageIDs, s.MessagesDelivered))
 	t.row("journal", fmt.Sprintf("%s of %s (%s)", formatBytes(s.Journal.Bytes), formatBytes(s.Journal.RetentionBytes), s.Journal.Storage))
-	t.row("clients", fmt.Sprintf("%d, with %s", len(s.Clients), counted(s.Subscribers.Count, "subscription", "subscriptions")))
+	t.row("clients", fmt.Sprintf("%s, with %s", countClients(s), counted(s.Subscribers.Count, "subscription", "subscriptions")))
 	if open := describeGateways(gatewayAt(s.Host, s.MQTTPort), gatewayAt(s.Host, s.NATSPort)); open != "" {
 		t.row("gateways", open)
 	}

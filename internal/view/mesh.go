@@ -78,7 +78,7 @@ func (m Mesh) Healthy(kind agent.Kind) (healthy, all int) {
 func (m Mesh) Connection(name string) (broker string, rate float64) {
 	for _, b := range m.Brokers {
 		for _, c := range b.Connections {
-			if c.Name == name && (broker == "" || c.PublishRate+c.DeliverRate > rate) {
+			if c.NativeName() == name && (broker == "" || c.PublishRate+c.DeliverRate > rate) {
 				broker, rate = b.Hostname, c.PublishRate+c.DeliverRate
 			}
 		}
@@ -87,10 +87,11 @@ func (m Mesh) Connection(name string) (broker string, rate float64) {
 }
 
 // Subscriptions counts a broker's, leaving out the console's own tails.
-func Subscriptions(b orchestrator.BrokerView) (n int) {
+func Subscriptions(b orchestrator.BrokerView) int {
+	n := b.Subscriptions
 	for _, c := range b.Connections {
-		if c.Name != orchestrator.ClientName {
-			n += len(c.Subscriptions)
+		if c.NativeName() == orchestrator.ClientName {
+			n -= len(c.Subscriptions) + c.SubscriptionsOmitted
 		}
 	}
 	return n
@@ -99,27 +100,31 @@ func Subscriptions(b orchestrator.BrokerView) (n int) {
 // Subscription is one of any client's, with where it is served.
 type Subscription struct {
 	admin.Subscription
-	Client, User, Broker string
+	Client, Protocol, User, Broker string
+	// Unsure is true for one with no Broker, whose client may be among those that are not listed.
+	Unsure bool
 }
 
 // Subscriptions returns those that lag most, and how many there are. A durable
 // one that is not connected has no Broker, and one that is concealed no Filter.
 func (m Mesh) Subscriptions(durables []admin.Durable, r Rights, most int) (list []Subscription, all int) {
-	connected := map[string]bool{}
+	connected, unlisted := map[string]bool{}, 0
 	for _, b := range m.Brokers {
+		before := len(list)
 		for _, c := range b.Connections {
 			for _, s := range c.Subscriptions {
-				list, connected[s.Durable] = append(list, Subscription{conceal(s, r), clientName(c), c.User, b.Hostname}), true
+				list, connected[s.Durable] = append(list, Subscription{conceal(s, r), clientName(c), c.Protocol, c.User, b.Hostname, false}), true
 			}
 		}
+		unlisted += max(0, b.Subscriptions-(len(list)-before))
 	}
 	for _, d := range durables {
 		if !connected[d.Name] {
 			s := admin.Subscription{Filter: d.Filter, Low: d.Low, High: d.High, Durable: d.Name, Lag: d.Lag}
-			list = append(list, Subscription{Subscription: conceal(s, r), User: d.Owner})
+			list = append(list, Subscription{Subscription: conceal(s, r), User: d.Owner, Unsure: unlisted > 0})
 		}
 	}
-	if all = len(list); all > most {
+	if all = len(list) + unlisted; len(list) > most {
 		slices.SortStableFunc(list, func(a, b Subscription) int { return cmp.Compare(b.Lag, a.Lag) })
 		list = list[:most]
 	}

@@ -32,6 +32,8 @@ type ClientNode struct {
 	Name, Tag, Note string
 	// User is who it logged in as, if the mesh has a key and it is not managed.
 	User string
+	// Protocol is empty for a native client.
+	Protocol string
 	// Managed is true if it has a page.
 	Managed bool
 	// Trouble is the look of a managed one that is not healthy.
@@ -64,10 +66,10 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 	}
 	for _, b := range t.Brokers {
 		for _, conn := range b.Connections {
-			if conn.Name == orchestrator.ClientName {
+			if conn.NativeName() == orchestrator.ClientName {
 				continue
 			}
-			c := cmp.Or(byKey[Key(conn.Name)], byKey[Key("id", conn.ID)])
+			c := cmp.Or(byKey[Key(conn.NativeName())], byKey[Key("id", conn.ID)])
 			if c == nil {
 				c = stranger(conn)
 				list, byKey[c.Key] = append(list, c), c
@@ -80,7 +82,8 @@ func clients(t *Topology, m Mesh) []*ClientNode {
 
 func stranger(conn orchestrator.Connection) *ClientNode {
 	c := &ClientNode{Key: Key("id", conn.ID), Kind: "client", Name: clientName(conn), User: Short(conn.User, 64), Tag: "C", connections: map[string]orchestrator.Connection{}}
-	switch publishes, subscribes := conn.Publications > 0, len(conn.Subscriptions) > 0; {
+	c.Protocol = conn.Protocol
+	switch publishes, subscribes := conn.Publications > 0 || conn.Published > 0, len(conn.Subscriptions) > 0; {
 	case publishes && !subscribes:
 		c.Kind, c.Tag = "publisher", "P"
 	case subscribes && !publishes:
@@ -120,7 +123,7 @@ func (s *Seating) seat(t *Topology, m Mesh, size scale) {
 		}
 	}
 	for _, b := range t.Brokers {
-		if n := standing[b.Key]; n > 0 {
+		if n := standing[b.Key] + b.ConnectionsOmitted; n > 0 {
 			more := "+" + Count(n)
 			t.add(&ClientNode{Key: b.Key + "more", At: b.seat(size.seats[room]), Kind: "more", Name: more + " more", Tag: more, Note: "not drawn"}, size)
 		}
@@ -190,6 +193,8 @@ func (t *Topology) add(c *ClientNode, size scale) {
 	switch {
 	case c.Trouble != nil:
 		c.Note = c.Trouble.Label
+	case c.Protocol != "":
+		c.Note = ProtocolName(c.Protocol) + " " + Rate(rate)
 	case len(c.connections) > 0:
 		c.Note = Rate(rate)
 	case c.Managed:

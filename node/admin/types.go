@@ -24,7 +24,6 @@ type Status struct {
 	PeerCount   int           `json:"peer_count"`
 	Members     []Member      `json:"members"`
 	Subscribers Subscribers   `json:"subscribers"`
-	Clients     []Peer        `json:"clients"`
 	Archive     ArchiveStatus `json:"archive"`
 	// UsersDigest is equal on brokers that know the same users.
 	UsersDigest string `json:"users_digest"`
@@ -41,6 +40,8 @@ type Status struct {
 	// is the largest of them, never their sum.
 	MessagesPublished uint64 `json:"messages_published"`
 	MessagesDelivered uint64 `json:"messages_delivered"`
+	// MessagesFromClients counts those that its own clients have sent it, by any protocol.
+	MessagesFromClients uint64 `json:"messages_from_clients"`
 	// SeenMessageIDs counts the messages in the journal.
 	SeenMessageIDs uint64  `json:"seen_message_ids"`
 	Journal        Journal `json:"journal"`
@@ -54,6 +55,12 @@ type Status struct {
 	SnapshotState  string          `json:"snapshot_state"` // idle or recording
 	LatestSnapshot *LatestSnapshot `json:"latest_snapshot"`
 	Recovery       *Recovery       `json:"recovery,omitempty"`
+
+	// ClientCounts has all its clients, by protocol. Clients lists a bounded number of
+	// each, and ClientsOmitted counts the rest. The list comes last, being the longest.
+	ClientCounts   map[string]int `json:"client_counts"`
+	ClientsOmitted int            `json:"clients_omitted"`
+	Clients        []Peer         `json:"clients"`
 }
 
 // Health is the answer to GET /healthz, which is 200 unless the disk has a
@@ -106,6 +113,8 @@ type Member struct {
 // Subscribers counts a broker's subscriptions.
 type Subscribers struct {
 	Count int `json:"count"`
+	// MaxLag is the largest Lag of any, listed or not.
+	MaxLag uint64 `json:"max_lag"`
 }
 
 // Peer is a connected client.
@@ -117,6 +126,8 @@ type Peer struct {
 	Protocol      string         `json:"protocol,omitempty"`
 	Publications  int            `json:"publications"`
 	Subscriptions []Subscription `json:"subscriptions"`
+	// SubscriptionsOmitted counts those that are not listed.
+	SubscriptionsOmitted int `json:"subscriptions_omitted,omitempty"`
 	// Published and Delivered count the messages from and to it on this connection.
 	Published uint64 `json:"published"`
 	Delivered uint64 `json:"delivered"`

@@ -33,7 +33,10 @@ func reportMesh(out metrics.Scrape, f *engine.Figures) {
 		out.Flag("aether_broker_health", "1 for the broker's present health, and 0 for the others.",
 			f.Health.Status == status, metrics.Label{Name: "status", Value: status})
 	}
-	out.Gauge("aether_broker_clients", "Connected clients.", float64(len(f.Clients)))
+	out.Gauge("aether_broker_clients", "Connected clients.", float64(len(f.Clients)+f.ClientsOmitted))
+	for _, protocol := range admin.Protocols() {
+		out.Gauge("aether_broker_connections", "Connected clients, by their protocol.", float64(f.ClientCounts[protocol]), metrics.Label{Name: "protocol", Value: protocol})
+	}
 	out.Gauge("aether_broker_links", "Open links to other brokers.", float64(f.PeerCount))
 	out.Gauge("aether_broker_roster_members", "Brokers on the roster, in reach or not.", float64(len(f.Members)))
 	if f.LatestSnapshot != nil {
@@ -57,17 +60,12 @@ func reportMessages(out metrics.Scrape, s *admin.Status) {
 }
 
 func reportReaders(out metrics.Scrape, f *engine.Figures) {
-	var lag, durableLag uint64
-	for _, c := range f.Clients {
-		for _, s := range c.Subscriptions {
-			lag = max(lag, s.Lag)
-		}
-	}
+	var durableLag uint64
 	for _, d := range f.Durables {
 		durableLag = max(durableLag, d.Lag)
 	}
 	out.Counter("aether_broker_messages_delivered_total", "Messages sent to subscriptions.", f.MessagesDelivered)
-	out.Gauge("aether_broker_subscription_lag_messages", "The largest lag of a subscription on this broker.", float64(lag))
+	out.Gauge("aether_broker_subscription_lag_messages", "The largest lag of a subscription on this broker.", float64(f.Subscribers.MaxLag))
 	out.Gauge("aether_broker_durable_lag_messages", "The most messages past a durable subscription's last commit.", float64(durableLag))
 	for _, reason := range []wire.GapReason{wire.GapRetention, wire.GapLost, wire.GapExpired} {
 		out.Counter("aether_broker_gaps_total", "Gaps reported to subscriptions.", f.Gaps[reason], metrics.Label{Name: "reason", Value: string(reason)})

@@ -28,6 +28,7 @@ func TestEachBrokerInAProcessServesItsOwnMetrics(t *testing.T) {
 	entry.Expect(t, metricstest.Samples{
 		"aether_broker_ready": 1, `aether_broker_health{status="ok"}`: 1, `aether_broker_health{status="disk_fault"}`: 0,
 		"aether_broker_clients": 1, "aether_broker_links": 1, "aether_broker_roster_members": 2,
+		`aether_broker_connections{protocol="native"}`: 1, `aether_broker_connections{protocol="mqtt"}`: 0,
 		"aether_broker_messages_received_total": 3, "aether_broker_messages_delivered_total": 3, "aether_broker_ack_latency_seconds_count": 3,
 		"aether_broker_subscription_lag_messages": 0, "aether_broker_durable_lag_messages": 3, "aether_broker_behind_messages": 0,
 		"aether_broker_journal_messages": 3, "aether_broker_journal_bytes": float64(status.Journal.Bytes),

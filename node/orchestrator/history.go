@@ -126,11 +126,7 @@ func (p picture) sample(now time.Time) Sample {
 		s.DeliverRate += r.window.rate(func(b *admin.Status) uint64 { return b.MessagesDelivered })
 		s.Behind = max(s.Behind, r.broker.Behind)
 		acks.add(r.window, func(a answered) admin.Histogram { return a.broker.AckLatency })
-		for _, c := range r.broker.Clients {
-			for _, subscription := range c.Subscriptions {
-				s.Lag = max(s.Lag, subscription.Lag)
-			}
-		}
+		s.Lag = max(s.Lag, r.broker.Subscribers.MaxLag)
 	}
 	for _, r := range p.readings {
 		if r.answering() && r.report != nil {

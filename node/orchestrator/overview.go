@@ -44,7 +44,13 @@ type BrokerView struct {
 	Tailnet *admin.Tailnet `json:"tailnet,omitempty"`
 
 	Links       []Link       `json:"links" nullable:"false"`
-	Connections []Connection `json:"connections" nullable:"false"`
+	Connections []Connection `json:"connections" nullable:"false" doc:"The clients that it lists."`
+
+	ConnectionsOmitted int            `json:"connections_omitted" doc:"How many more it has."`
+	ClientCounts       map[string]int `json:"client_counts,omitempty" doc:"All its clients, by protocol: native, mqtt, nats and http."`
+	Subscriptions      int            `json:"subscriptions" doc:"Those of all its clients."`
+	PublishRate        float64        `json:"publish_rate" doc:"From all its clients."`
+	DeliverRate        float64        `json:"deliver_rate" doc:"To all its clients."`
 }
 
 // Link is one direction of an open link between brokers.
@@ -59,10 +65,22 @@ type Connection struct {
 	ID            string               `json:"id"`
 	Name          string               `json:"name"`
 	User          string               `json:"user,omitempty" doc:"Who it logged in as, if the mesh has a key."`
+	Protocol      string               `json:"protocol,omitempty" doc:"mqtt, nats or http. A native client has none."`
 	Publications  int                  `json:"publications"`
 	Subscriptions []admin.Subscription `json:"subscriptions" nullable:"false"`
 	PublishRate   float64              `json:"publish_rate"`
 	DeliverRate   float64              `json:"deliver_rate"`
+
+	Published            uint64 `json:"published" doc:"The messages that it has sent on this connection."`
+	SubscriptionsOmitted int    `json:"subscriptions_omitted,omitempty" doc:"How many more it has than are listed."`
+}
+
+// NativeName is empty for a gateway's client, which could otherwise pass for a component.
+func (c Connection) NativeName() string {
+	if c.Protocol != "" {
+		return ""
+	}
+	return c.Name
 }
 
 // WorkloadView is a publisher or subscriber in the Overview.
@@ -131,6 +149,9 @@ func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	s := r.broker
 	v.Answering, v.Messages, v.JournalBytes, v.Behind = true, s.SeenMessageIDs, s.Journal.Bytes, s.Behind
 	v.SnapshotState, v.Tailnet = s.SnapshotState, s.Tailnet
+	v.ConnectionsOmitted, v.ClientCounts, v.Subscriptions = s.ClientsOmitted, s.ClientCounts, s.Subscribers.Count
+	v.PublishRate = r.window.rate(func(s *admin.Status) uint64 { return s.MessagesFromClients })
+	v.DeliverRate = r.window.rate(func(s *admin.Status) uint64 { return s.MessagesDelivered })
 	if latest := s.LatestSnapshot; latest != nil {
 		v.SnapshotID, v.SnapshotAgeSeconds = &latest.SnapshotID, new(latest.AgeSeconds+time.Since(r.answeredAt).Seconds())
 	}
@@ -152,8 +173,8 @@ func (v *BrokerView) fill(r reading, hostnames map[string]string) {
 	}
 	for _, c := range s.Clients {
 		v.Connections = append(v.Connections, Connection{
-			ID: c.ID, Name: c.Name, User: c.User, Publications: c.Publications, Subscriptions: c.Subscriptions,
-			PublishRate: rates[in+c.ID], DeliverRate: rates[out+c.ID],
+			ID: c.ID, Name: c.Name, User: c.User, Protocol: c.Protocol, Publications: c.Publications, Subscriptions: c.Subscriptions,
+			PublishRate: rates[in+c.ID], DeliverRate: rates[out+c.ID], Published: c.Published, SubscriptionsOmitted: c.SubscriptionsOmitted,
 		})
 	}
 }

@@ -168,7 +168,7 @@ func (o *Orchestrator) Topology() Topology {
 			}
 		}
 		for _, c := range clients {
-			if slices.ContainsFunc(status.Clients, func(client admin.Peer) bool { return client.Name == c.Hostname }) {
+			if status.Serves(c.Hostname) {
 				edge := Edge{Source: c.Hostname, Target: b.Hostname, Type: "subscribe"}
 				if c.Type == agent.Publisher {
 					edge.Type = "publish"

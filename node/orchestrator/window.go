@@ -45,13 +45,19 @@ func (w window) rates(counters func(*admin.Status) map[string]uint64) map[string
 		for from > 0 {
 			from--
 			earlier, known := series[from][key]
+			if !known && w[from].broker.ClientsOmitted > 0 { // it may have been there, with any count
+				from++
+				break
+			}
 			if !known || earlier > base {
 				base = 0
 				break
 			}
 			base = earlier
 		}
-		rates[key] = float64(count-base) / w[last].at.Sub(w[from].at).Seconds()
+		if from < last {
+			rates[key] = float64(count-base) / w[last].at.Sub(w[from].at).Seconds()
+		}
 	}
 	return rates
 }

@@ -9,6 +9,24 @@ import (
 	"github.com/aether/aether/node/admin"
 )
 
+func publishedByClient(s *admin.Status) map[string]uint64 {
+	counts := map[string]uint64{}
+	for _, c := range s.Clients {
+		counts[c.ID] = c.Published
+	}
+	return counts
+}
+
+func TestAClientThatWasNotListedHasNoRateFromZero(t *testing.T) {
+	var w window
+	for second, clients := range [][]admin.Peer{nil, {{ID: "a", Published: 5000}}, {{ID: "a", Published: 5010}, {ID: "b", Published: 9000}}} {
+		w = w.with(answered{at: time.Unix(int64(second), 0), broker: &admin.Status{Clients: clients, ClientsOmitted: 1}}, time.Second)
+	}
+	if got, want := w.rates(publishedByClient), (map[string]float64{"a": 10}); !maps.Equal(got, want) {
+		t.Fatalf("the rates are %v, want %v", got, want)
+	}
+}
+
 func TestRatesAllowForConnectionsThatComeAndGo(t *testing.T) {
 	var w window
 	for second, counts := range []map[string]uint64{
@@ -27,13 +45,7 @@ func TestRatesAllowForConnectionsThatComeAndGo(t *testing.T) {
 		w = w.with(answered{at: at, broker: status}, time.Second)
 		w = w.with(answered{at: at.Add(50 * time.Millisecond), broker: &admin.Status{}}, time.Second) // an eager poll
 	}
-	got := w.rates(func(s *admin.Status) map[string]uint64 {
-		counts := map[string]uint64{}
-		for _, c := range s.Clients {
-			counts[c.ID] = c.Published
-		}
-		return counts
-	})
+	got := w.rates(publishedByClient)
 	if want := map[string]float64{"steady": 10, "again": 30, "new": 5}; !maps.Equal(got, want) {
 		t.Fatalf("the rates are %v, want %v", got, want)
 	}

@@ -41,6 +41,8 @@ type Config struct {
 type Gate struct {
 	// AckLatency counts batches by the time from their arrival to their ack.
 	AckLatency histogram.Histogram
+	// Published is the sum of its publishers', past and present.
+	Published uint64
 
 	cfg     Config
 	now     time.Duration

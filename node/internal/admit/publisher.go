@@ -102,6 +102,7 @@ func (p *Publisher) admit(s *stream, b wire.Batch) {
 	}
 	r := b.Range()
 	p.Published += r.Count()
+	g.Published += r.Count()
 	if r.Last > s.ack.Sequence { // else it came first through another broker
 		s.unacked.add(r.Last, arrived)
 	}

@@ -27,7 +27,7 @@ func (e *Engine) Status() admin.Status {
 	s := admin.Status{
 		Broker: self.Address(), BrokerID: self.BrokerID, Incarnation: self.Incarnation.String(),
 		MeshID: e.cfg.Mesh, HostID: self.HostID, StatusPort: self.StatusPort, MQTTPort: e.cfg.Ports.MQTT, NATSPort: e.cfg.Ports.NATS, Health: e.Health(),
-		Peers: e.Linked(), PeerCount: len(e.links.Links()), Members: e.members(), Clients: []admin.Peer{},
+		Peers: e.Linked(), PeerCount: len(e.links.Links()), Members: e.members(),
 		MessagesProcessed: stats.Appended, MessagesPublished: stats.Published, MessagesDelivered: e.hub.Delivered, SeenMessageIDs: stats.Held,
 		Journal: admin.Journal{
 			Storage: storageName(self.Disk), Bytes: stats.Bytes, RetentionBytes: stats.RetentionBytes,
@@ -35,16 +35,15 @@ func (e *Engine) Status() admin.Status {
 		},
 		Gossip: admin.Gossip(e.gossip.Counters), SnapshotState: "idle", Recovery: e.recoveryReport(),
 		UsersDigest: e.UsersDigest(), Behind: e.gossip.Behind(), AckLatency: admin.Histogram(e.gate.AckLatency.Report()),
+		MessagesFromClients: e.gate.Published,
 	}
+	var peers []admin.Peer
 	for c := range e.clients.all.All() {
 		if c.welcomed {
-			s.Clients = append(s.Clients, c.describe())
+			peers = append(peers, c.describe())
 		}
 	}
-	s.Clients = append(s.Clients, e.guests.Describe()...)
-	for _, peer := range s.Clients {
-		s.Subscribers.Count += len(peer.Subscriptions)
-	}
+	listClients(&s, append(peers, e.guests.Describe()...))
 	if e.rounds.Recording() {
 		s.SnapshotState = "recording"
 	}

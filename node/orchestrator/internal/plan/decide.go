@@ -281,7 +281,7 @@ func (w World) BrokersOf(client agent.Name) []*admin.Status {
 	name := client.String()
 	var hosts []*admin.Status
 	for _, b := range w.Witnesses {
-		if slices.ContainsFunc(b.Clients, func(p admin.Peer) bool { return p.Name == name }) {
+		if b.Serves(name) {
 			hosts = append(hosts, b)
 		}
 	}
