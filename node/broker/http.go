@@ -55,6 +55,7 @@ func (b *Broker) routes() http.Handler {
 	mux.Handle("GET /healthz", b.probe(func(h admin.Health) bool { return h.Status != "disk_fault" }))
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
 	mux.Handle("GET /metrics", metrics.Handler(b.report))
+	mux.HandleFunc("GET "+mqttPath, b.serveMQTTSocket)
 	mux.HandleFunc("POST /backup", b.sendBackup)
 	mux.HandleFunc("POST "+pipe.Path+"{op}", b.serveArchive)
 	mux.HandleFunc("POST "+guard.ExchangePath, b.exchangeUsers)

@@ -24,6 +24,8 @@ func need(r *http.Request) guard.Need {
 	switch r.URL.Path {
 	case "/whoami", "/archive":
 		return guard.Client
+	case mqttPath:
+		return guard.Nothing
 	case "/users":
 		return guard.Admin
 	case guard.ExchangePath:

@@ -18,6 +18,7 @@ import (
 	"github.com/aether/aether/node/internal/env"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/gateway"
+	"github.com/aether/aether/node/internal/gateway/mqtt"
 	"github.com/aether/aether/node/internal/gossip"
 	"github.com/aether/aether/node/internal/journal"
 	"github.com/aether/aether/node/internal/link"
@@ -97,6 +98,7 @@ type Engine struct {
 	desk      *queue.Desk
 	prober    *probe.Prober
 	guests    *gateway.Host
+	mqtt      *mqtt.Server
 
 	roster   roster
 	clients  clients
@@ -200,6 +202,7 @@ func (e *Engine) Tick() {
 	e.tickClients(now)
 	if !e.life.stopped {
 		e.rounds.Tick(now, e.cfg.Clock.Wall())
+		e.mqtt.Tick(now)
 		e.tickLife(now)
 		e.tickRecovery(now)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/gateway"
+	"github.com/aether/aether/node/internal/gateway/mqtt"
 	"github.com/aether/aether/node/internal/probe"
 	"github.com/aether/aether/node/internal/queue"
 	"github.com/aether/aether/node/internal/wire"
@@ -22,7 +23,11 @@ func (e *Engine) openGateways() {
 		Clock: cfg.Clock, Exec: cfg.Exec, Random: cfg.Random, Logger: cfg.Logger,
 		Limits: cfg.Limits, DefaultAck: cfg.Policy.Default, MaxSubscriptions: cfg.MaxSubscriptions, RetainedBytes: cfg.RetainedBytes, ForgetAfter: cfg.ForgetAfter,
 	})
+	e.mqtt = mqtt.New(e.guests, cfg.MQTTAck)
 }
+
+// MQTT may be used only in steps.
+func (e *Engine) MQTT() *mqtt.Server { return e.mqtt }
 
 // Guests is for the gateways, and may be used only in steps.
 func (e *Engine) Guests() *gateway.Host { return e.guests }

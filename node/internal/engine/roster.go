@@ -37,6 +37,7 @@ func (e *Engine) tableChanged(key string) {
 		e.cfg.Archive.MeshChanged()
 	default:
 		e.guests.TableChanged(key)
+		e.mqtt.TableChanged(key)
 	}
 }
 

@@ -73,7 +73,7 @@ func (h *Host) Stored(b wire.Batch, age time.Duration) {
 
 // enter makes the entries of a message's notes. They depend on nothing but the message.
 func (h *Host) enter(publication frontier.ID, e *wire.Entry, age time.Duration, write func(table.Entry)) {
-	if generation, retained := RetainedAs(e); retained {
+	if generation, retained := retainedAs(e); retained {
 		entry := retainedEntry(publication, e)
 		entry.Generation, entry.Age = generation, age
 		write(entry)

@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"encoding/binary"
 	"iter"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aether/aether/node/internal/codec"
@@ -27,6 +29,7 @@ type Retained struct {
 	Age         time.Duration
 }
 
+// Code starts with the id, which IsRetained compares in place.
 func (r *Retained) Code(c *codec.Coder) {
 	r.Publication.Code(c)
 	codec.Uint(c, &r.Sequence)
@@ -34,8 +37,8 @@ func (r *Retained) Code(c *codec.Coder) {
 	codec.Text(c, &r.Payload)
 }
 
-// RetainedAs returns the generation with which a message was retained, if it was.
-func RetainedAs(e *wire.Entry) (generation uint64, retained bool) {
+// retainedAs returns the generation with which a message was retained, if it was.
+func retainedAs(e *wire.Entry) (generation uint64, retained bool) {
 	header, found := wire.Header(e.Headers, wire.HeaderRetain)
 	if !found {
 		return 0, false
@@ -44,8 +47,8 @@ func RetainedAs(e *wire.Entry) (generation uint64, retained bool) {
 	return generation, err == nil
 }
 
-// Expiry returns the time for which a message may be delivered, if that is limited.
-func Expiry(e *wire.Entry) (life time.Duration, limited bool) {
+// expiry returns the time for which a message may be delivered, if that is limited.
+func expiry(e *wire.Entry) (life time.Duration, limited bool) {
 	header, found := wire.Header(e.Headers, wire.HeaderExpiry)
 	if !found {
 		return 0, false
@@ -90,9 +93,14 @@ func (h *Host) Retained(subject string) Retained {
 	return decodeRetained(new(h.Table.Get(retainedPrefix + subject)))
 }
 
-// RetainedGeneration is that of Retained, at less cost.
-func (h *Host) RetainedGeneration(subject string) uint64 {
-	return h.Table.Get(retainedPrefix + subject).Generation
+// IsRetained reports whether a message is its subject's retained one, and whether that has ever had one.
+func (h *Host) IsRetained(publication frontier.ID, e *wire.Entry) (is, known bool) {
+	stored := h.Table.Get(retainedPrefix + e.Subject)
+	if generation, _ := retainedAs(e); generation != stored.Generation || stored.Deleted {
+		return generation == stored.Generation && len(e.Payload) == 0, stored.Generation > 0
+	}
+	var space [len(publication) + binary.MaxVarintLen64]byte
+	return strings.HasPrefix(stored.Value, string(binary.AppendUvarint(append(space[:0], publication[:]...), e.Sequence))), true
 }
 
 // RetainedSubjects visits in order those with a prefix, from one on, and says whether each
@@ -122,7 +130,7 @@ func (h *Host) purgeRetained() {
 			break
 		}
 		r := decodeRetained(&entry)
-		if life, limited := Expiry(&r.Entry); limited && r.Age >= life {
+		if life, limited := expiry(&r.Entry); limited && r.Age >= life {
 			expired = append(expired, table.Entry{Key: entry.Key, Generation: entry.Generation, Deleted: true})
 		}
 	}

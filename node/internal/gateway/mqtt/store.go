@@ -1,0 +1,90 @@
+package mqtt
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/aether/aether/node/internal/gateway/mqtt/packet"
+	"github.com/aether/aether/node/internal/table"
+)
+
+// A session is entries under a random number, so that what a deposed broker still writes
+// cannot touch the next session of the same client. The entry under the number alone has
+// its cursor, and the session lasts as long as that does.
+const (
+	sessionPrefix  = "session/"
+	progressSuffix = "/progress"
+	filterInfix    = "/filter/"
+
+	// maxStoredBytes bounds all claims and sessions together.
+	maxStoredBytes = 256 << 20
+	orphanInterval = 10 * time.Minute
+)
+
+var errFull = packet.Errorf(packet.QuotaExceeded, "the mesh keeps as many sessions and wills as it can (let some expire)")
+
+func sessionKey(session uint64) string { return fmt.Sprintf("%s%016x", sessionPrefix, session) }
+
+func (s *Server) full() bool {
+	t := s.host.Table
+	return t.Usage(claimPrefix).WithTombstones+t.Usage(sessionPrefix).WithTombstones > maxStoredBytes
+}
+
+func (s *Server) newSession() uint64 {
+	session := s.host.Random.Uint64() | 1
+	s.host.Table.Merge(table.Entry{Key: sessionKey(session), Generation: 1})
+	return session
+}
+
+// put writes a value, or with none a tombstone, unless that is there.
+func (s *Server) put(key, value string) {
+	if stored := s.host.Table.Get(key); stored.Value != value {
+		s.host.Table.Merge(table.Entry{Key: key, Generation: s.host.Stamp(stored.Generation), Value: value, Deleted: value == ""})
+	}
+}
+
+func (s *Server) dropSession(session uint64) {
+	if session != 0 {
+		s.dropEntries(sessionKey(session))
+	}
+}
+
+// dropEntries leaves brief tombstones. What a broker that was away brings back is an orphan.
+func (s *Server) dropEntries(key string) {
+	for _, entry := range s.host.Table.List(key) {
+		if !entry.Deleted || entry.Value == "" {
+			s.host.Table.Merge(table.Entry{Key: entry.Key, Generation: entry.Generation + 1, Deleted: true, Value: table.Brief(orphanInterval, "")})
+		}
+	}
+}
+
+// orphans are sessions that no claim names, as when both sides of a split made one for a client.
+type orphans struct {
+	suspects    map[string]bool
+	nextOrphans time.Duration
+}
+
+// collectOrphans drops those that were orphans the last time too, since a claim may be on its way.
+func (s *Server) collectOrphans(now time.Duration) {
+	if now < s.nextOrphans {
+		return
+	}
+	s.nextOrphans = now + orphanInterval
+	claimed, suspects := map[string]bool{}, map[string]bool{}
+	for w := range s.inOrder.All() {
+		claimed[sessionKey(w.session)] = true
+	}
+	var doomed []string
+	keyBytes := len(sessionKey(0))
+	for entry := range s.host.Table.Range(sessionPrefix, "") {
+		if key := entry.Key[:min(len(entry.Key), keyBytes)]; !entry.Deleted && !claimed[key] && !suspects[key] {
+			if suspects[key] = true; s.suspects[key] {
+				doomed = append(doomed, key)
+			}
+		}
+	}
+	for _, key := range doomed {
+		s.dropEntries(key)
+	}
+	s.suspects = suspects
+}
