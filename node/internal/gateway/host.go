@@ -113,6 +113,7 @@ func (h *Host) Len() int { return h.guests.Len() }
 func (h *Host) SetMesh(live []wire.Member, joined bool) {
 	h.live, h.joined, h.addressesChanged = live, joined, true
 	h.advertise()
+	h.noteLinks()
 }
 
 // Chosen reports whether this broker is the one that sees to a key.

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"time"
+
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
@@ -34,6 +36,21 @@ type Ticket struct {
 type marks struct {
 	reached [wire.Durable + 1]uint64
 	waiters waiters
+
+	linked     bool
+	aloneUntil time.Duration
+}
+
+// relinkPatience is how long a broker that has lost its last link waits for another before
+// an Exchange with nobody counts. As a rule it was frozen, and its peers know much that it does not.
+const relinkPatience = 2 * time.Second
+
+func (h *Host) noteLinks() {
+	linked := len(h.Links.Links()) > 0
+	if h.marks.linked && !linked {
+		h.marks.aloneUntil = h.now + relinkPatience
+	}
+	h.marks.linked = linked
 }
 
 // Exchange returns a ticket that is done when the table's changes so far are saved here
@@ -82,10 +99,12 @@ func (h *Host) CountCopies() {
 	}
 	before := h.marks.reached
 	for level := range h.marks.reached {
-		mark := h.Table.Exchanged()
+		var mark uint64
 		if level := wire.Level(level); level != wire.LevelDefault {
 			own, peers := h.Table.Marks(level == wire.Durable)
 			mark = h.Gate.Reached(level, own, peers)
+		} else if h.marks.linked || h.now >= h.marks.aloneUntil {
+			mark = h.Table.Exchanged()
 		}
 		h.marks.reached[level] = max(before[level], mark)
 	}

@@ -34,7 +34,7 @@ func (w *World) AddBroker(tune func(*engine.Config)) *Broker {
 		RetentionBytes: 1 << 30, RetentionAge: 7 * 24 * time.Hour, ForgetAfter: 30 * 24 * time.Hour, GapWait: 30 * time.Second,
 		Policy: admit.Policy{Default: wire.Durable, Copies: 2, MinCopies: 2, MinHosts: 2}, Fanout: 2, TTL: 5,
 		HeartbeatInterval: time.Second, HeartbeatTimeout: 3 * time.Second, SnapshotInterval: 30 * time.Second,
-		Limits: wire.DefaultLimits, MaxConnections: 1000, MaxSubscriptions: 1000, MemoryBytes: 128 << 20,
+		Limits: wire.DefaultLimits, MaxConnections: 1000, MaxSubscriptions: 1000, MemoryBytes: 128 << 20, RetainedBytes: 64 << 20, MQTTAck: wire.Durable,
 	}}
 	if tune != nil {
 		tune(&b.Config)

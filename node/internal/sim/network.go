@@ -29,6 +29,8 @@ type conn struct {
 	owner   *process
 	other   *conn
 	handler wire.Handler
+	// parse, if set, takes what has arrived in place of the handler's Frame.
+	parse func()
 
 	out, in    []byte
 	sending    bool
@@ -95,6 +97,10 @@ func (c *conn) arrive(n int) {
 
 // handOver wipes each small frame afterwards, to catch logic that keeps one.
 func (c *conn) handOver() {
+	if c.parse != nil {
+		c.parse()
+		return
+	}
 	for !c.closed && len(c.in) >= wire.LengthBytes {
 		length := binary.LittleEndian.Uint32(c.in)
 		if err := wire.CheckLength(length, c.frameLimit); err != nil {

@@ -139,7 +139,7 @@ func (c *conn) checkpoint(whole bool) {
 	maps.DeleteFunc(c.sent, func(id frontier.ID, seq uint64) bool { return seq <= cursor[id] })
 	p.unscanned = c.unscanned()
 	h.Table.Merge(table.Entry{Key: key, Generation: 1, Cursor: cursor})
-	c.server.put(key+progressSuffix, string(codec.Marshal(&p)))
+	c.server.saveProgress(&c.claim, &p)
 	for _, filter := range c.unsavedFilters {
 		value := ""
 		if sub := c.byFilter[filter]; sub != nil {
@@ -173,8 +173,7 @@ func (c *conn) resume() {
 		}
 	}
 	c.guest.Rewind(h.Table.Get(key).Cursor)
-	var p progress
-	_ = codec.Unmarshal([]byte(h.Table.Get(key+progressSuffix).Value), &p) // with none, nothing was in flight
+	p := c.server.loadProgress(c.claim.session)
 	c.sent, c.missed, c.owed, c.wholeAt = p.sent, c.guest.Ahead(), map[messageID]uint16{}, h.Now()
 	for _, f := range p.flights {
 		switch c.lastID = uint16(f.id); {

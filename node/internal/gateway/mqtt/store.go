@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/gateway/mqtt/packet"
 	"github.com/aether/aether/node/internal/table"
 )
@@ -12,9 +13,10 @@ import (
 // cannot touch the next session of the same client. The entry under the number alone has
 // its cursor, and the session lasts as long as that does.
 const (
-	sessionPrefix  = "session/"
-	progressSuffix = "/progress"
-	filterInfix    = "/filter/"
+	sessionPrefix = "session/"
+	// Each connection writes its progress under its stamp, and the latest one's counts.
+	progressInfix = "/progress/"
+	filterInfix   = "/filter/"
 
 	// maxStoredBytes bounds all claims and sessions together.
 	maxStoredBytes = 256 << 20
@@ -43,18 +45,48 @@ func (s *Server) put(key, value string) {
 	}
 }
 
+// loadProgress finds none if nothing was ever in flight.
+func (s *Server) loadProgress(session uint64) (p progress) {
+	latest := ""
+	for entry := range s.host.Table.Range(sessionKey(session)+progressInfix, "") {
+		if !entry.Deleted {
+			latest = entry.Value
+		}
+	}
+	_ = codec.Unmarshal([]byte(latest), &p)
+	return p
+}
+
+func (s *Server) saveProgress(c *claim, p *progress) {
+	prefix := sessionKey(c.session) + progressInfix
+	key := fmt.Sprintf("%s%016x", prefix, c.stamp)
+	first := s.host.Table.Get(key).Generation == 0
+	if s.put(key, string(codec.Marshal(p))); !first {
+		return
+	}
+	for _, entry := range s.host.Table.List(prefix) {
+		if entry.Key < key {
+			s.dropEntry(entry)
+		}
+	}
+}
+
 func (s *Server) dropSession(session uint64) {
 	if session != 0 {
 		s.dropEntries(sessionKey(session))
 	}
 }
 
-// dropEntries leaves brief tombstones. What a broker that was away brings back is an orphan.
 func (s *Server) dropEntries(key string) {
 	for _, entry := range s.host.Table.List(key) {
-		if !entry.Deleted || entry.Value == "" {
-			s.host.Table.Merge(table.Entry{Key: entry.Key, Generation: entry.Generation + 1, Deleted: true, Value: table.Brief(orphanInterval, "")})
-		}
+		s.dropEntry(entry)
+	}
+}
+
+// dropEntry leaves a brief tombstone. What a broker that was away brings back is an orphan.
+func (s *Server) dropEntry(entry table.Entry) {
+	if !entry.Deleted || entry.Value == "" {
+		s.host.Table.Merge(table.Entry{Key: entry.Key, Generation: s.host.Stamp(entry.Generation), Deleted: true, Value: table.Brief(orphanInterval, "")})
 	}
 }
 
