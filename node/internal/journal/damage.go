@@ -55,16 +55,32 @@ func (j *Journal) inspect(s *segment) *inspection {
 	}
 	c := &inspection{survey: newSurvey(j.log.Sweep(stored)), of: s}
 	c.segment.youngest = s.youngest
+	var pending map[*Publication]frontier.Set
+	if !c.Finished {
+		pending = j.pending()
+	}
 	for p := range s.publications.All() {
 		runs := p.runsIn(c.Base, c.End)
 		sequences := sequencesOf(runs)
 		if !c.Finished { // the last run may go on beyond the sweep
-			sequences = sequences.Intersect(p.Synced)
+			sequences = sequences.Intersect(p.Synced).Minus(pending[p])
 		}
 		c.expect(indexEntry{id: p.ID, top: p.Top, stamp: p.stamp, subjects: p.Subjects, runs: runs}, sequences)
 		c.claimed[p.ID].floor = p.Floor
 	}
 	return c
+}
+
+// pending is what lies beyond the synced part of the log. Carried copies do, and
+// yet count as Synced.
+func (j *Journal) pending() map[*Publication]frontier.Set {
+	sets := map[*Publication]frontier.Set{}
+	for _, b := range slices.Concat(j.unsynced, j.unwritten) {
+		set := sets[b.p]
+		set.Add(b.Range)
+		sets[b.p] = set
+	}
+	return sets
 }
 
 // checkIndex blocks. An index says that its records are synced, so only a

@@ -84,7 +84,7 @@ func (j *Journal) save() {
 	j.cfg.Exec.Go(func() {
 		data := floorsFormat.Encode(records...)
 		err = floors.Replace(data)
-		full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+		full := isFull(err)
 		if err != nil && !full {
 			return
 		}
@@ -108,6 +108,8 @@ func (j *Journal) save() {
 		j.save()
 	})
 }
+
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 func (j *Journal) checkFloors() {
 	j.unchecked, j.saving = false, true

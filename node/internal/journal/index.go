@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -35,6 +36,7 @@ type segment struct {
 	started      time.Duration
 	retryDelay   time.Duration // between looks at it, while it cannot be read
 	publications fifo.Set[*Publication]
+	handover
 }
 
 // runFrom finds the first run that ends at or after seq.
@@ -66,8 +68,8 @@ func (s *segment) place(p *Publication, b wire.Batch, at, end seglog.Position, s
 	p.addRun(s, run{Range: b.Range(), start: at, end: end, bytes: int64(len(b)), latest: b.Time().UnixNano()})
 }
 
-// addRun lets a later copy replace an earlier: it was fetched because the
-// earlier one was damaged.
+// addRun lets a later copy replace an earlier: it was carried forward, or
+// fetched because the earlier one was damaged.
 func (p *Publication) addRun(s *segment, r run) {
 	if r.First = max(r.First, p.Floor+1); r.Empty() {
 		return
@@ -87,21 +89,27 @@ func (p *Publication) addRun(s *segment, r run) {
 
 // carve makes sequences missing again.
 func (p *Publication) carve(gone frontier.Range, logEnd seglog.Position) {
+	p.unindex(gone)
+	p.carvedAt = max(p.carvedAt, logEnd)
+	p.Written.Remove(gone)
+	p.Synced.Remove(gone)
+}
+
+// unindex takes sequences out of the runs and of Held. The parts of a run share
+// its bytes by their counts.
+func (p *Publication) unindex(gone frontier.Range) {
 	from := p.runFrom(gone.First)
 	to := from
 	var rest []run
 	for ; to < len(p.runs) && p.runs[to].First <= gone.Last; to++ {
 		for _, kept := range (frontier.Set{p.runs[to].Range}).Minus(frontier.Set{gone}) {
 			r := p.runs[to]
-			r.Range = kept
+			r.Range, r.bytes = kept, int64(math.Ceil(float64(r.bytes)*float64(kept.Count())/float64(r.Count())))
 			rest = append(rest, r)
 		}
 	}
 	p.runs = slices.Replace(p.runs, from, to, rest...)
-	p.carvedAt = max(p.carvedAt, logEnd)
 	p.Held.Remove(gone)
-	p.Written.Remove(gone)
-	p.Synced.Remove(gone)
 }
 
 // seal closes the active segment.

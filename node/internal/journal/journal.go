@@ -78,6 +78,7 @@ type Journal struct {
 	unwritten, unsynced []placed
 	appendedMessages    uint64
 	retention
+	carrier
 	ledger
 	scrubber
 }
@@ -141,29 +142,38 @@ func (j *Journal) Append(b wire.Batch, age time.Duration) (bool, error) {
 		}
 	}
 	p := j.publication(b.Publication(), stamp)
-	starting := j.log.Active() == nil
-	at := j.log.Append(stamp, b)
+	j.store(p, b, stamp)
 	if j.cfg.Tap != nil {
 		j.cfg.Tap.Stored(j.log.Lend(len(b)), age)
 	}
-	if starting {
-		j.segments = append(j.segments, &segment{base: j.log.Active().Base, youngest: stamp, started: j.cfg.Clock.Now()})
-	}
-	j.segments[len(j.segments)-1].place(p, b, at, j.log.End(), stamp)
 	j.appendedMessages += r.Count()
-	if j.cfg.Dir == nil {
-		p.Written.Add(r)
-	} else {
-		j.unwritten = append(j.unwritten, placed{p, r, j.log.End()})
-	}
 	for _, o := range j.observers {
 		o.Appended(p, b)
 	}
 	j.changed(p)
+	j.sealIfFull()
+	return true, nil
+}
+
+// store puts a batch at the log's end and in the index, and tells nobody.
+func (j *Journal) store(p *Publication, b wire.Batch, stamp time.Duration) {
+	starting := j.log.Active() == nil
+	at := j.log.Append(stamp, b)
+	if starting {
+		j.segments = append(j.segments, &segment{base: j.log.Active().Base, youngest: stamp, started: j.cfg.Clock.Now()})
+	}
+	j.segments[len(j.segments)-1].place(p, b, at, j.log.End(), stamp)
+	if j.cfg.Dir == nil {
+		p.Written.Add(b.Range())
+	} else {
+		j.unwritten = append(j.unwritten, placed{p, b.Range(), j.log.End()})
+	}
+}
+
+func (j *Journal) sealIfFull() {
 	if s := j.log.Active(); int64(s.End-s.Base) >= j.segmentBytes() {
 		j.seal()
 	}
-	return true, nil
 }
 
 // progress moves batches from held to written to synced.
@@ -227,9 +237,9 @@ func (j *Journal) Pass(p *Publication, r frontier.Range) {
 // Await undoes Pass for sequences that have turned up at a peer after all.
 func (j *Journal) Await(p *Publication, r frontier.Range) { p.Passed.Remove(r) }
 
-// HasRoom is false while the disk is faulty or too far behind.
+// HasRoom is false while the disk is faulty or too far behind, or retention is.
 func (j *Journal) HasRoom() bool {
-	return int64(j.log.End()-j.log.Written()) < j.cfg.BacklogBytes && j.log.Fault() == nil
+	return int64(j.log.End()-j.log.Written()) < j.cfg.BacklogBytes && j.log.Fault() == nil && !j.outrunsCarry()
 }
 
 // Bytes is the room that it takes.
@@ -243,8 +253,8 @@ func (j *Journal) WantSync() { j.log.WantSync() }
 
 // Flush ends a step: it starts disk work and enforces the size limit.
 func (j *Journal) Flush() {
-	j.log.Flush()
 	j.trim()
+	j.log.Flush()
 }
 
 // Tick does what time alone brings about.
@@ -254,9 +264,9 @@ func (j *Journal) Tick() {
 	j.tickScrub()
 }
 
-// Settled reports whether nothing waits for a write, a sync or the next step of the scrub.
+// Settled reports whether nothing waits for a write, a sync, a carry or the next step of the scrub.
 func (j *Journal) Settled() bool {
-	return len(j.unwritten)+len(j.unsynced)+len(j.unproven) == 0 && j.current == nil
+	return len(j.unwritten)+len(j.unsynced)+len(j.unproven) == 0 && j.current == nil && j.reading == nil
 }
 
 // Stop starts the disk work of a clean shutdown. Close follows once Idle.

@@ -21,15 +21,19 @@ type model struct {
 	*rig
 	random  *rand.Rand
 	rotting bool
-	issued  [][]*issued // by publication, in order
-	floors  []uint64    // the most that each publication's floor may be
-	readers []*reader
+	// refilling has repair go from the oldest batch on, while new ones arrive.
+	refilling bool
+	issued    [][]*issued // by publication, in order
+	floors    []uint64    // the most that each publication's floor may be
+	readers   []*reader
+	carried   int // batches that have outlived a segment which they lay in
 }
 
 type issued struct {
 	wire.Batch
 	stored  bool
-	at      seglog.Position // in the segment of its latest copy
+	since   seglog.Position // where it was last appended
+	at      seglog.Position // in the segment that it is known to lie in
 	spoiled bool            // so it may go missing at any time
 }
 
@@ -45,13 +49,18 @@ func TestJournalAgreesWithAModel(t *testing.T) {
 	for name, c := range map[string]struct {
 		retentionBytes int64
 		disk, rotting  bool
+		history        int // batches that there are to refill
 	}{
-		"memory":          {retentionBytes: 1 << 20},
-		"tiny segments":   {retentionBytes: 48 << 10, disk: true},
-		"large segments":  {retentionBytes: 8 << 20, disk: true},
-		"rotting":         {retentionBytes: 1 << 20, disk: true, rotting: true},
-		"rotting, little": {retentionBytes: 48 << 10, disk: true, rotting: true},
+		"memory":             {retentionBytes: 1 << 20},
+		"tiny segments":      {retentionBytes: 48 << 10, disk: true},
+		"large segments":     {retentionBytes: 8 << 20, disk: true},
+		"rotting":            {retentionBytes: 1 << 20, disk: true, rotting: true},
+		"rotting, little":    {retentionBytes: 48 << 10, disk: true, rotting: true},
+		"refilling":          {retentionBytes: 64 << 10, disk: true, history: 160},
+		"refilling, rotting": {retentionBytes: 64 << 10, disk: true, rotting: true, history: 160},
+		"refilling memory":   {retentionBytes: 4 << 20, history: 160},
 	} {
+		var ran, carried int
 		for seed := range uint64(modelSeeds) {
 			t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
 				var dir *disk.Memory
@@ -61,15 +70,24 @@ func TestJournalAgreesWithAModel(t *testing.T) {
 				cfg, publications := limitedTo(c.retentionBytes), 1+seed%4*4
 				cfg.RetentionAge = 32 * time.Second // seals often, and drops late in a run
 				m := &model{
-					rig: newRig(t, cfg, dir), random: rand.New(rand.NewPCG(seed, 1)), rotting: c.rotting,
+					rig: newRig(t, cfg, dir), random: rand.New(rand.NewPCG(seed, 1)), rotting: c.rotting, refilling: c.history > 0,
 					issued: make([][]*issued, publications), floors: make([]uint64, publications),
+				}
+				for n := range m.issued {
+					for range c.history / len(m.issued) {
+						m.issue(n)
+					}
 				}
 				for range 800 {
 					m.step()
 					m.check()
 				}
 				m.readBack()
+				ran, carried = ran+1, carried+m.carried
 			})
+		}
+		if c.history > 0 && ran == modelSeeds && carried == 0 {
+			t.Errorf("%s: no seed reached a carry", name)
 		}
 	}
 }
@@ -81,11 +99,19 @@ func (m *model) step() {
 		if b := m.issue(n); m.random.IntN(6) > 0 { // else it is late
 			m.offer(b)
 		}
+	case roll < 75 && m.refilling:
+		m.refill(n)
 	case roll < 75:
 		for _, b := range m.issued[n][m.random.IntN(len(m.issued[n])+1):] {
 			if m.offer(b) && m.random.IntN(3) == 0 {
 				break
 			}
+		}
+	case roll < 100 && m.refilling: // a disk that keeps up, so that size drops before age does
+		for range 6 {
+			m.world.Step()
+			m.Flush()
+			m.check()
 		}
 	case roll < 120:
 		m.world.Step()
@@ -111,12 +137,21 @@ func (m *model) step() {
 	}
 }
 
+func (m *model) refill(n int) {
+	left := m.random.IntN(16)
+	for _, b := range m.issued[n] {
+		if left > 0 && m.offer(b) {
+			left--
+		}
+	}
+}
+
 func (m *model) issue(n int) *issued {
 	first, messages, payloadBytes := uint64(1), 1+m.random.IntN(5), m.random.IntN(200)
 	if list := m.issued[n]; len(list) > 0 {
 		first = list[len(list)-1].Range().Last + 1
 	}
-	if m.random.IntN(150) == 0 { // around the sizes of a block and of a chunk
+	if m.random.IntN(150) == 0 && (!m.refilling || m.dir == nil) { // around the sizes of a block and of a chunk
 		messages, payloadBytes = 1, 200<<10+m.random.IntN(400<<10)
 	}
 	b := &issued{Batch: batch(n, first, messages, payloadBytes)}
@@ -131,7 +166,7 @@ func (m *model) offer(b *issued) bool {
 		m.t.Fatalf("Append(%v) = %v, %v, want %v", b.Span(), fresh, err, want)
 	}
 	if fresh {
-		b.stored, b.at = true, at
+		b.stored, b.since, b.at = true, at, at
 	}
 	return fresh
 }
@@ -150,9 +185,14 @@ func (m *model) check() {
 		for _, b := range list {
 			r := b.Range()
 			if b.stored && b.at < start {
-				m.floors[n] = max(m.floors[n], r.Last)
+				if run, held := p.runOf(r.First); held && run.start >= start {
+					b.at = run.start
+					m.carried++
+				} else {
+					m.floors[n] = max(m.floors[n], r.Last)
+				}
 			}
-			if b.stored = b.stored && b.at >= start && r.First > p.Floor && (!b.spoiled || p.Held.Overlaps(r)); b.stored {
+			if b.stored = b.stored && r.First > p.Floor && (!b.spoiled || p.Held.Overlaps(r)); b.stored {
 				want.Add(r)
 			}
 		}
@@ -162,6 +202,8 @@ func (m *model) check() {
 		switch {
 		case !slices.Equal(p.Held, want) || !slices.Equal(indexed, want):
 			m.t.Fatalf("publication %d holds %v and indexes %v, want %v", n, p.Held, indexed, want)
+		case slices.ContainsFunc(p.runs, func(r run) bool { return r.start < start }):
+			m.t.Fatalf("publication %d has runs in a dropped segment: %+v", n, p.runs)
 		case p.Floor > m.floors[n]:
 			m.t.Fatalf("publication %d has floor %d, and nothing above %d was dropped", n, p.Floor, m.floors[n])
 		case p.Synced.Minus(p.Written) != nil || p.Written.Above(p.Floor).Minus(p.Held) != nil || p.Top < max(p.Floor, p.Held.Last()):
@@ -204,7 +246,7 @@ func (m *model) stepReader() {
 		case seglog.Done:
 			m.check()
 			for id, left := range r.left {
-				if b := m.holding(id, left.First); !left.Empty() && !b.spoiled && b.stored && b.at < r.logEnd {
+				if b := m.holding(id, left.First); !left.Empty() && !b.spoiled && b.stored && b.since < r.logEnd {
 					m.t.Fatalf("a scan ended before %v", b.Span())
 				}
 			}
@@ -249,7 +291,7 @@ func (m *model) reopen() {
 		}
 		for _, b := range list {
 			run, held := p.runOf(b.Range().First)
-			if b.stored, b.at = held, run.start; !held && !b.spoiled && promised.Overlaps(b.Range()) {
+			if b.stored, b.since, b.at = held, run.start, run.start; !held && !b.spoiled && promised.Overlaps(b.Range()) {
 				m.t.Fatalf("%v is gone after %s", b.Span(), [...]string{"a clean stop", "a crash", "power loss"}[how])
 			}
 		}

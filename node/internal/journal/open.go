@@ -26,7 +26,7 @@ type opening struct {
 func Open(cfg Config) (*Journal, error) {
 	j := &Journal{cfg: cfg, catalog: catalog{byID: map[frontier.ID]*Publication{}}}
 	var err error
-	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress, Recall: func() { cfg.Tap.Recall() }})
+	j.log, err = seglog.Open(seglog.Config{Dir: cfg.Dir, Exec: cfg.Exec, Clock: cfg.Clock, CacheBytes: cfg.CacheBytes, Progress: j.progress, Recall: func() { j.cfg.Tap.Recall() }})
 	o := opening{Journal: j}
 	if err == nil {
 		o.once, err = j.loadFloors()
@@ -56,6 +56,9 @@ func (o *opening) load(stored *seglog.Segment) error {
 		}
 		x = v.segment.compact()
 		x.move(s.base)
+	}
+	if slices.Contains(o.unproven, s) {
+		o.noteHeir(s, x)
 	}
 	o.adopt(s, x, stored.End)
 	o.cfg.Clock.Reach(s.youngest)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/frontier"
-	"github.com/aether/aether/node/internal/seglog"
 )
 
 const (
@@ -30,10 +29,26 @@ func (j *Journal) segmentBytes() int64 {
 func (j *Journal) horizon() time.Duration { return j.cfg.RetentionAge + j.cfg.ForgetAfter }
 
 // trim enforces the size limit. It spares the last segment, so that a message
-// larger than the limit can still be read.
+// larger than the limit can still be read. A carry begins a segment early, so
+// that its copies fit within the limit.
 func (j *Journal) trim() {
-	for j.log.Bytes() > j.cfg.RetentionBytes && len(j.segments) > 1 && j.log.CanDrop() {
-		j.dropOldest(false)
+	for len(j.segments) > 1 && j.log.CanDrop() {
+		room := j.cfg.RetentionBytes - j.log.Bytes()
+		if room >= 0 {
+			j.carriedBytes, j.blocked = 0, false
+			if j.carrying() || (room < j.segmentBytes() && !j.segments[0].planned) {
+				j.carryOut()
+			}
+			return
+		}
+		if !j.carryOut() {
+			if !j.carryIsHopeless() {
+				return
+			}
+			j.cfg.Logger.Warn("the disk takes no copies of the oldest segment's newer messages, so retention drops them and all before them "+
+				"(free some room, or lower retention.bytes)", "event_type", "journal_carry_failed")
+		}
+		j.dropOldest()
 	}
 }
 
@@ -48,7 +63,7 @@ func (j *Journal) expire() {
 		j.seal()
 	}
 	for (j.log.CanDrop() || j.log.Stuck()) && now-j.segments[0].youngest >= j.cfg.RetentionAge {
-		j.dropOldest(true)
+		j.dropOldest()
 	}
 	if now >= j.nextForgetting {
 		j.nextForgetting = now + min(time.Hour, j.cfg.ForgetAfter/segmentsPerLimit)
@@ -58,43 +73,40 @@ func (j *Journal) expire() {
 	j.save()
 }
 
-func (j *Journal) dropOldest(expired bool) {
+// dropOldest raises the floors over all that has no safe copy elsewhere in the
+// log. Retention gives up a message in no other way.
+func (j *Journal) dropOldest() {
 	s, end := j.segments[0], j.log.Segments()[0].End
+	if !j.copiesAreSafe(s) {
+		for _, span := range s.leaving {
+			if p := j.byID[span.Publication]; p != nil {
+				p.raiseFloor(p.Held.Intersect(frontier.Set{span.Range}).Last())
+			}
+		}
+	}
+	j.reading, j.blocked = nil, false
 	j.segments[0] = nil
 	j.segments = j.segments[1:]
 	j.deletions = append(j.deletions, j.log.Drop())
 	for p := range s.publications.All() {
-		p.dropBefore(end, expired)
+		for _, r := range slices.Backward(p.runs) {
+			if r.start < end {
+				p.raiseFloor(r.Last)
+				break
+			}
+		}
 		j.changed(p)
 	}
 	j.unsaved = true
 	j.save()
 }
 
-// dropBefore raises the floor over runs that start before end. A broker that
-// refilled under load has new messages early in its log and old ones late.
-// When size forces the new ones out, they only become missing and are fetched
-// again, rather than take a long history with them. That is done only to save
-// much more than it fetches: a few late batches would otherwise set off a
-// rewrite of the whole log.
-func (p *Publication) dropBefore(end seglog.Position, expired bool) {
-	var refetch []frontier.Range
-	var olderBytes, refetchBytes int64
-	for _, r := range p.runs {
-		switch {
-		case r.start >= end:
-			olderBytes += r.bytes
-		case expired || olderBytes <= 2*(refetchBytes+r.bytes):
-			p.Floor, refetch, olderBytes, refetchBytes = r.Last, nil, 0, 0
-		default:
-			refetch, refetchBytes = append(refetch, r.Range), refetchBytes+r.bytes
-		}
+func (p *Publication) raiseFloor(to uint64) {
+	if to <= p.Floor {
+		return
 	}
-	p.runs = slices.Delete(p.runs, 0, p.runFrom(p.Floor+1))
-	for _, r := range refetch {
-		p.carve(r, p.carvedAt)
-	}
-	p.Held.Remove(frontier.Through(p.Floor))
+	p.Floor = to
+	p.unindex(frontier.Through(to))
 	p.Passed.Remove(frontier.Through(p.Floor))
 	for _, vouched := range [...]*frontier.Set{&p.Written, &p.Synced} {
 		*vouched = slices.DeleteFunc(*vouched, func(r frontier.Range) bool { return r.Last < p.Floor })

@@ -54,25 +54,6 @@ func TestABatchLargerThanTheLimitCanBeRead(t *testing.T) {
 	r.wantBatches(r.readAll(0), all[1:])
 }
 
-func TestNewMessagesStoredEarlyAreFetchedAgainInsteadOfDropped(t *testing.T) {
-	r, all := newRig(t, limitedTo(64<<10), disk.NewMemory()), series(0, 14, 500)
-	r.stream(slices.Concat(all[12:], all[:12])...)
-	p := r.Find(id(0))
-	r.wantSet("Missing", p.Missing(), all[12:]...)
-	r.stream(all[12:]...)
-	r.wantBatches(r.readAll(0), all[2:])
-}
-
-func TestOneLateBatchSetsOffNoRefetching(t *testing.T) {
-	r, all := newRig(t, limitedTo(64<<10), disk.NewMemory()), series(0, 30, 500)
-	for _, b := range slices.Concat(all[1:8], all[:1], all[8:]) {
-		r.stream(b)
-		if missing := r.Find(id(0)).Missing().Above(10); len(missing) > 0 {
-			t.Fatalf("%v would be fetched again", missing)
-		}
-	}
-}
-
 func TestAFailedDeletionIsTriedAgain(t *testing.T) {
 	r := newRig(t, limitedTo(64<<10), disk.NewMemory())
 	r.removeErr = syscall.EIO

@@ -189,13 +189,14 @@ func (s *Scan) deactivate(w *want) {
 	}
 }
 
-// lose ends a want whose next batches were not where the index has them. If
-// the index still says so, they are damaged, and become missing.
+// lose deals with a want whose next batches were not where the index had them.
+// If the index still says so, they are damaged, and become missing.
 func (s *Scan) lose(w *want, last uint64) {
 	s.deactivate(w)
 	now, held := w.p.runOf(w.First)
-	if !held || now.start > w.run.start {
-		return // dropped or fetched again since the scan began
+	if !held || now.start > w.run.start { // dropped, carried or fetched again since the scan began
+		s.locate(w)
+		return
 	}
 	gone := frontier.Span{Publication: w.p.ID, Range: frontier.Range{First: max(w.boundary+1, now.First), Last: min(last, now.Last)}}
 	s.j.reportLost([]frontier.Span{gone})

@@ -94,6 +94,15 @@ func (sum *totals) storm(t *testing.T, seed uint64) {
 	}
 }
 
+// These seeds lie beyond the fixed set, and each once broke a promise.
+func TestStormsThatFoundFaults(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a refilled broker reaches its size limit while the other copy is lost": 3362,
+	} {
+		t.Run(name, func(t *testing.T) { (&totals{faults: map[string]int{}}).storm(t, seed) })
+	}
+}
+
 func TestASeedReplaysItsStorms(t *testing.T) {
 	for seed := range uint64(10) {
 		first, second := newNemesis(t, seed), newNemesis(t, seed)

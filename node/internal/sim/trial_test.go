@@ -255,8 +255,8 @@ func (t *trial) judge() history.Verdict {
 		t.checkLife()
 	}
 	for _, b := range t.Brokers {
-		// Only retention makes a broker fetch what it once had, and was not damaged.
-		if s := b.Engine.Status(); !t.rules.Retention && s.MessagesProcessed > s.MessagesPublished+s.Journal.DamagedMessages {
+		// Only damage makes a broker fetch what it once had.
+		if s := b.Engine.Status(); s.MessagesProcessed > s.MessagesPublished+s.Journal.DamagedMessages {
 			t.checker.Violation(history.Duplicate, "broker-%d stored %d messages of %d", s.BrokerID, s.MessagesProcessed, s.MessagesPublished)
 		}
 		if b.Running() {
