@@ -43,11 +43,13 @@ func (h *Host) advertise() {
 
 // TableChanged is told of every key that changes.
 func (h *Host) TableChanged(key string) {
-	h.addressesChanged = h.addressesChanged || strings.HasPrefix(key, portsPrefix)
+	if strings.HasPrefix(key, portsPrefix) {
+		h.addressesVersion++
+	}
 }
 
-// AddressesChanged tells a Door's Sweep that Addresses may have, since the last.
-func (h *Host) AddressesChanged() bool { return h.addressesChanged }
+// AddressesVersion changes whenever Addresses may have.
+func (h *Host) AddressesVersion() uint64 { return h.addressesVersion }
 
 // Addresses lists where the brokers that take clients serve a protocol: for each of them
 // that does, its addresses as host:port, best first. This broker is left out unless withSelf.

@@ -80,7 +80,7 @@ type Host struct {
 	joined                    bool
 	live                      []wire.Member
 	stopped                   *wire.Error
-	addressesChanged          bool
+	addressesVersion          uint64
 
 	guests, strangers fifo.Set[*Guest]
 	held              fifo.Set[*Guest] // paused until the broker has joined and has room
@@ -111,7 +111,8 @@ func (h *Host) Len() int { return h.guests.Len() }
 
 // SetMesh says which brokers take clients.
 func (h *Host) SetMesh(live []wire.Member, joined bool) {
-	h.live, h.joined, h.addressesChanged = live, joined, true
+	h.live, h.joined = live, joined
+	h.addressesVersion++
 	h.advertise()
 	h.noteLinks()
 }
@@ -173,7 +174,6 @@ func (h *Host) Tick(now time.Duration) {
 	for g := range h.guests.All() {
 		g.sweep()
 	}
-	h.addressesChanged = false
 	h.expireRecalls()
 	h.purgeRetained()
 }

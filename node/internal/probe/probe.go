@@ -36,6 +36,9 @@ func New(links *link.Set, wanted func(subject string) bool) *Prober {
 	return &Prober{links: links, wanted: wanted, open: map[uint64]*question{}}
 }
 
+// WantedHere is the part of Ask that needs no peer, and allocates nothing.
+func (p *Prober) WantedHere(subject string) bool { return p.wanted(subject) }
+
 // Ask calls done once, now or in a later step. In doubt the answer is yes, which
 // leaves the request to its timeout.
 func (p *Prober) Ask(subject string, done func(wanted bool)) {
