@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/node/internal/gateway"
+	"github.com/aether/aether/node/internal/gateway/nats"
 	"github.com/aether/aether/node/internal/network"
 )
 
@@ -18,6 +19,8 @@ const acceptPause = 100 * time.Millisecond
 type doors struct {
 	mqtt, nats net.Listener
 	ports      gateway.Ports
+	// natsServer is made for the first client, and touched only in steps.
+	natsServer *nats.Server
 }
 
 func (b *Broker) openDoors(unguarded network.Network) (err error) {

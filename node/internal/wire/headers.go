@@ -11,6 +11,8 @@ const (
 	HeaderContentType = ":content-type"
 	// HeaderOrigin marks the messages of a client that does not want its own back.
 	HeaderOrigin = ":origin"
+	// HeaderStatus is the three digits, and any text, of a NATS message's status line.
+	HeaderStatus = ":status"
 	// HeaderQoS is "0", "1" or "2". A message without it takes the subscription's.
 	HeaderQoS = ":qos"
 	// HeaderText is there if the payload is declared to be UTF-8.
