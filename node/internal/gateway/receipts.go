@@ -98,6 +98,12 @@ func (h *Host) Recall(key string, level wire.Level, e *wire.Entry) (Ticket, Reca
 	return t, Repeated
 }
 
+// Remembers reports whether a key has a receipt. Where Recall finds no message for it,
+// that is still on its way here, or is lost.
+func (h *Host) Remembers(key string) bool {
+	return table.BriefData(h.Table.Get(receiptPrefix+key)) != ""
+}
+
 // Release ends a receipt before its time, and reports whether there was one.
 func (h *Host) Release(key string) bool {
 	stored := h.Table.Get(receiptPrefix + key)

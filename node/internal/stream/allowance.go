@@ -1,6 +1,9 @@
 package stream
 
 import (
+	"context"
+	"sync"
+
 	"golang.org/x/sync/semaphore"
 
 	"github.com/aether/aether/node/internal/wire"
@@ -16,6 +19,16 @@ type Allowance struct {
 // NewAllowance makes one. A frame larger than all of it has it to itself.
 func NewAllowance(bytes int64) *Allowance {
 	return &Allowance{bytes: bytes, free: semaphore.NewWeighted(bytes)}
+}
+
+// Reserve waits for room for bytes that arrive by other means than a Loop's connections.
+// Only the first call of release gives it back.
+func (a *Allowance) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
+	bytes = min(bytes, a.bytes)
+	if err := a.free.Acquire(ctx, bytes); err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { a.free.Release(bytes) }), nil
 }
 
 // reserve waits for room for a frame, unless the connection is closed first.
