@@ -158,9 +158,10 @@ func (b *Broker) serve(boot uint64, endpoint network.Endpoint, status net.Listen
 	})
 	b.loop.Serve(mux.Listener(network.KindLink), nil, b.engine.AcceptLink)
 	// No browser can send the preamble, so the main port answers under any name.
-	routes := b.protect(b.routes())
+	routes, closeWeb := b.withWeb(b.routes())
+	routes = b.protect(routes)
 	b.archive.Start()
-	b.closers = append(b.closers, b.stopEngine, b.archive.Close, mux.Close, b.serveDoors(), b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
+	b.closers = append(b.closers, b.stopEngine, closeWeb, b.archive.Close, mux.Close, b.serveDoors(), b.serveHTTP(status, b.guarded(routes)), b.serveHTTP(mux.Listener(network.KindHTTP), routes))
 	return b.join(boot, mux.Listener(network.KindMembership), endpoint.Packet)
 }
 

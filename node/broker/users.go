@@ -14,12 +14,16 @@ import (
 	"github.com/aether/aether/node/internal/archive/pipe"
 	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/gateway/web"
 	"github.com/aether/aether/node/internal/guard"
 )
 
 func need(r *http.Request) guard.Need {
 	if op, ok := strings.CutPrefix(r.URL.Path, pipe.Path); ok {
 		return guard.Need(pipe.Op(op).Role())
+	}
+	if web.Serves(r) {
+		return guard.Client
 	}
 	switch r.URL.Path {
 	case "/whoami", "/archive":

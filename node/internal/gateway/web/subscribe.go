@@ -1,0 +1,114 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/internal/wire"
+)
+
+func (g *Gateway) subscribe(w http.ResponseWriter, r *http.Request, filter string) *admin.Error {
+	request := wire.Subscribe{Interest: wire.Interest{Filter: filter, High: math.MaxUint8}}
+	query, refusal := parseQuery(r, "from", "last_event_id")
+	if refusal != nil {
+		return refusal
+	}
+	if refusal := cmp.Or(refusalOf(request.Check(g.Host.Limits.Subject)), parseFrom(query.Get("from"), time.Now(), &request)); refusal != nil {
+		return refusal
+	}
+	// The server's timeouts are for requests that end. TCP finds out about a reader that has gone.
+	control := http.NewResponseController(w)
+	_, _ = control.SetReadDeadline(time.Time{}), control.SetWriteDeadline(time.Time{})
+	f := &follower{inbox: &inbox{visit: g.newVisit(), control: control}, filter: filter}
+	var err *wire.Error
+	g.Loop.Do(func() { err = f.enter(r, f.inbox) })
+	defer g.Loop.Do(f.leave)
+	if err != nil {
+		return refusalOf(err)
+	}
+	// The header wins, since a browser that reconnects sends it with the URL that it began with.
+	if text := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("last_event_id")); text != "" {
+		if err := f.resume(r.Context(), text, &request); err != nil {
+			return refuse(http.StatusBadRequest, "bad_event_id", "cannot resume after %.60q: %v", text, err)
+		}
+	}
+	if refusal := f.open(r.Context(), &request); refusal != nil {
+		return refusal
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+	w.Header().Set("Connection", "close")
+	f.out = newEvents(w)
+	f.run(r.Context())
+	return nil
+}
+
+func parseFrom(text string, now time.Time, request *wire.Subscribe) *admin.Error {
+	switch text {
+	case "", "now":
+		return nil
+	case "start":
+		request.Start = wire.FromStart
+		return nil
+	}
+	at, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // a query turns the + of a zone into a space
+	if _, notNumber := strconv.ParseFloat(text, 64); notNumber == nil {
+		var since time.Duration
+		since, err = time.ParseDuration(text + "s")
+		at = time.Unix(0, int64(since))
+	} else if age, notAge := time.ParseDuration(text); notAge == nil {
+		at, err = now.Add(-age.Abs()), nil
+	}
+	if err != nil || !time.Unix(0, at.UnixNano()).Equal(at) {
+		return badRequest("from is %.40q: write now, start, a time such as 2026-01-31T09:00:00Z, Unix seconds, or an age such as 15m", text)
+	}
+	request.Start, request.Time = wire.FromTime, at.UnixNano()
+	return nil
+}
+
+// resume points the request at an id's cursor. If the base of that is gone, it leaves the
+// request as it is, and the stream opens with a gap.
+func (f *follower) resume(ctx context.Context, text string, request *wire.Subscribe) error {
+	id, err := parseID(text, f.filter)
+	if err != nil {
+		return err
+	}
+	var b base
+	var found bool
+	load := func() {
+		if b, found = f.shelf.load(id.base); found {
+			f.shelf.keep(b)
+		}
+	}
+	if f.Loop.Do(load); !found {
+		f.consult(ctx) // this broker may have been away when it was written
+		f.Loop.Do(load)
+	}
+	if f.expired = !found; f.expired {
+		return nil
+	}
+	if f.cursor, err = id.cursor(b); err == nil {
+		request.Start, request.Cursor = wire.FromCursor, f.cursor.frontier()
+		request.CursorAge = max(0, time.Since(time.Unix(int64(id.issuedAt), 0)))
+	}
+	return err
+}
+
+// open returns once the hub has taken the subscription, so that a refusal can be a status.
+func (f *follower) open(ctx context.Context, request *wire.Subscribe) *admin.Error {
+	var err *wire.Error
+	late := f.await(ctx, func() bool {
+		if err = f.dismissal; err == nil && f.subscriber == nil {
+			f.start(request)
+		}
+		return err != nil || f.subscribed
+	})
+	return cmp.Or(late, refusalOf(err))
+}
