@@ -162,7 +162,7 @@ func (e *Engine) announce() {
 		live.Live = mesh.Reach // a broker with a faulty disk is only a last resort
 	}
 	e.desk.SetMesh(live.Live, e.life.joined)
-	e.guests.SetMesh(live.Live, e.life.joined)
+	e.guests.SetMesh(live.Live, e.life.joined, len(e.Absent()) == 0)
 	if slices.Equal(codec.Marshal(&live), codec.Marshal(&r.live)) {
 		return
 	}

@@ -109,12 +109,12 @@ func (h *Host) Joined() bool { return h.joined }
 // Len counts the guests that have logged in.
 func (h *Host) Len() int { return h.guests.Len() }
 
-// SetMesh says which brokers take clients.
-func (h *Host) SetMesh(live []wire.Member, joined bool) {
+// SetMesh says which brokers take clients, and whether the whole roster is linked.
+func (h *Host) SetMesh(live []wire.Member, joined, whole bool) {
 	h.live, h.joined = live, joined
 	h.addressesVersion++
 	h.advertise()
-	h.noteLinks()
+	h.noteLinks(whole)
 }
 
 // Chosen reports whether this broker is the one that sees to a key.
@@ -162,6 +162,7 @@ func (h *Host) release(room bool) {
 
 // Tick takes the time.
 func (h *Host) Tick(now time.Duration) {
+	h.noteFreeze()
 	if h.now = now; now < h.nextSweep {
 		return
 	}

@@ -37,18 +37,24 @@ type marks struct {
 	reached [wire.Durable + 1]uint64
 	waiters waiters
 
-	linked     bool
-	aloneUntil time.Duration
+	linked         bool
+	relinkingUntil time.Duration
+
+	// lookedAt is by the clock that counts a freeze too, and thaw is the Exchange after the last.
+	lookedAt time.Duration
+	thaw     Ticket
 }
 
-// relinkPatience is how long a broker that has lost its last link waits for another before
-// an Exchange with nobody counts. As a rule it was frozen, and its peers know much that it does not.
+// relinkPatience is how long a broker that has lost its last link waits for the whole roster
+// before an Exchange counts. As a rule it was frozen, and its peers know much that it does not.
 const relinkPatience = 2 * time.Second
 
-func (h *Host) noteLinks() {
+func (h *Host) noteLinks(whole bool) {
 	linked := len(h.Links.Links()) > 0
-	if h.marks.linked && !linked {
-		h.marks.aloneUntil = h.now + relinkPatience
+	if whole {
+		h.marks.relinkingUntil = 0
+	} else if h.marks.linked && !linked {
+		h.marks.relinkingUntil = h.now + relinkPatience
 	}
 	h.marks.linked = linked
 }
@@ -57,6 +63,23 @@ func (h *Host) noteLinks() {
 // and have reached every linked peer, and this broker has what those knew or did about
 // them. It needs no number of copies.
 func (h *Host) Exchange() Ticket { return Ticket{host: h, mark: h.Table.Mark()} }
+
+// Awake is false from the end of a freeze until the broker has heard what happened meanwhile.
+// It then wakes the waiter.
+func (h *Host) Awake(w Waiter) bool {
+	h.noteFreeze()
+	done, _ := h.marks.thaw.Await(w)
+	return done
+}
+
+func (h *Host) noteFreeze() {
+	const frozenAfter = time.Second
+	now := h.Clock.Now()
+	if h.guests.Len() > 0 && now-h.marks.lookedAt > frozenAfter {
+		h.marks.thaw = h.Exchange()
+	}
+	h.marks.lookedAt = now
+}
 
 // Await reports whether the ticket is done, and with what error. If it is not, the waiter
 // is woken once when it may be. After an error the message may or may not be delivered.
@@ -103,7 +126,7 @@ func (h *Host) CountCopies() {
 		if level := wire.Level(level); level != wire.LevelDefault {
 			own, peers := h.Table.Marks(level == wire.Durable)
 			mark = h.Gate.Reached(level, own, peers)
-		} else if h.marks.linked || h.now >= h.marks.aloneUntil {
+		} else if h.now >= h.marks.relinkingUntil {
 			mark = h.Table.Exchanged()
 		}
 		h.marks.reached[level] = max(before[level], mark)

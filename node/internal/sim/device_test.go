@@ -37,11 +37,11 @@ type device struct {
 	sessionsLost      int
 	hadSession        bool
 
-	lastID     uint16
-	outgoing   []*outgoing
-	acked      []string
-	unreleased map[uint16]bool
-	got        []packet.Message
+	lastID          uint16
+	outgoing        []*outgoing
+	acked, doubtful []string
+	unreleased      map[uint16]bool
+	got             []packet.Message
 }
 
 type outgoing struct {

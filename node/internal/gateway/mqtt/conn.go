@@ -102,6 +102,9 @@ func (c *conn) mayTake(t packet.Type) bool {
 		return false
 	case t == packet.TypeConnect:
 		return g.MayLogin()
+	case t == packet.TypePublish && c.persistent() && !c.server.host.Awake(c): // the client may have sent it again elsewhere
+		g.Pause()
+		return false
 	}
 	return t != packet.TypePublish || g.MayPublish()
 }
@@ -173,6 +176,7 @@ func (c *conn) Joined() { c.Wake() }
 func (c *conn) Drained() {
 	c.scan()
 	c.guest.Drained()
+	c.mend()
 }
 
 // Sweep implements gateway.Door.
@@ -186,6 +190,7 @@ func (c *conn) Sweep(silence time.Duration) {
 		})
 		return
 	}
+	c.mending = c.outdated != nil
 	c.mend()
 	c.sweepSession()
 }
@@ -277,8 +282,9 @@ func (c *conn) leave() {
 			return
 		}
 	}
-	if !c.open {
-		c.claim.will = nil
+	if h := c.server.host; c.claim.will != nil && (!h.Awake(c) || !h.Table.Heard()) {
+		c.end(true) // it may be on another broker by now, so its will waits as if this one had died
+		return
 	}
 	if c.end(c.claim.expiry > 0); c.claim.key != "" {
 		c.server.depart(&c.claim, 0)

@@ -168,7 +168,10 @@ func (c *conn) superseded(next *claim, age time.Duration) {
 	if c.end(goesOn); !goesOn {
 		s.dropSession(own.session)
 	}
-	if own.will != nil && c.open && !declaredGone && age < freshClaim && (own.will.delay == 0 || !goesOn) {
+	if own.will == nil || !c.open || declaredGone || (own.will.delay > 0 && goesOn) {
+		return
+	}
+	if age < freshClaim && (!own.will.retain || s.host.Retained(own.will.Subject).Generation < next.stamp) {
 		s.sendWill(own)
 	}
 }

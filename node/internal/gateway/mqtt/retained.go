@@ -17,6 +17,7 @@ type retained struct {
 	// outdated has the subjects whose last message to the client may not be the retained one.
 	// Publications have no order between them, so two brokers' messages may come either way round.
 	outdated *fifo.Set[string]
+	mending  bool // a sweep has found some
 }
 
 // scan is a subscription's way through the retained subjects. It reads each as it is by
@@ -127,13 +128,13 @@ func (c *conn) checkRetained(d *gateway.Delivery, sent bool) {
 // mend sends the retained message again wherever the client may have been left with another.
 // It waits until the client has caught up, since as a rule the right one is on its way.
 func (c *conn) mend() {
-	if c.outdated == nil || c.guest.Behind() {
+	if !c.mending || c.guest.Behind() {
 		return
 	}
 	for c.guest.HasRoom() {
 		subject, ok := c.outdated.Pop()
 		if !ok {
-			c.outdated = nil
+			c.outdated, c.mending = nil, false
 			return
 		}
 		var best *subscription
