@@ -134,6 +134,10 @@ func TestMQTTWhatIsBeyondTheLimitsIsRefused(t *testing.T) {
 		c.SendBytes([]byte("\x30\xff\xff\xff\x7f"))
 		s.expectHangUp(c, "a length of 256 MiB, with no body", s.reason(0, 0x95))
 
+		c = s.client(0)
+		c.Send(&packets.Unsubscribe{PacketID: 1, Topics: make([]string, 8193)})
+		s.expectHangUp(c, "too many filters", s.reason(0, 0x95))
+
 		c = s.dial(0)
 		c.SendBytes([]byte("\x10\xff\xff\xff\x7f"))
 		c.AwaitClose()

@@ -87,6 +87,14 @@ func TestMQTTManyRetainedMessagesPassASmallWindow(t *testing.T) {
 			topics[p.Topic] = true
 		}
 		s.equal("distinct topics", len(topics), 50)
+
+		// Subscribing again in mid-course brings them all again.
+		c.Subscribe(s.topic("+"), 1)
+		first := c.Peek()
+		c.Subscribe(s.topic("+"), 1).Ack(first)
+		for clear(topics); len(topics) < 50; {
+			topics[c.Receive().Topic] = true
+		}
 	}, v5)
 }
 

@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/aether/aether/node/internal/fifo"
@@ -32,11 +31,11 @@ func (c *conn) startScan(sub *subscription) {
 	if sub.route.Shared() {
 		return
 	}
-	if sub.scanning {
-		c.scans = slices.DeleteFunc(c.scans, func(s *scan) bool { return s.sub == sub })
+	if sub.scan == nil { // or else it starts over, in the place that it has
+		sub.scan = new(scan)
+		c.scans = append(c.scans, sub.scan)
 	}
-	sub.scanning, c.changed = true, true
-	c.scans = append(c.scans, &scan{sub: sub, filter: len(sub.route.Filters()) - 1})
+	*sub.scan, c.changed = scan{sub: sub, filter: len(sub.route.Filters()) - 1}, true
 }
 
 // scan sends retained messages while the client has room and the step has time.
@@ -48,7 +47,7 @@ func (c *conn) scan() {
 				return
 			}
 		}
-		s.sub.scanning, c.changed = false, true
+		s.sub.scan, c.changed = nil, true
 		c.scans[0], c.scans = nil, c.scans[1:]
 	}
 }

@@ -152,7 +152,7 @@ func (c *conn) checkpoint(whole bool) {
 
 func (c *conn) unscanned() (filters []string) {
 	for filter, sub := range c.byFilter {
-		if sub.scanning || sub.retainedInFlight > 0 {
+		if sub.scan != nil || sub.retainedInFlight > 0 {
 			filters = append(filters, filter)
 		}
 	}

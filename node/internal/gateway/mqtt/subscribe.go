@@ -21,7 +21,7 @@ type subscription struct {
 	id    uint32
 	route *gateway.Route
 
-	scanning         bool
+	scan             *scan // nil once it has had what is retained
 	retainedInFlight int
 }
 

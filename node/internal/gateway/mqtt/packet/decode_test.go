@@ -156,6 +156,22 @@ func TestARefusedConnectStillNamesItsVersion(t *testing.T) {
 	}
 }
 
+func TestAPacketHasABoundedNumberOfItems(t *testing.T) {
+	long := func(s string) []byte { return endLength([]byte("\x00"+s), 1, 0) }
+	for _, n := range []int{MaxItems, MaxItems + 1} {
+		for first, body := range map[byte]string{
+			0x30: field("a") + string(long(strings.Repeat(user, n))),
+			0x82: "\x00\x01\x00" + strings.Repeat(field("a")+"\x00", n),
+			0xA2: "\x00\x01\x00" + strings.Repeat(field("a"), n),
+		} {
+			_, err := decode(append([]byte{first}, long(body)...), V5)
+			if (err != nil) != (n > MaxItems) || err != nil && err.Reason != PacketTooLarge {
+				t.Errorf("%v with %d items: got %#v", Type(first>>4), n, err)
+			}
+		}
+	}
+}
+
 func TestSize(t *testing.T) {
 	const refused = -1
 	for buf, want := range map[string]int{

@@ -71,6 +71,7 @@ func (r *reader) other(id byte) {
 }
 
 func (r *reader) user() Property {
+	r.countItem()
 	return Property{Key: r.text("name of a user property"), Value: r.text("value of a user property")}
 }
 

@@ -7,12 +7,17 @@ import (
 	"unsafe"
 )
 
+// MaxItems bounds the user properties and filters of one packet together. Each
+// may take two bytes to send, and costs far more than that to act on.
+const MaxItems = 8192
+
 // reader takes the fields of a packet in turn. After the first fault it has
 // nothing left and yields zeros, so a decoder checks for an error only once.
 type reader struct {
 	rest   []byte
 	of     Type
 	padded bool // the remaining length is longer than it needs to be
+	items  int
 	err    *Error
 }
 
@@ -38,6 +43,17 @@ func (r *reader) fail(reason Reason, format string, args ...any) {
 }
 
 func (r *reader) more() bool { return len(r.rest) > 0 }
+
+func (r *reader) countItem() {
+	if r.items++; r.items > MaxItems {
+		r.fail(PacketTooLarge, "a packet can have %d filters and user properties", MaxItems)
+	}
+}
+
+func (r *reader) filter() string {
+	r.countItem()
+	return r.text("topic filter")
+}
 
 // finish returns the first fault of a packet whose last field has been read.
 func (r *reader) finish(v Version) *Error {

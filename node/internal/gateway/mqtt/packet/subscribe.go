@@ -52,7 +52,7 @@ func (s *Subscribe) Decode(p []byte, v Version) *Error {
 }
 
 func readSubscription(r *reader, v Version) Subscription {
-	filter, options := r.text("topic filter"), r.uint8("byte of subscription options")
+	filter, options := r.filter(), r.uint8("byte of subscription options")
 	s := Subscription{
 		Filter:            filter,
 		QoS:               options & optionsQoS,
@@ -92,7 +92,7 @@ func (u *Unsubscribe) Decode(p []byte, v Version) *Error {
 		r.fail(ProtocolError, "there is no topic filter")
 	}
 	for r.more() {
-		u.Filters = append(u.Filters, r.text("topic filter"))
+		u.Filters = append(u.Filters, r.filter())
 	}
 	return r.finish(v)
 }
