@@ -1,7 +1,9 @@
 package broker_test
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -53,6 +55,10 @@ func (s *speaker) hear() string {
 			return string(f.Cause.Reason)
 		case *wire.Reject:
 			return string(f.Cause.Reason)
+		case *wire.Dismiss:
+			return cmp.Or(string(f.Cause.Reason), "left")
+		case *wire.Probed:
+			return fmt.Sprint("wanted: ", f.Wanted)
 		default:
 			return wire.Name(f)
 		}
@@ -103,6 +109,9 @@ func TestEveryFrameTypeAsAStrangerAViewerAClientAndAnAdmin(t *testing.T) {
 	subscribe := func(filter string) func(*speaker) []wire.Frame {
 		return fixed(&wire.Subscribe{Interest: wire.Interest{Filter: filter, High: 255}})
 	}
+	join := func(filter string) func(*speaker) []wire.Frame {
+		return fixed(&wire.Join{Group: "g", Filter: filter})
+	}
 	harmless := [4]string{cut, "Pong", "Pong", "Pong"}
 	trials := []trial{
 		{fixed(&wire.Hello{Version: 1}), [4]string{"cut: unauthorized", cut, cut, cut}},
@@ -114,13 +123,21 @@ func TestEveryFrameTypeAsAStrangerAViewerAClientAndAnAdmin(t *testing.T) {
 		{publish("other"), [4]string{cut, denied, denied, "Ack"}},
 		{subscribe("own.a"), [4]string{cut, denied, "Subscribed", "Subscribed"}},
 		{subscribe("other"), [4]string{cut, denied, denied, "Subscribed"}},
+		{join("own.a"), [4]string{cut, denied, "Joined", "Joined"}},
+		{join("*.a"), [4]string{cut, denied, denied, "Joined"}},
+		// Whether anyone listens is told only to those who may publish there.
+		{fixed(&wire.Probe{Subject: "own.unheard"}), [4]string{cut, "wanted: true", "wanted: false", "wanted: false"}},
+		{fixed(&wire.Probe{Subject: "unheard"}), [4]string{cut, "wanted: true", "wanted: true", "wanted: false"}},
 		// These reach only what the connection itself has opened.
 		{fixed(&wire.End{}), harmless}, {fixed(&wire.Credit{Amount: 1}), harmless}, {fixed(&wire.Commit{}), harmless},
 		{fixed(&wire.Unsubscribe{}), harmless}, {fixed(&wire.Withheld{Subject: "other"}), harmless},
+		{fixed(&wire.Settle{}), harmless}, {fixed(&wire.Leave{}), [4]string{cut, "left", "left", "left"}},
 	}
 	for _, f := range []wire.Frame{
 		&wire.Pong{}, &wire.Welcome{}, &wire.Brokers{}, &wire.Move{}, &wire.Resume{}, &wire.Ack{}, &wire.Waiting{}, &wire.Refuse{},
 		&wire.Subscribed{}, &wire.Deliver{Batch: new(speaker).batch("a").Batch}, &wire.Gap{}, &wire.Progress{}, &wire.Committed{}, &wire.Reject{},
+		&wire.Joined{}, &wire.Deal{Batch: new(speaker).batch("a").Batch}, &wire.Dismiss{}, &wire.Missed{}, &wire.Probed{},
+		&wire.TableMark{}, &wire.TableMarked{},
 		&wire.LinkHello{}, &wire.Beat{}, &wire.Push{Batch: new(speaker).batch("a").Batch}, &wire.Holdings{}, &wire.Watch{}, &wire.Fetch{},
 		&wire.Repair{Batch: new(speaker).batch("a").Batch}, &wire.Fetched{}, &wire.TableDigest{}, &wire.TableEntries{},
 		&wire.Marker{}, &wire.Abandon{}, &wire.Report{}, &wire.Store{}, &wire.Stored{}, &wire.Query{}, &wire.Answer{}, &wire.Invite{},

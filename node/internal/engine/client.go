@@ -125,6 +125,7 @@ func (c *client) serve(f wire.Frame) {
 		c.worker.Settle(f)
 	case *wire.Leave:
 		c.worker.Leave(f)
+		c.Send(&wire.Dismiss{Member: f.Member})
 	case *wire.Probe:
 		c.probe(f)
 	case *wire.Error:

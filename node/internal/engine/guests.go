@@ -15,6 +15,7 @@ func (e *Engine) openGateways() {
 	cfg := &e.cfg
 	e.desk = queue.New(queue.Config{
 		Self: cfg.Self.Incarnation, Hub: e.hub, Table: e.table, Links: e.links, Limits: cfg.Limits.Subject, MaxSeats: cfg.MaxSubscriptions,
+		ForgetAfter: cfg.ForgetAfter,
 	})
 	e.prober = probe.New(e.links, func(subject string) bool { return e.hub.Wanted(subject) || e.desk.Wanted(subject) })
 	e.guests = gateway.New(gateway.Config{

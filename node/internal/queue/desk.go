@@ -22,20 +22,21 @@ import (
 
 // Config describes a broker's queue groups. Every field is required.
 type Config struct {
-	Self     wire.Incarnation
-	Hub      *delivery.Hub
-	Table    *table.Table
-	Links    *link.Set
-	Limits   subject.Limits
-	MaxSeats int // on one connection
+	Self        wire.Incarnation
+	Hub         *delivery.Hub
+	Table       *table.Table
+	Links       *link.Set
+	Limits      subject.Limits
+	MaxSeats    int // on one connection
+	ForgetAfter time.Duration
 }
 
 // Desk has a broker's seats and the groups that it runs. It is not safe for concurrent use.
 type Desk struct {
-	cfg    Config
-	now    time.Duration
-	joined bool
-	live   []wire.Member
+	cfg          Config
+	now, sweptAt time.Duration
+	joined       bool
+	live         []wire.Member
 
 	seats    map[uint64]*seat
 	allSeats fifo.Set[*seat]
@@ -77,8 +78,7 @@ func (d *Desk) SetMesh(live []wire.Member, joined bool) {
 			d.unplaced.Add(s)
 		case s.runner != 0 && s.runner != s.choose():
 			s.unseat()
-			s.movesAt = d.now + movePause
-			d.moving.Add(s)
+			s.pause()
 		}
 	}
 	for g := range d.allGroups.All() {
@@ -132,7 +132,7 @@ func (d *Desk) Received(from wire.Incarnation, f wire.Frame) bool {
 	case *wire.Leave:
 		withMember(f.Member, func(m *member) { m.group.remove(m, f.Returning) })
 	case *wire.Joined:
-		withSeat(f.Member, (*seat).welcome)
+		withSeat(f.Member, func(s *seat) { s.welcome(f) })
 	case *wire.Deal:
 		withSeat(f.Member, func(s *seat) { s.deal(f) })
 	case *wire.Missed:
@@ -172,7 +172,10 @@ func (d *Desk) Flush() {
 
 // Tick takes the time.
 func (d *Desk) Tick(now time.Duration) {
-	d.now = now
+	if d.now = now; now-d.sweptAt >= passingLife {
+		d.sweptAt = now
+		d.sweep()
+	}
 	for s := range d.moving.All() {
 		if now >= s.movesAt {
 			d.moving.Remove(s)

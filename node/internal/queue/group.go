@@ -1,7 +1,7 @@
 package queue
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -12,19 +12,13 @@ import (
 	"github.com/aether/aether/node/internal/delivery"
 	"github.com/aether/aether/node/internal/fifo"
 	"github.com/aether/aether/node/internal/frontier"
-	"github.com/aether/aether/node/internal/table"
 	"github.com/aether/aether/node/internal/wire"
 )
 
 const (
-	// A durable group is a durable subscription. Any other keeps its cursor under this
-	// prefix, for the next runner, until its last member leaves for good.
-	passingPrefix = "queue/"
-	// tombstoneLife is short, since a cursor that comes back is only used by a member that asks for it.
-	tombstoneLife = 10 * time.Minute
-
 	commitInterval = 200 * time.Millisecond
-	// idleCommitInterval paces commits that only pass over messages which did not match.
+	// idleCommitInterval paces commits that only pass over messages which did not match,
+	// and keep the cursor from growing old.
 	idleCommitInterval = 30 * time.Second
 )
 
@@ -40,36 +34,30 @@ type group struct {
 
 	members fifo.Set[*member]
 	dealer
+	ledger ledger
+	passing
 
-	// reached is how far the subscription has come, where that is yet to be committed.
-	reached     frontier.Frontier
-	committed   frontier.Frontier // all of the cursor, unless the group is durable
-	settled     bool              // something since the last commit
+	moved       bool // something has been settled since the last commit
 	committedAt time.Duration
 }
 
-// member is a seat on its runner.
-type member struct {
-	address
-	group      *group
-	window     int
-	ackTimeout time.Duration
-	jobs       map[messageID]*job
-	bytes      int
-}
-
+// A durable group is a durable subscription, whose name has no slash.
 func groupKey(f *wire.Join) string {
 	if f.Durable {
 		return f.Group
 	}
-	return fmt.Sprintf("%s%s %t %s", passingPrefix, f.Filter, f.Parent, f.Group)
+	return passingKey(f)
 }
 
 func (d *Desk) admit(at address, f *wire.Join) {
 	key := groupKey(f)
 	g := d.groups[key]
 	_, err := f.Filters(d.cfg.Limits)
-	if err == nil && g != nil && g.request.Filter != f.Filter {
+	switch {
+	case err != nil || g == nil:
+	case g.request.Owner != f.Owner: // its broker has yet to hear that the name is taken
+		err = wire.Errorf(wire.CodeDenied, "permission denied: the durable queue group %q is not %s's (pick another name)", f.Group, f.Owner)
+	case g.request.Filter != f.Filter:
 		err = wire.Errorf(wire.CodeDurable, "the durable queue group %q has filter %s: use that, or pick another name", f.Group, g.request.Filter)
 	}
 	if err != nil {
@@ -77,39 +65,57 @@ func (d *Desk) admit(at address, f *wire.Join) {
 		return
 	}
 	if g == nil {
-		g = &group{desk: d, key: key, request: *f}
+		g = &group{desk: d, key: key, request: *f, dealer: dealer{jobs: map[messageID]*job{}}, committedAt: d.now}
 		d.groups[key] = g
 		d.allGroups.Add(g)
 	}
-	m := &member{address: at, group: g, window: f.Window, ackTimeout: f.AckTimeout, jobs: map[messageID]*job{}}
+	g.awaitedBy(f)
+	m := &member{address: at, group: g, window: f.Window, windowBytes: cmp.Or(f.WindowBytes, defaultWindowBytes), ackTimeout: f.AckTimeout}
 	d.members[at] = m
-	g.members.Add(m)
-	g.free.Add(m)
+	if g.members.Add(m); m.hasRoom() {
+		g.free.Add(m)
+	}
 	if g.open(); g.started {
-		d.send(m.broker, &wire.Joined{Member: m.seat})
+		g.welcome(m)
 		g.resume()
 	}
 }
 
-// open subscribes, once the broker has heard from its peers what the cursor is.
+func (g *group) welcome(m *member) {
+	g.desk.send(m.broker, &wire.Joined{Member: m.seat, Generation: g.generation})
+}
+
+// open subscribes, once the broker has heard from its peers what the cursor is. That
+// goes for a peer that has only just been linked too, which may have run the group so far.
 func (g *group) open() {
 	d, f := g.desk, &g.request
-	if g.subscriber != nil || !d.joined {
+	if g.subscriber != nil || !d.joined || !d.cfg.Table.Heard() {
 		return
 	}
 	request := wire.Subscribe{Interest: wire.Interest{Filter: f.Filter, High: math.MaxUint8}, Credit: wire.MaxFrameBytes, Start: f.Start, Time: f.Time}
 	if f.Durable {
 		request.Durable = f.Group
-	} else if stored := d.cfg.Table.Get(g.key); f.Returning && !stored.Deleted {
-		request.Start, request.Generation = wire.FromCursor, stored.Generation
-		g.committed.Merge(stored.Cursor)
-		request.Cursor = maps.Clone(g.committed)
+	} else if g.recall() {
+		request.Start, request.Cursor = wire.FromCursor, maps.Clone(g.committed)
 	}
 	// Each member's own broker has checked its rights.
 	g.subscriber = d.cfg.Hub.Attach(g)
 	g.subscriber.User, g.subscriber.Silent = &auth.User{User: admin.User{Name: f.Owner, Role: admin.RoleAdmin}}, true
 	filters, _ := f.Filters(d.cfg.Limits)
 	g.subscriber.SubscribeTo(&request, filters)
+}
+
+// shut ends the subscription and forgets its messages. The members stay.
+func (g *group) shut() {
+	if g.subscriber != nil {
+		g.subscriber.Close()
+	}
+	g.subscriber, g.started, g.dealer, g.ledger = nil, false, dealer{jobs: map[messageID]*job{}}, ledger{}
+	for m := range g.members.All() {
+		if m.jobs, m.bytes = (line{}), 0; m.hasRoom() {
+			g.free.Add(m)
+		}
+	}
 }
 
 // Send implements wire.Sink.
@@ -120,20 +126,15 @@ func (g *group) Send(f wire.Frame) {
 		g.start(f)
 	case *wire.Deliver:
 		cost = f.Cost()
-		g.reached.Advance(f.Batch.Publication(), f.Batch.Range().Last)
+		g.ledger.reached.Advance(f.Batch.Publication(), f.Batch.Range().Last)
 		g.take(f.Batch)
 	case *wire.Progress:
 		cost = f.Cost()
-		g.reached.Merge(f.Cursor)
+		g.progress(f.Cursor)
 	case *wire.Gap:
-		cost, g.settled = f.Cost(), true
-		g.reached.Advance(f.Publication, f.Last)
-		for m := range g.members.All() {
-			missed := wire.Missed{Gap: *f}
-			missed.Subscription = m.seat
-			g.desk.send(m.broker, &missed)
-			break
-		}
+		cost, g.moved = f.Cost(), true
+		g.ledger.reached.Advance(f.Publication, f.Last)
+		g.report(f)
 	case *wire.Reject:
 		g.failure = &f.Cause
 		g.desk.failed.Add(g)
@@ -144,13 +145,32 @@ func (g *group) Send(f wire.Frame) {
 }
 
 func (g *group) start(f *wire.Subscribed) {
-	if g.started, g.generation = true, f.Generation; g.generation == 0 {
-		g.committed.Merge(f.Cursor)
-		g.desk.wrote = true
-		g.generation = g.desk.cfg.Table.Put(g.key, "", f.Cursor)
+	if g.started = true; g.request.Durable {
+		g.generation = f.Generation
+		g.ledger.inherit(g.desk.cfg.Table, g.key, g.generation)
+	} else {
+		g.store(f.Cursor)
 	}
 	for m := range g.members.All() {
-		g.desk.send(m.broker, &wire.Joined{Member: m.seat})
+		g.welcome(m)
+	}
+}
+
+func (g *group) progress(cursor frontier.Frontier) {
+	for id, seq := range cursor {
+		if g.ledger.reached.Advance(id, seq); seq == 0 { // it is forgotten
+			delete(g.committed, id)
+			delete(g.ledger.inherited, id)
+		}
+	}
+}
+
+// report tells every member of a gap, since it is committed at once and any one of them may be dead.
+func (g *group) report(gap *wire.Gap) {
+	for m := range g.members.All() {
+		missed := wire.Missed{Gap: *gap}
+		missed.Subscription = m.seat
+		g.desk.send(m.broker, &missed)
 	}
 }
 
@@ -165,17 +185,15 @@ func (g *group) remove(m *member, returning bool) {
 	d := g.desk
 	delete(d.members, m.address)
 	g.members.Remove(m)
-	g.takeBack(m, func(*job) bool { return true })
+	g.takeBack(m, d.now)
 	if g.free.Remove(m); g.members.Len() > 0 {
 		g.resume()
 		return
 	}
-	if g.commit(); g.subscriber != nil {
-		g.subscriber.Close()
+	if g.commit(); g.started && !g.request.Durable && !returning {
+		d.bury(g.key, g.generation, g.committed)
 	}
-	if g.started && !g.request.Durable && !returning {
-		d.cfg.Table.Merge(table.Entry{Key: g.key, Generation: g.generation, Deleted: true, Value: table.Brief(tombstoneLife, "")})
-	}
+	g.shut()
 	delete(d.groups, g.key)
 	d.allGroups.Remove(g)
 	d.failed.Remove(g)
@@ -183,47 +201,35 @@ func (g *group) remove(m *member, returning bool) {
 
 // disband sends the members of a group whose subscription was rejected away.
 func (g *group) disband() {
-	g.started, g.dealer = false, dealer{}
+	g.shut()
 	for _, m := range slices.Collect(g.members.All()) {
 		g.desk.send(m.broker, &wire.Dismiss{Member: m.seat, Cause: *g.failure})
-		clear(m.jobs)
 		g.remove(m, true)
 	}
 }
 
 func (g *group) tick() {
-	if !g.started {
+	if g.open(); !g.started {
 		return
 	}
 	g.tickDealer()
-	if since := g.desk.now - g.committedAt; since >= idleCommitInterval || (g.settled && since >= commitInterval) {
+	if since := g.desk.now - g.committedAt; since >= idleCommitInterval || (g.moved && since >= commitInterval) {
 		g.commit()
 	}
 }
 
 // commit stores in each publication the point before its first unsettled message.
 func (g *group) commit() {
-	if !g.started || len(g.reached) == 0 {
+	if !g.started {
 		return
 	}
-	cursor := frontier.Frontier{}
-	for id, seq := range g.reached {
-		if first, held := g.firstUnsettled(id); held {
-			seq = first - 1
-		} else {
-			delete(g.reached, id)
-		}
-		cursor.Advance(id, seq)
-	}
-	g.settled, g.committedAt = false, g.desk.now
-	if g.request.Durable {
+	d, life := g.desk, passingLife
+	cursor, beyond := g.ledger.balance(g.unsettled())
+	if g.moved, g.committedAt, d.wrote = false, d.now, true; g.request.Durable {
+		life = d.cfg.ForgetAfter
 		g.subscriber.Commit(&wire.Commit{Cursor: cursor})
-		return
+	} else {
+		g.store(cursor)
 	}
-	t := g.desk.cfg.Table
-	if stored := t.Get(g.key); stored.Generation > g.generation || stored.Deleted { // it has run elsewhere too
-		g.generation = t.Put(g.key, "", g.committed)
-	}
-	g.committed.Merge(cursor)
-	t.Merge(table.Entry{Key: g.key, Generation: g.generation, Cursor: cursor})
+	bequeath(d.cfg.Table, g.key, ahead{g.generation, beyond}, life)
 }

@@ -17,6 +17,10 @@ const (
 	// swampedBytes may wait for one client before its seats are given up until it reads.
 	// Each has a window, but together those could be a great deal.
 	swampedBytes = 12 << 20
+	// maxBurdenBytes is what one client may add to a link that is congested.
+	maxBurdenBytes = 4 << 20
+	// frameCost and spanCost stand for what a frame adds.
+	frameCost, spanCost = 64, 32
 )
 
 // Sink takes the frames for one client: Joined, Deal, Missed and Dismiss.
@@ -37,6 +41,7 @@ type Worker struct {
 	sink    Sink
 	seats   map[uint64]*seat
 	swamped bool
+	burdens map[wire.Incarnation]int
 }
 
 // seat is one membership, on the member's own broker.
@@ -48,10 +53,9 @@ type seat struct {
 
 	// runner is zero while it has none. id is new for each, so that frames meant for
 	// an earlier one cannot be mistaken.
-	runner   wire.Incarnation
-	id       uint64
-	welcomed bool
-	movesAt  time.Duration
+	runner  wire.Incarnation
+	id      uint64
+	movesAt time.Duration
 }
 
 // Attach starts a connection's side.
@@ -82,7 +86,7 @@ func (w *Worker) Join(f *wire.Join) {
 	}
 	s := &seat{worker: w, number: f.Member, request: *f}
 	if w.seats == nil {
-		w.seats = map[uint64]*seat{}
+		w.seats, w.burdens = map[uint64]*seat{}, map[wire.Incarnation]int{}
 	}
 	w.seats[s.number] = s
 	s.filters, _ = f.Filters(d.cfg.Limits)
@@ -95,9 +99,36 @@ func (w *Worker) Join(f *wire.Join) {
 
 // Settle passes a member's word on to its runner.
 func (w *Worker) Settle(f *wire.Settle) {
-	if s := w.seats[f.Member]; s != nil && s.runner != 0 {
-		w.desk.send(s.runner, &wire.Settle{Member: s.id, Again: f.Again, Spans: f.Spans})
+	s := w.seats[f.Member]
+	if s == nil {
+		return
 	}
+	if f.Resize {
+		s.request.Window = f.Window
+	}
+	switch {
+	case s.runner == 0:
+	case w.maySend(s.runner, frameCost+spanCost*len(f.Spans)):
+		onward := *f
+		onward.Member = s.id
+		w.desk.send(s.runner, &onward)
+	default:
+		s.unseat()
+		s.pause()
+	}
+}
+
+// maySend reports whether a runner is linked, and keeps a client from filling that link without end.
+func (w *Worker) maySend(runner wire.Incarnation, bytes int) bool {
+	switch l := w.desk.cfg.Links.To(runner); {
+	case l == nil:
+		return runner == w.desk.cfg.Self
+	case l.Congested():
+		w.burdens[runner] += bytes
+	default:
+		delete(w.burdens, runner)
+	}
+	return w.burdens[runner] <= maxBurdenBytes
 }
 
 // Leave ends a membership, if it is there.
@@ -163,8 +194,13 @@ func (s *seat) place() {
 			return
 		}
 	}
+	runner := s.choose()
+	if !w.maySend(runner, 2*frameCost+len(request.Filter)+len(request.Group)) { // its Leave too
+		s.pause()
+		return
+	}
 	d.lastSeat++
-	s.runner, s.id, request.Member = s.choose(), d.lastSeat, d.lastSeat
+	s.runner, s.id, request.Member = runner, d.lastSeat, d.lastSeat
 	d.seats[s.id] = s
 	d.send(s.runner, &request)
 }
@@ -177,11 +213,15 @@ func (s *seat) unseat() {
 	s.runner, s.id = 0, 0
 }
 
-func (s *seat) welcome() {
-	if !s.welcomed {
-		s.welcomed, s.request.Returning = true, true
-		s.worker.sink.Send(&wire.Joined{Member: s.number})
-	}
+func (s *seat) pause() {
+	d := s.worker.desk
+	s.movesAt = d.now + movePause
+	d.moving.Add(s)
+}
+
+func (s *seat) welcome(f *wire.Joined) {
+	s.request.Returning, s.request.Generation = true, f.Generation
+	s.worker.sink.Send(&wire.Joined{Member: s.number, Generation: f.Generation})
 }
 
 func (s *seat) deal(f *wire.Deal) {
@@ -191,9 +231,7 @@ func (s *seat) deal(f *wire.Deal) {
 		s.unseat()
 		return
 	}
-	for m := f.Batch.Messages(); m.Next(); {
-		w.Delivered++
-	}
+	w.Delivered += uint64(f.Batch.Count())
 	f.Member = s.number
 	w.sink.Send(f)
 }

@@ -63,6 +63,17 @@ func (b Batch) Span() frontier.Span {
 	return frontier.Span{Publication: b.Publication(), Range: b.Range()}
 }
 
+// Count is the number of its messages.
+func (b Batch) Count() (n int) {
+	if !b.Sparse() {
+		return int(b.Range().Count())
+	}
+	for m := b.Messages(); m.Next(); {
+		n++
+	}
+	return n
+}
+
 // Time is the publisher's wall clock at the batch's first message.
 func (b Batch) Time() time.Time {
 	return time.Unix(0, int64(binary.LittleEndian.Uint64(b[atTime:])))

@@ -11,8 +11,11 @@ import (
 // The frames of this file pass between a client and its broker, and again between
 // that broker and its peers.
 
-// MaxWindow bounds the messages that one member of a queue group may have unsettled.
-const MaxWindow = 1 << 16
+// These bound what one member of a queue group may have unsettled.
+const (
+	MaxWindow      = 1 << 16
+	MaxWindowBytes = 4 << 20
+)
 
 // Join makes the sender a member of a queue group, under a number of its choice.
 type Join struct {
@@ -28,7 +31,11 @@ type Join struct {
 	Time    int64
 	// Returning goes on from what a group that is not durable has left of its cursor.
 	Returning bool
-	Window    int
+	// Generation is that of the member's last Joined, if it knows.
+	Generation uint64
+	// Window is the messages that it may have unsettled, and WindowBytes their size, give
+	// or take one. Zero bytes leaves that to the broker.
+	Window, WindowBytes int
 	// AckTimeout, unless zero, is how long a message may stay unsettled.
 	AckTimeout time.Duration
 	// Owner is the user whose durable group it is. Only a peer's is believed.
@@ -44,10 +51,12 @@ func (f *Join) Code(c *codec.Coder) {
 	codec.Uint(c, &f.Start)
 	codec.Int(c, &f.Time)
 	codec.Bool(c, &f.Returning)
+	codec.Uint(c, &f.Generation)
 	codec.Int(c, &f.Window)
+	codec.Int(c, &f.WindowBytes)
 	codec.Int(c, &f.AckTimeout)
 	codec.Text(c, &f.Owner)
-	c.Require(f.Start <= FromCursor && f.Window > 0 && f.Window <= MaxWindow && f.AckTimeout >= 0)
+	c.Require(f.Start <= FromCursor && f.Window >= 0 && f.Window <= MaxWindow && f.WindowBytes >= 0 && f.WindowBytes <= MaxWindowBytes && f.AckTimeout >= 0)
 }
 
 // Filters returns what the group reads, or says why no broker would take the request.
@@ -70,10 +79,14 @@ func (f *Join) Filters(limits subject.Limits) ([]subject.Filter, *Error) {
 	return []subject.Filter{filter}, nil
 }
 
-// Joined answers Join. From then on the group gets every matching message.
-type Joined struct{ Member uint64 }
+// Joined answers Join. From then on the group gets every matching message. It comes
+// again from each new runner, which does not know what the member was dealt before.
+type Joined struct{ Member, Generation uint64 }
 
-func (f *Joined) Code(c *codec.Coder) { codec.Uint(c, &f.Member) }
+func (f *Joined) Code(c *codec.Coder) {
+	codec.Uint(c, &f.Member)
+	codec.Uint(c, &f.Generation)
+}
 
 // Deal gives a member messages, each of which it is to settle.
 type Deal struct {
@@ -91,17 +104,23 @@ func (f *Deal) Code(c *codec.Coder) {
 func (f *Deal) check() error { return f.Batch.Check() }
 
 // Settle says that messages are done with, or with Again that they are to be dealt
-// once more. Ids that the member does not hold are passed over.
+// once more. Only the member that holds a message can hand it back.
 type Settle struct {
 	Member uint64
 	Again  bool
 	Spans  []frontier.Span
+	// Resize makes Window the member's.
+	Resize bool
+	Window int
 }
 
 func (f *Settle) Code(c *codec.Coder) {
 	codec.Uint(c, &f.Member)
 	codec.Bool(c, &f.Again)
 	codec.Values(c, &f.Spans)
+	codec.Bool(c, &f.Resize)
+	codec.Int(c, &f.Window)
+	c.Require(f.Window >= 0 && f.Window <= MaxWindow)
 }
 
 // Add appends one message's id.
@@ -125,7 +144,7 @@ func (f *Leave) Code(c *codec.Coder) {
 	codec.Bool(c, &f.Returning)
 }
 
-// Dismiss ends a membership from the broker's side.
+// Dismiss ends a membership from the broker's side. With no cause it answers a client's Leave.
 type Dismiss struct {
 	Member uint64
 	Cause  Error
@@ -136,7 +155,7 @@ func (f *Dismiss) Code(c *codec.Coder) {
 	f.Cause.Code(c)
 }
 
-// Missed tells one member of messages that its group will never get.
+// Missed tells each member of messages that its group will never get.
 type Missed struct{ Gap } // whose Subscription is the member
 
 // Probe asks whether anyone subscribes to a subject. It must be sent before the
