@@ -31,7 +31,7 @@ import (
 )
 
 var (
-	// ErrClosed is the cause when a client, publisher or subscription has been closed.
+	// ErrClosed is the cause when a client, publisher, subscription or queue has been closed.
 	ErrClosed = session.ErrClosed
 	// ErrOutcomeUnknown is the cause when a message got no ack and may still be
 	// delivered. Publishing it again may repeat it.
@@ -103,9 +103,10 @@ func (o Options) withDefaults() (Options, error) {
 
 // Client is a connection to a mesh. It is safe for concurrent use.
 type Client struct {
-	loop    *stream.Loop
-	session *session.Session
-	shared  func() (*Publisher, error)
+	loop     *stream.Loop
+	session  *session.Session
+	shared   func() (*Publisher, error)
+	exchange exchange
 
 	// These serve the archive, which has connections of its own. ctx ends with Close.
 	access   pipe.Access
@@ -136,6 +137,10 @@ func Connect(ctx context.Context, opts Options) (*Client, error) {
 	c.loop.Start(c.session.Tick, func() {}, nil)
 	select {
 	case <-c.session.Connected():
+		// It costs nothing until it is used, and its id needs the user's name.
+		if c.exchange.publisher, err = c.NewPublisher(PublisherOptions{Ack: Accepted}); err != nil {
+			return nil, errors.Join(fmt.Errorf("connect: %w", err), c.Close())
+		}
 		return c, nil
 	case <-c.session.Barred():
 		return nil, errors.Join(fmt.Errorf("connect: %w", c.session.Refusal()), c.Close())
@@ -198,11 +203,23 @@ func (c *Client) Stats() Stats {
 	}
 }
 
-// Close ends the client with its publishers, subscriptions and replays. It does not
-// wait for acks: if any are missing it says so, with ErrOutcomeUnknown.
+// Close ends the client with its publishers, subscriptions and replays, and closes its
+// queues. It does not wait for the acks of what was published: if any are missing it says
+// so, with ErrOutcomeUnknown.
 func (c *Client) Close() (err error) {
 	c.cancel()
-	c.loop.Do(func() { err = c.session.Close() })
+	var departures []*session.Departure
+	c.loop.Do(func() { departures = c.session.LeaveGroups() })
+	for _, d := range departures {
+		err = cmp.Or(err, awaitDeparture(d))
+	}
+	c.loop.Do(func() {
+		if p := c.exchange.publisher; p != nil {
+			_ = p.core.Close() // each Request and Reply reports its own loss
+		}
+		err = cmp.Or(c.session.Close(), err)
+	})
+	c.exchange.sorting.Wait()
 	c.loop.Stop()
 	return err
 }

@@ -43,6 +43,9 @@ func (s *Session) bar(refusal error) {
 	for sub := range s.subscriptions.All() {
 		sub.end(refusal)
 	}
+	for m := range s.members.All() {
+		m.end(refusal)
+	}
 	_ = s.Close() // each loss has been reported
 }
 

@@ -67,6 +67,9 @@ func (l *lane) end() {
 	for p := range s.publishers.All() {
 		p.detach(l)
 	}
+	for _, m := range s.byMember {
+		m.detach(l)
+	}
 }
 
 func (l *lane) Closed(err error) {
@@ -75,7 +78,10 @@ func (l *lane) Closed(err error) {
 	}
 }
 
-func (l *lane) Drained() { l.session.pumpAll() }
+func (l *lane) Drained() {
+	l.session.settleAll()
+	l.session.pumpAll()
+}
 
 func (l *lane) Frame(frame []byte) {
 	f, err := wire.Decode(frame)
@@ -94,7 +100,7 @@ func (l *lane) Frame(frame []byte) {
 		}
 		l.session.welcomed(l, f)
 	default:
-		if l.welcome == nil || (!l.sessionFrame(f) && !l.publisherFrame(f) && !l.subscriptionFrame(f)) {
+		if l.welcome == nil || (!l.sessionFrame(f) && !l.publisherFrame(f) && !l.subscriptionFrame(f) && !l.memberFrame(f)) {
 			l.Closed(wire.Unexpected(f))
 		}
 	}
@@ -117,6 +123,8 @@ func (l *lane) sessionFrame(f wire.Frame) bool {
 		}
 	case *wire.Move:
 		s.Move(f.Address)
+	case *wire.Probed:
+		s.probed(f)
 	default:
 		return false
 	}

@@ -73,6 +73,13 @@ type Session struct {
 	subscriptions    fifo.Set[*Subscription]
 	byNumber         map[uint64]*Subscription
 	lastSubscription uint64
+
+	members    fifo.Set[*Member]
+	settling   fifo.Set[*Member] // wait for their last Settle to leave
+	byMember   map[uint64]*Member
+	lastMember uint64
+	lastProbe  uint64
+	probes     map[uint64]*Probe
 }
 
 // New makes a session. Its first Tick dials.
@@ -80,6 +87,7 @@ func New(cfg Config) *Session {
 	s := &Session{
 		cfg: cfg, id: frontier.NewID(cfg.Random.Uint64), welcome: wire.Welcome{Limits: wire.DefaultLimits}, connected: make(chan struct{}), barred: make(chan struct{}),
 		byPublication: map[frontier.ID]*Publisher{}, byNumber: map[uint64]*Subscription{},
+		byMember: map[uint64]*Member{}, probes: map[uint64]*Probe{},
 	}
 	s.book = book{random: cfg.Random, cooldown: cfg.Cooldown}
 	for _, addr := range cfg.Servers {
@@ -137,6 +145,9 @@ func (s *Session) Tick() {
 	}
 	for p := range s.publishers.All() {
 		p.tick(now)
+	}
+	for m := range s.members.All() {
+		m.tick(now)
 	}
 	s.connect()
 }
@@ -227,11 +238,14 @@ func (s *Session) welcomed(l *lane, w *wire.Welcome) {
 	s.connect()
 }
 
-// promote puts a lane first, and brings the subscriptions to it.
+// promote puts a lane first, and brings the subscriptions and members to it.
 func (s *Session) promote(l *lane) {
 	if old := s.lanes[0]; old != l {
 		for sub := range s.subscriptions.All() {
 			sub.suspend(old)
+		}
+		for m := range s.members.All() {
+			m.vacate(true)
 		}
 		s.lanes[0], s.lanes[slices.Index(s.lanes, l)] = l, old
 		if len(s.lanes) > s.cfg.Redundancy {
@@ -255,6 +269,9 @@ func (s *Session) promote(l *lane) {
 	}
 	for sub := range s.subscriptions.All() {
 		sub.subscribe(l)
+	}
+	for m := range s.members.All() {
+		m.join(l)
 	}
 }
 
@@ -284,6 +301,7 @@ func (s *Session) Close() (err error) {
 	for sub := range s.subscriptions.All() {
 		sub.Close()
 	}
+	s.LeaveGroups()
 	for _, l := range slices.Concat(s.lanes, s.attempts) {
 		l.end()
 	}

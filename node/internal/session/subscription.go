@@ -173,9 +173,14 @@ func (sub *Subscription) deliver(f *wire.Deliver) {
 	sub.push(item)
 }
 
+func (c *Counters) count(gap *wire.Gap) {
+	if c.Gaps++; gap.Reason != wire.GapExpired {
+		c.Lost += frontier.Range{First: gap.First, Last: gap.Last}.Count()
+	}
+}
+
 func (sub *Subscription) gap(f *wire.Gap) {
-	if sub.session.Gaps++; f.Reason != wire.GapExpired {
-		sub.session.Lost += frontier.Range{First: f.First, Last: f.Last}.Count()
+	if sub.session.count(f); f.Reason != wire.GapExpired {
 		sub.cursor.Advance(f.Publication, f.Last)
 	}
 	sub.push(Item{Gap: f, cost: f.Cost()})
