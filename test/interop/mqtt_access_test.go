@@ -42,9 +42,7 @@ func TestMQTTOverTLSWithATokenForAPassword(t *testing.T) {
 		for _, password := range [][]byte{nil, []byte("wrong")} {
 			connect.Password = password
 			c := s.dialTLS(1)
-			if got := c.TryConnect(connect); got != s.reason(4, 0x86) && got != s.reason(5, 0x87) {
-				s.Errorf("the password %q is answered with %#x", password, got)
-			}
+			s.equal("the answer to the password "+string(password), c.TryConnect(connect), s.reason(5, 0x87))
 			c.AwaitClose()
 		}
 		s.equal("packets for the client whose identifier was tried", subscriber.Ping(), 0)
@@ -73,7 +71,7 @@ func TestMQTTPermissionsHold(t *testing.T) {
 		c := s.dial(1).Connect(connect)
 		denied := s.reason(0x80, 0x87)
 		s.equal("the reasons", c.TrySubscribe(nil,
-			subscription("elsewhere", 1), subscription(s.topic("secret/a"), 1), subscription("$share/g/"+s.topic("secret/a"), 1), subscription(s.topic("#"), 1),
+			subscription("elsewhere", 1), subscription(s.topic("secret/a"), 1), subscription("$share/g/"+s.topic("#"), 1), subscription(s.topic("#"), 1),
 		), []byte{denied, denied, denied, 1})
 		owner.Publish(s.topic("secret/a"), 1, "hidden")
 		owner.Publish(s.name, 1, "the parent of what it may read")
@@ -103,7 +101,7 @@ func TestMQTTARemovedUserIsDisconnected(t *testing.T) {
 		connect := s.login("")
 		c := s.dial(1).Connect(connect)
 		check(s, s.mesh.admin(s, 0).RemoveUser(s.Context(), connect.Username))
-		s.equal("the connection ends with a failure", c.AwaitClose() >= 0x80, true)
+		s.equal("the reason", c.AwaitClose(), 0x87)
 		s.equal("a new one is refused", s.dial(1).TryConnect(connect) >= 0x80, true)
 	}, v5)
 }

@@ -102,9 +102,9 @@ func TestMQTTABrokerThatShutsDownHandsItsSessionsOn(t *testing.T) {
 		c.Expect("before")
 		c.Ping()
 		check(s, s.mesh.brokers[2].Shutdown(s.Context()))
-		if reason := c.AwaitClose(); reason != 0x8B && reason != 0x9C {
-			s.Errorf("got reason %#x, want that the server is shutting down or to use another", reason)
-		}
+		goodbye := mqttwire.Await[*packets.Disconnect](c)
+		s.equal("the reason and the other brokers",
+			[]any{goodbye.ReasonCode, slices.Sorted(strings.FieldsSeq(goodbye.Properties.ServerReference))}, []any{0x9C, slices.Sorted(slices.Values(s.addrs[:2]))})
 		publisher.Publish(s.topic("a"), 1, "after")
 		s.resume(1, true).Expect("after")
 	}, v5)

@@ -219,6 +219,7 @@ func TestMQTTReceiveMaximumHoldsMessagesBack(t *testing.T) {
 		slow.Ack(first)
 		third := slow.Peek()
 		s.equal("the third message", string(third.Payload), "2")
+		// Mosquitto 2.0.11 goes beyond it after an ack.
 		if s.mesh != nil {
 			s.equal("messages beyond the maximum", slow.Ping(), 0)
 		}

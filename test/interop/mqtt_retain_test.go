@@ -3,10 +3,12 @@ package interop
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/test/internal/mqttwire"
 )
 
@@ -95,6 +97,20 @@ func TestMQTTManyRetainedMessagesPassASmallWindow(t *testing.T) {
 		for clear(topics); len(topics) < 50; {
 			topics[c.Receive().Topic] = true
 		}
+	}, v5)
+}
+
+func TestMQTTRetainedMessagesHaveALimit(t *testing.T) {
+	small := func(t testing.TB) *mesh {
+		return startMesh(t, false, func(cfg *broker.Config) { cfg.Limits.RetainedBytes = 1 << 20 })
+	}
+	onMesh(t, small, func(s *mqttScene) {
+		c, large := s.client(0), strings.Repeat("x", 600<<10)
+		c.Retain("first", large)
+		s.equal("the reason", c.TryPublish(packets.Publish{Topic: "second", QoS: 1, Retain: true, Payload: []byte(large)}), 0x97)
+		c.Retain("first", large)
+		c.Retain("first", "")
+		c.Retain("second", large)
 	}, v5)
 }
 
