@@ -18,6 +18,8 @@ const (
 	// A silent client gets maxPings, a pingInterval apart, as from nats-server.
 	pingInterval = 2 * time.Minute
 	maxPings     = 2
+	// maxOwedPongs is more than any client that waits for them has open.
+	maxOwedPongs = 1024
 	// stallPatience is how long a member of a queue group may keep messages from the
 	// others by reading nothing. It is nats-server's write deadline.
 	stallPatience = 10 * time.Second
@@ -71,6 +73,10 @@ type conn struct {
 
 // Parse implements wire.Parser.
 func (c *conn) Parse(data []byte) (used, next int) {
+	if c.guest.Overflowing() { // one read's answers are bounded, so once for each will do
+		c.cutSlow("it goes on sending and reads no answers")
+		return 0, 0
+	}
 	var o op
 	for used < len(data) && !c.guest.Ended() {
 		size, whole, err := o.read(data[used:], &c.server.host.Limits)
@@ -95,9 +101,6 @@ func (c *conn) Parse(data []byte) (used, next int) {
 
 // handle reports whether it has used the operation. If not, the connection is paused or closed.
 func (c *conn) handle(o *op) bool {
-	if o.verb != verbPub && c.overflows() {
-		return false
-	}
 	switch o.verb {
 	case verbPub, verbHPub:
 		if !c.hasJoined() || !c.guest.MayPublish() {
@@ -124,13 +127,6 @@ func (c *conn) handle(o *op) bool {
 	return true
 }
 
-func (c *conn) overflows() bool {
-	if c.guest.Overflowing() {
-		c.cutSlow("it goes on sending and reads no answers")
-	}
-	return c.slow
-}
-
 // hasJoined pauses the connection until its queue groups know of it.
 func (c *conn) hasJoined() bool {
 	if c.guest.Joining() {
@@ -152,10 +148,10 @@ func (c *conn) acknowledge() {
 // pong waits for subscriptions that are leaving: a client that drains one takes
 // the PONG after its UNSUB to mean that no more will come.
 func (c *conn) pong() {
-	if c.owedPongs == 0 || c.leaving.Len() > 0 {
+	if c.owedPongs == 0 || (c.leaving.Len() > 0 && c.owedPongs < maxOwedPongs) {
 		return
 	}
-	for ; c.owedPongs > 0 && !c.overflows(); c.owedPongs-- {
+	for ; c.owedPongs > 0; c.owedPongs-- {
 		c.guest.Send(pongLine, nil)
 	}
 	if !c.ponged {
@@ -243,7 +239,7 @@ func (c *conn) Sweep(silence time.Duration) {
 	}
 	switch {
 	case due > maxPings:
-		c.guest.Warn("client_silent", fmt.Sprintf("closed a NATS connection: it answered none of %d pings", maxPings))
+		c.guest.Warn("client_cut_off", fmt.Sprintf("cut a client off: it answered none of %d pings", maxPings))
 		c.server.host.Later(func() { c.hangUp(wordsStale) })
 	case c.members > 0 && now-c.movedAt >= stallPatience:
 		c.cutSlow(fmt.Sprintf("it is in a queue group and has read nothing for %v", stallPatience))

@@ -4,7 +4,6 @@ import (
 	"strconv"
 
 	"github.com/aether/aether/node/internal/gateway"
-	"github.com/aether/aether/node/internal/subject"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -31,16 +30,10 @@ func (c *conn) Take(d *gateway.Delivery) {
 
 func (c *conn) deliver(s *subscription, e *wire.Entry) {
 	out := &c.server.out
-	var block, reply []byte
-	if len(e.Headers) > 0 {
-		// Whoever published it chose these bytes.
-		if reply, _ = wire.Header(e.Headers, wire.HeaderReply); len(reply) > 0 && subject.Validate(alias(reply), subject.Limits{}) != nil {
-			reply = nil
-		}
-		if c.options.Headers {
-			out.headers = appendHeadersOut(out.headers[:0], e.Headers)
-			block = out.headers
-		}
+	var block []byte
+	if len(e.Headers) > 0 && c.options.Headers {
+		out.headers = appendHeadersOut(out.headers[:0], e.Headers)
+		block = out.headers
 	}
 	line := out.line[:0]
 	if len(block) > 0 {
@@ -52,8 +45,8 @@ func (c *conn) deliver(s *subscription, e *wire.Entry) {
 		line = appendSubjectOut(line, e.Subject)
 	}
 	line = append(append(append(line, ' '), s.id...), ' ')
-	if len(reply) > 0 {
-		line = append(appendSubjectOut(line, alias(reply)), ' ')
+	if len(e.Headers) > 0 {
+		line = appendReplyOut(line, e.Headers)
 	}
 	if len(block) > 0 {
 		line = append(strconv.AppendInt(line, int64(len(block)), 10), ' ')

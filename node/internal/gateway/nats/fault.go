@@ -44,7 +44,7 @@ func (c *conn) complain(words string) {
 }
 
 func (c *conn) fail(f *fault) {
-	c.guest.Warn("client_failed", "closed a NATS connection: "+f.cause)
+	c.guest.Warn("client_cut_off", "cut a client off: "+f.cause)
 	c.hangUp(f.words)
 }
 
@@ -66,7 +66,7 @@ func (c *conn) sendAway(words string) {
 func (c *conn) cutSlow(cause string) {
 	if !c.slow {
 		c.slow = true
-		c.guest.Warn("slow_consumer", "closed a NATS connection: "+cause)
+		c.guest.Warn("slow_consumer", "cut a client off: "+cause)
 		c.guest.Dismiss(wire.Errorf(wire.CodeLimit, "%s", cause))
 	}
 }

@@ -21,7 +21,8 @@ const (
 var noResponders = wire.AppendHeader(nil, wire.HeaderStatus, "503")
 
 func (c *conn) publish(o *op) {
-	written, hasEmpty := subjectIn(o.subject, false)
+	plain, correlation := cutCorrelation(o.subject)
+	written, hasEmpty := subjectIn(plain, false)
 	if c.options.Pedantic && (hasEmpty || hasWildcard(o.subject)) {
 		c.complain(wordsBadSubject)
 	}
@@ -29,9 +30,9 @@ func (c *conn) publish(o *op) {
 	if o.reply != "" {
 		reply, _ = subjectIn(o.reply, false)
 	}
-	if o.verb == verbHPub || reply != "" || c.origin != "" {
+	if len(o.headers)+len(reply)+len(correlation)+len(c.origin) > 0 {
 		var err *fault
-		if e.Headers, err = c.headersOf(o, reply); err != nil {
+		if e.Headers, err = c.headersOf(o.headers, reply, correlation); err != nil {
 			c.fail(err)
 			return
 		}
@@ -39,33 +40,33 @@ func (c *conn) publish(o *op) {
 	if strings.HasPrefix(written, jetStreamPrefix) {
 		c.acknowledge()
 		c.refuseJetStream(reply)
-	} else if err := c.guest.Check(&e); err != nil {
+		return
+	}
+	if err := c.guest.Check(&e); err != nil {
 		c.refusePublish(o.subject, err)
-	} else if c.acknowledge(); hasEmpty { // on nats-server it matches no subscription
+		return
+	}
+	if c.acknowledge(); hasEmpty { // on nats-server it matches no subscription
 		c.guest.Warn("message_dropped", fmt.Sprintf("dropped a NATS message to %.200q, which has an empty token (write one as %%)", o.subject))
 		c.answerNobody(reply)
-	} else {
-		if reply != "" && c.options.NoResponders {
-			c.ask(written, reply)
-		}
-		_, _ = c.guest.Publish(wire.Accepted, &e, gateway.Note{}) // only a note can fail
+		return
 	}
-	if c.options.Verbose || c.options.Pedantic {
-		c.overflows()
+	if reply != "" && c.options.NoResponders {
+		c.ask(written, reply)
 	}
+	_, _ = c.guest.Publish(wire.Accepted, &e, gateway.Note{}) // only a note can fail
 }
 
 // headersOf returns scratch space.
-func (c *conn) headersOf(o *op, reply string) (headers []byte, err *fault) {
+func (c *conn) headersOf(block []byte, reply, correlation string) (headers []byte, err *fault) {
 	headers = c.server.in.headers[:0]
-	if reply != "" {
-		headers = wire.AppendHeader(headers, wire.HeaderReply, reply)
+	for _, h := range [...]struct{ key, value string }{{wire.HeaderReply, reply}, {wire.HeaderCorrelation, correlation}, {wire.HeaderOrigin, c.origin}} {
+		if h.value != "" {
+			headers = wire.AppendHeader(headers, h.key, h.value)
+		}
 	}
-	if c.origin != "" {
-		headers = wire.AppendHeader(headers, wire.HeaderOrigin, c.origin)
-	}
-	if len(o.headers) > 0 {
-		if headers, err = appendHeadersIn(headers, o.headers); err != nil {
+	if len(block) > 0 {
+		if headers, err = appendHeadersIn(headers, block); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +85,6 @@ func (c *conn) refusePublish(subject string, err *wire.Error) {
 		words += ": " + err.Message
 	}
 	c.complain(words)
-	c.overflows()
 }
 
 func (c *conn) refuseJetStream(reply string) {
@@ -118,7 +118,7 @@ func (c *conn) answerNobody(reply string) {
 
 // answer gives a message to one of this connection's subscriptions, and to nobody else.
 func (c *conn) answer(e *wire.Entry) {
-	if e.Subject == "" || c.overflows() {
+	if e.Subject == "" || c.guest.Overflowing() { // a subscription's id can make it far larger than its request
 		return
 	}
 	for _, r := range c.guest.Match(e.Subject, nil) {
