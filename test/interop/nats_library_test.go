@@ -25,6 +25,7 @@ func TestNATSLibrary(t *testing.T) {
 		"echo off":         natsEchoOff,
 		"queue group":      natsQueueGroup,
 		"queue of one":     natsQueueOfOne,
+		"two filters":      natsOneNameTwoFilters,
 		"drain":            natsDrain,
 	})
 }
@@ -231,4 +232,17 @@ func natsDrain(t *testing.T, s natsSite) {
 		w.expect("MSG nats.drain 1 60000\r\n" + string(payload) + "\r\n")
 	}
 	w.expect("PONG\r\n")
+}
+
+func natsOneNameTwoFilters(t *testing.T, s natsSite) {
+	nc, got, want := s.connect(t, 0), make(chan *nats.Msg, 8), 1
+	for _, filter := range []string{"nats.twofold.*", "nats.twofold.>"} {
+		_, err := nc.ChanQueueSubscribe(filter, "workers", got)
+		check(t, err)
+	}
+	check(t, nc.Publish("nats.twofold.a", nil))
+	if natsFlush(t, nc); s.aether {
+		want = 2
+	}
+	eventually(t, fmt.Sprint(want, " copies"), func() bool { return len(got) == want })
 }

@@ -61,7 +61,9 @@ var natsExchanges = map[string]natsExchange{
 }
 
 func TestNATSWire(t *testing.T) {
-	scenarios := map[string]func(*testing.T, natsSite){"info": natsInfo, "headers unasked": natsHeadersUnasked, "status 503": natsStatus503}
+	scenarios := map[string]func(*testing.T, natsSite){
+		"info": natsInfo, "headers unasked": natsHeadersUnasked, "status 503": natsStatus503, "payload ends in LF": natsPayloadEndsInLF,
+	}
 	for name, x := range natsExchanges {
 		own := strings.NewReplacer("@", "wire-"+strings.NewReplacer(" ", "-").Replace(name))
 		scenarios[name] = func(t *testing.T, s natsSite) {
@@ -108,4 +110,13 @@ func natsStatus503(t *testing.T, s natsSite) {
 		t.Fatalf("got %q", line)
 	}
 	w.expect("NATS/1.0 503\r\n")
+}
+
+func natsPayloadEndsInLF(t *testing.T, s natsSite) {
+	w := s.wire(t, 0)
+	if w.send(natsQuiet + "PUB wire-lf 2\nhi\nPING\n"); s.aether {
+		w.expect("PONG\r\n")
+	} else {
+		w.expect("-ERR 'Unknown Protocol Operation'\r\n")
+	}
 }
