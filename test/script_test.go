@@ -17,6 +17,7 @@ import (
 //	mesh N [FLAG...]   start N brokers; set $BROKER1... and $AETHER_SERVER, which is the first
 //	crash ID           kill -9 one of them
 //	freeport VAR...    set each variable to a port that nothing listens on
+//	await FILE TEXT    wait until a file has some text
 //	printf FILE TEXT   write a file, with Go's escapes
 func TestScripts(t *testing.T) {
 	path := filepath.Dir(binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH")
@@ -38,6 +39,7 @@ func TestScripts(t *testing.T) {
 			"mesh":     scriptCommand(1, (*scene).startMesh),
 			"crash":    scriptCommand(1, (*scene).crash),
 			"freeport": scriptCommand(1, (*scene).freePorts),
+			"await":    scriptCommand(2, (*scene).await),
 			"printf":   scriptCommand(2, (*scene).printf),
 		},
 	})
@@ -80,6 +82,13 @@ func (s *scene) freePorts(ts *testscript.TestScript, names []string) {
 	for _, name := range names {
 		ts.Setenv(name, strconv.Itoa(freePort(s.t)))
 	}
+}
+
+func (s *scene) await(ts *testscript.TestScript, args []string) {
+	eventually(s.t, args[0]+" to have "+args[1], func() bool {
+		text, _ := os.ReadFile(ts.MkAbs(args[0])) // it may not be there yet
+		return strings.Contains(string(text), args[1])
+	})
 }
 
 func (*scene) printf(ts *testscript.TestScript, args []string) {

@@ -61,6 +61,8 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Publish and subscribe:",
 		newPubCommand(),
 		newSubCommand(),
+		newRequestCommand(),
+		newReplyCommand(),
 		newArchiveCommand(),
 		newContextCommand(),
 	)

@@ -39,15 +39,20 @@ broker dies.`,
 	var f pubFlags
 	flags := cmd.Flags()
 	flags.BoolVar(&f.lines, "lines", false, "publish each line as a message")
-	flags.StringVar(&f.file, "file", "", "read this `file` in place of standard input")
 	flags.Float64Var(&f.rate, "rate", 0, "publish at most this `number` of lines a second")
 	flags.BoolVar(&f.printAcked, "print-acked", false, "print each message once it is acked")
-	flags.StringArrayVar(&f.headers, "header", nil, "add a header, as `key=value`; may be repeated")
+	f.define(cmd)
 	accessFlags(cmd)
 	publishFlags(cmd)
 	keyFlag(cmd, "ack-timeout", "client.ack_timeout", "fail after this long without an ack (default 10s)")
 	cmd.RunE = clientTool(f.run)
 	return cmd
+}
+
+// define adds the flags that describe a message.
+func (f *pubFlags) define(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.file, "file", "", "read this `file` in place of standard input")
+	cmd.Flags().StringArrayVar(&f.headers, "header", nil, "add a header, as `key=value`; may be repeated")
 }
 
 // template checks the command line, and returns what all its messages share.

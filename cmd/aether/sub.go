@@ -19,6 +19,9 @@ type subFlags struct {
 	opts   client.SubscribeOptions
 	count  uint64
 	asJSON bool
+
+	queue     string
+	ephemeral bool
 }
 
 func newSubCommand() *cobra.Command {
@@ -30,10 +33,15 @@ order, whichever brokers fail meanwhile. In FILTER, * matches one token and >
 the rest.
 
 Standard error says when it is subscribed, and reports any gap: messages that
-retention or lost disks took before they were read.`,
+retention or lost disks took before they were read.
+
+--queue NAME is --durable NAME for several workers at once: each message goes to
+one of them, at least once and in no particular order, and is acked when its line
+is written out.`,
 		Example: `  aether sub 'orders.>'
   aether sub 'logs.*' --from 15m --json
-  aether sub 'orders.>' --durable billing --from start --count 100`,
+  aether sub 'orders.>' --durable billing --from start --count 100
+  aether sub 'jobs.>' --queue workers     # in as many terminals as you like`,
 		Args: arguments("FILTER"),
 	}
 	var f subFlags
@@ -48,6 +56,8 @@ retention or lost disks took before they were read.`,
 	})
 	flags.Uint64Var(&f.count, "count", 0, "exit after this `number` of messages (default no limit)")
 	flags.StringVar(&f.opts.Durable, "durable", "", "keep its place in the mesh under this `name`, and resume there; --from applies only the first time")
+	flags.StringVar(&f.queue, "queue", "", "share the messages with the other members of the queue group of this `name`, which keeps its place")
+	flags.BoolVar(&f.ephemeral, "ephemeral", false, "with --queue, join a group that lasts only while it has members, as NATS and MQTT clients do")
 	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object a line, with the subject, id, time and headers")
 	accessFlags(cmd)
 	cmd.RunE = clientTool(f.run)
@@ -62,11 +72,21 @@ func (f *subFlags) run(ctx context.Context, in invocation) error {
 	if in.cmd.Flags().Changed("durable") && f.opts.Durable == "" {
 		return usagef("--durable needs a name")
 	}
+	if err := f.checkQueue(in); err != nil {
+		return err
+	}
+	count := uint64(math.MaxUint64)
+	if in.cmd.Flags().Changed("count") {
+		count = f.count
+	}
 	c, err := connect(ctx, in)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
+	if f.queue != "" {
+		return f.work(ctx, in, c, count)
+	}
 	sub, err := c.Subscribe(ctx, filter, f.opts)
 	if err != nil {
 		return err
@@ -76,10 +96,6 @@ func (f *subFlags) run(ctx context.Context, in invocation) error {
 
 	p := newPrinter(sub, in.cmd.OutOrStdout(), in.cmd.ErrOrStderr(), f.asJSON)
 	p.durable = f.opts.Durable != ""
-	count := uint64(math.MaxUint64)
-	if in.cmd.Flags().Changed("count") {
-		count = f.count
-	}
 	return p.run(ctx, count)
 }
 

@@ -191,6 +191,7 @@ func TestContextsAndCloseEndEveryWait(t *testing.T) {
 	c := connect(t, b.Addr())
 	sub := must(c.Subscribe(ctx, "x", client.SubscribeOptions{}))
 	p := must(c.NewPublisher(client.PublisherOptions{MaxBufferedBytes: 1, AckTimeout: time.Hour}))
+	queue := must(c.JoinQueue(ctx, "x", "g", client.QueueOptions{}))
 	check(b.Close())
 	m := client.Message{Subject: "x", Payload: []byte("stuck")}
 	pending := must(p.PublishAsync(ctx, m))
@@ -199,6 +200,12 @@ func TestContextsAndCloseEndEveryWait(t *testing.T) {
 		"Wait":         func(ctx context.Context) error { _, err := pending.Wait(ctx); return err },
 		"PublishAsync": func(ctx context.Context) error { _, err := p.PublishAsync(ctx, m); return err },
 		"Flush":        p.Flush,
+		"Queue.Next":   func(ctx context.Context) error { _, err := queue.Next(ctx); return err },
+		"Request":      func(ctx context.Context) error { _, err := c.Request(ctx, m); return err },
+		"JoinQueue": func(ctx context.Context) error {
+			_, err := c.JoinQueue(ctx, "y", "h", client.QueueOptions{})
+			return err
+		},
 		"Subscribe": func(ctx context.Context) error {
 			_, err := c.Subscribe(ctx, "y", client.SubscribeOptions{})
 			return err

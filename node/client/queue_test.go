@@ -1,0 +1,233 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aether/aether/node/broker"
+	"github.com/aether/aether/node/client"
+)
+
+// memoryMesh returns the addresses of brokers that have all met.
+func memoryMesh(t testing.TB, size int) (addresses []string) {
+	t.Helper()
+	var brokers []*broker.Broker
+	for id := 1; id <= size; id++ {
+		b := must(broker.Start(broker.Config{BrokerID: id, Storage: broker.Memory, Join: addresses, SnapshotInterval: -1}))
+		t.Cleanup(func() { check(b.Close()) })
+		brokers, addresses = append(brokers, b), append(addresses, b.Addr())
+	}
+	deadline := time.Now().Add(time.Minute)
+	for _, b := range brokers {
+		for s := b.Status(); s.PeerCount < size-1 || !s.Health.Ready; s = b.Status() {
+			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
+				t.Fatalf("the brokers have not met: %+v", s.Health)
+			}
+		}
+	}
+	return addresses
+}
+
+func publishNumbers(ctx context.Context, c *client.Client, subject string, count int) {
+	p := must(c.NewPublisher(client.PublisherOptions{AckTimeout: time.Minute}))
+	for n := range count {
+		must(p.PublishAsync(ctx, client.Message{Subject: subject, Payload: strconv.AppendInt(nil, int64(n), 10)}))
+	}
+	check(p.Flush(ctx))
+}
+
+func TestQueueGroupsOnThreeBrokers(t *testing.T) {
+	t.Parallel()
+	mesh := memoryMesh(t, 3)
+	for name, test := range map[string]func(*testing.T, []string){
+		"each message is handled once":       testEachMessageIsHandledOnce,
+		"work is shared fairly":              testWorkIsSharedFairly,
+		"closing keeps the acks":             testClosingKeepsTheAcks,
+		"retries and timeouts deal again":    testRetriesAndTimeoutsDealAgain,
+		"a member holds only its MaxPending": testMaxPending,
+		"bad input is refused":               testBadJoins,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, mesh)
+		})
+	}
+}
+
+func testEachMessageIsHandledOnce(t *testing.T, mesh []string) {
+	const messages = 20_000
+	ctx, cancel := context.WithCancel(testContext(t))
+	defer cancel()
+	var handled [messages]atomic.Int32
+	var total atomic.Int32
+	var working sync.WaitGroup
+	for _, addr := range mesh {
+		q := must(connect(t, addr).JoinQueue(ctx, "once", "once", client.QueueOptions{}))
+		for range 3 {
+			working.Go(func() {
+				for job, err := q.Next(ctx); err == nil; job, err = q.Next(ctx) {
+					handled[must(strconv.Atoi(string(job.Payload)))].Add(1)
+					if check(job.Ack()); total.Add(1) == messages {
+						cancel()
+					}
+				}
+			})
+		}
+	}
+	publishNumbers(testContext(t), connect(t, mesh[0]), "once", messages)
+	working.Wait()
+	for n := range handled {
+		if times := handled[n].Load(); times != 1 {
+			t.Fatalf("message %d was handled %d times", n, times)
+		}
+	}
+}
+
+// No job ends before every member has one. A member that was dealt two would have to hand one back.
+func testWorkIsSharedFairly(t *testing.T, mesh []string) {
+	const rounds = 20
+	ctx := testContext(t)
+	var queues []*client.Queue
+	for _, addr := range mesh {
+		queues = append(queues, must(connect(t, addr).JoinQueue(ctx, "fair", "fair", client.QueueOptions{Ephemeral: true})))
+	}
+	c := connect(t, mesh[0])
+	for round := range rounds {
+		publishNumbers(ctx, c, "fair", len(queues))
+		var jobs []*client.Job
+		for _, q := range queues {
+			jobs = append(jobs, must(q.Next(ctx)))
+		}
+		for _, job := range jobs {
+			if check(job.Ack()); round == 0 && job.Redelivered {
+				t.Errorf("job %s first lay with a member that had not asked for it", job.Payload)
+			}
+		}
+	}
+}
+
+func testClosingKeepsTheAcks(t *testing.T, mesh []string) {
+	const runs, each = 6, 50
+	ctx := testContext(t)
+	publishNumbers(ctx, connect(t, mesh[0]), "closing", runs*each)
+	seen := map[string]bool{}
+	for run := range runs {
+		c := connect(t, mesh[run%len(mesh)])
+		q := must(c.JoinQueue(ctx, "closing", "closing", client.QueueOptions{From: client.FromStart()}))
+		var job *client.Job
+		for range each {
+			if job = must(q.Next(ctx)); seen[string(job.Payload)] {
+				t.Fatalf("run %d was dealt %s, which was acked", run, job.Payload)
+			}
+			seen[string(job.Payload)] = true
+			check(job.Ack())
+		}
+		if run%2 == 0 {
+			check(q.Close())
+		}
+		check(c.Close())
+		if _, err := q.Next(ctx); !errors.Is(err, client.ErrClosed) {
+			t.Errorf("Next after Close: %v", err)
+		}
+	}
+}
+
+func testRetriesAndTimeoutsDealAgain(t *testing.T, mesh []string) {
+	ctx, c := testContext(t), connect(t, mesh[1])
+	patient := must(c.JoinQueue(ctx, "again", "patient", client.QueueOptions{}))
+	hasty := must(c.JoinQueue(ctx, "again", "hasty", client.QueueOptions{AckTimeout: 200 * time.Millisecond}))
+	p := must(c.NewPublisher(client.PublisherOptions{AckTimeout: time.Minute}))
+	ack := must(p.Publish(ctx, client.Message{Subject: "again", Headers: []client.Header{{"k", "v"}}, Payload: make([]byte, 300<<10)}))
+
+	first := must(patient.Next(ctx))
+	check(first.Retry())
+	check(first.Ack()) // too late to count
+	must(hasty.Next(ctx))
+	for _, q := range []*client.Queue{patient, hasty} {
+		job := must(q.Next(ctx))
+		if first.Redelivered || !job.Redelivered || job.Publication != ack.Publication || job.Sequence != 1 ||
+			fmt.Sprint(job.Subject, job.Headers, len(job.Payload)) != "again[{k v}] 307200" {
+			t.Errorf("it came again as %s %v, redelivered %v", job.Subject, job.Headers, job.Redelivered)
+		}
+		if check(q.Close()); !errors.Is(job.Ack(), client.ErrClosed) {
+			t.Error("an ack after Close seems to work")
+		}
+	}
+}
+
+func testMaxPending(t *testing.T, mesh []string) {
+	ctx, c := testContext(t), connect(t, mesh[2])
+	q := must(c.JoinQueue(ctx, "pending", "pending", client.QueueOptions{MaxPending: 2}))
+	publishNumbers(ctx, c, "pending", 3)
+	first := must(q.Next(ctx))
+	must(q.Next(ctx))
+	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	if _, err := q.Next(brief); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("a third job: %v", err)
+	}
+	if check(first.Ack()); string(must(q.Next(ctx)).Payload) != "2" {
+		t.Error("the third job is another")
+	}
+}
+
+func testBadJoins(t *testing.T, mesh []string) {
+	ctx, c := testContext(t), connect(t, mesh[0])
+	for _, bad := range []struct {
+		filter, group string
+		opts          client.QueueOptions
+		words         string
+	}{
+		{"a.>.b", "g", client.QueueOptions{}, "last"},
+		{"a", "", client.QueueOptions{}, "name must have"},
+		{"a", "a/b", client.QueueOptions{}, "slash"},
+		{"a", "g", client.QueueOptions{MaxPending: 1 << 17}, "MaxPending"},
+		{"a", "g", client.QueueOptions{AckTimeout: -1}, "AckTimeout"},
+		{"a", "g", client.QueueOptions{Ephemeral: true, From: client.FromStart()}, "only a durable"},
+	} {
+		_, err := c.JoinQueue(ctx, bad.filter, bad.group, bad.opts)
+		wantError(t, err, bad.words)
+	}
+}
+
+// The publisher, three brokers and three members share the process.
+func BenchmarkQueueGroup(b *testing.B) {
+	const inFlight = 100_000 // so that retention takes nothing
+	mesh := memoryMesh(b, 3)
+	ctx, cancel := context.WithCancel(b.Context())
+	var working sync.WaitGroup
+	defer working.Wait()
+	defer cancel()
+	dial := func(addr string) *client.Client {
+		c := must(client.Connect(ctx, client.Options{Servers: []string{addr}}))
+		b.Cleanup(func() { _ = c.Close() })
+		return c
+	}
+	var unhandled sync.WaitGroup
+	for _, addr := range mesh {
+		q := must(dial(addr).JoinQueue(ctx, "load", "load", client.QueueOptions{}))
+		working.Go(func() {
+			for job, err := q.Next(ctx); err == nil; job, err = q.Next(ctx) {
+				check(job.Ack())
+				unhandled.Done()
+			}
+		})
+	}
+	p := must(dial(mesh[0]).NewPublisher(client.PublisherOptions{}))
+	load := make([]client.Message, inFlight)
+	for i := range load {
+		load[i] = client.Message{Subject: "load", Payload: make([]byte, 128)}
+	}
+	for b.Loop() {
+		unhandled.Add(inFlight)
+		must(p.PublishBatch(ctx, load))
+		unhandled.Wait()
+	}
+	b.ReportMetric(float64(b.N*inFlight)/b.Elapsed().Seconds(), "messages/s")
+}
