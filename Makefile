@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install dist local-demo distributed-demo bench benchmark bench-archive bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test lint install dist local-demo distributed-demo bench benchmark bench-archive bench-gateways bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 .PHONY: image demo-docker up down ps logs status observability prometheus-token clean nix-hash
 
 GO ?= go
@@ -190,6 +190,9 @@ benchmark: bench ## The same as bench
 
 bench-archive: build ## Measure replay beside JetStream, the cost of recording, and seeks in 5 GB (needs 8 GB of disk)
 	cd bench && $(GO) run . archive --aether ../bin/aether $(ARGS)
+
+bench-gateways: build ## Measure NATS and MQTT clients on Aether, beside NATS and Mosquitto (needs mosquitto)
+	cd bench && $(GO) run . gateways --aether ../bin/aether $(ARGS)
 
 bench-recovery: ## Time the replacement of a process, a container, a leader and a host (Linux; needs root and Docker)
 	$(GO) test ./test -run '^$$' -bench 'Recovery$$' -benchtime 9x -timeout 20m

@@ -7,8 +7,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -82,10 +80,8 @@ func TestArchiveRefusesBadFlags(t *testing.T) {
 
 // The figures mean nothing at this size, so no goal need be met.
 func TestArchiveAtATinySize(t *testing.T) {
-	aether, dir := filepath.Join(t.TempDir(), "aether"), t.TempDir()
-	if out, err := exec.Command("go", "-C", "..", "build", "-o", aether, "./cmd/aether").CombinedOutput(); err != nil {
-		t.Fatalf("build aether: %v\n%s", err, out)
-	}
+	t.Parallel()
+	aether, dir := buildAether(t), t.TempDir()
 	var stdout, stderr bytes.Buffer
 	args := strings.Fields("--json --rounds 1 --duration 40ms --messages 5000 --singles 100 --small 2 --large 8 --restarts 2 --seeks 10 --settle 0 --segment-bytes 262144")
 	if err := archiveCommand(t.Context(), append(args, "--aether", aether, "--dir", dir), &stdout, &stderr); err != nil {

@@ -1,7 +1,7 @@
 // Command bench measures Aether and NATS in turn, with one harness, and prints
 // the figures and their ratios as Markdown. "bench archive" does the same for
-// the archive. It is a module of its own, so that NATS never enters the
-// product's dependencies.
+// the archive, and "bench gateways" for NATS and MQTT clients. It is a module of
+// its own, so that NATS never enters the product's dependencies.
 package main
 
 import (
@@ -67,6 +67,9 @@ func command(args []string) error {
 	defer stop()
 	if len(args) > 0 && args[0] == "archive" {
 		return archiveCommand(ctx, args[1:], os.Stdout, os.Stderr)
+	}
+	if len(args) > 0 && args[0] == "gateways" {
+		return gatewaysCommand(ctx, args[1:], os.Stdout, os.Stderr)
 	}
 	s, err := parseFlags(args)
 	if err != nil {

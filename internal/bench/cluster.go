@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,12 +27,14 @@ const (
 	restartPoll = 4 * time.Millisecond
 )
 
-// Ports are two free loopback ports for one broker.
+// Ports are three free loopback ports for one broker.
 type Ports struct {
 	// Main is for clients. It is free for UDP too.
 	Main int
 	// Side is for whatever else the broker must listen on.
 	Side int
+	// Gateway is for clients of another protocol.
+	Gateway int
 }
 
 // Addr is where clients reach the broker.
@@ -39,6 +42,8 @@ func (p Ports) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa
 
 // Recipe says how to run one product's brokers.
 type Recipe struct {
+	// Size is the number of brokers. Zero means ClusterSize.
+	Size int
 	// Command returns the command for broker i, which will run in dir.
 	Command func(i int, dir string, ports []Ports) (*exec.Cmd, error)
 	// Ready returns nil once broker i is in full service.
@@ -73,7 +78,7 @@ func StartCluster(ctx context.Context, dir string, recipe Recipe) (*Cluster, err
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.Ports, err = freePorts(); err != nil {
+	if c.Ports, err = freePorts(cmp.Or(c.recipe.Size, ClusterSize)); err != nil {
 		return fmt.Errorf("find free loopback ports: %w", err)
 	}
 	for i := range c.Ports {
@@ -165,7 +170,7 @@ func (c *Cluster) Close() {
 }
 
 // freePorts holds each port until it has them all, so that they differ.
-func freePorts() ([]Ports, error) {
+func freePorts(brokers int) ([]Ports, error) {
 	var held []io.Closer
 	defer func() {
 		for _, socket := range held {
@@ -173,7 +178,7 @@ func freePorts() ([]Ports, error) {
 		}
 	}()
 	var free []int
-	for len(free) < 2*ClusterSize {
+	for len(free) < 3*brokers {
 		stream, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		if err != nil {
 			return nil, err
@@ -187,9 +192,9 @@ func freePorts() ([]Ports, error) {
 			return nil, err
 		}
 	}
-	ports := make([]Ports, ClusterSize)
+	ports := make([]Ports, brokers)
 	for i := range ports {
-		ports[i] = Ports{Main: free[2*i], Side: free[2*i+1]}
+		ports[i] = Ports{Main: free[3*i], Side: free[3*i+1], Gateway: free[3*i+2]}
 	}
 	return ports, nil
 }

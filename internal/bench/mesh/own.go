@@ -29,14 +29,7 @@ const (
 // be absolute. storage is "disk" or "memory". Each of settings is an
 // environment variable for the brokers, as AETHER_KEY=value.
 func Own(binary, storage string, ack client.AckLevel, settings ...string) bench.Setup {
-	recipe := bench.Recipe{
-		Command: func(i int, dir string, ports []bench.Ports) (*exec.Cmd, error) {
-			cmd := brokerCommand(binary, storage, i, dir, ports)
-			cmd.Env = append(cmd.Env, settings...)
-			return cmd, nil
-		},
-		Ready: ready,
-	}
+	recipe := Recipe(binary, storage, settings...)
 	return bench.Setup{
 		Victims: []bench.Role{publishersBroker, subscribersBroker},
 		Start: func(ctx context.Context, dir string) (bench.System, error) {
@@ -46,6 +39,18 @@ func Own(binary, storage string, ack client.AckLevel, settings ...string) bench.
 			}
 			return &system{Cluster: cluster, servers: addresses(cluster.Ports), subject: "bench", ack: ack}, nil
 		},
+	}
+}
+
+// Recipe runs the brokers of Own, for clients of another kind.
+func Recipe(binary, storage string, settings ...string) bench.Recipe {
+	return bench.Recipe{
+		Command: func(i int, dir string, ports []bench.Ports) (*exec.Cmd, error) {
+			cmd := brokerCommand(binary, storage, i, dir, ports)
+			cmd.Env = append(cmd.Env, settings...)
+			return cmd, nil
+		},
+		Ready: ready,
 	}
 }
 
