@@ -1,7 +1,10 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -116,7 +119,7 @@ func TestHTTPStalledReadersHarmNobodyAndEndWithADrain(t *testing.T) {
 	const messages = 320
 	m := startMesh(t, false, func(cfg *broker.Config) { cfg.Storage, cfg.RetentionBytes = broker.Memory, 16<<20 })
 	c := curler{mesh: m, t: t}
-	httpStall(t, m, "GET /sub/flood HTTP/1.1", "200")
+	stalled := httpStall(t, m, "GET /sub/flood HTTP/1.1", "200")
 	early := c.follow(0, "flood")
 	early.kill()
 	healthy := c.follow(0, "calm")
@@ -128,8 +131,8 @@ func TestHTTPStalledReadersHarmNobodyAndEndWithADrain(t *testing.T) {
 	}
 	c.publish(0, "calm", "through")
 	healthy.take(1)
-	if stalled := httpGuests(m, 0, "flood"); len(stalled) != 1 || stalled[0].Delivered > messages/2 || stalled[0].Subscriptions[0].Lag == 0 {
-		t.Errorf("the stalled reader should have been left behind: %+v", stalled)
+	if got := httpGuests(m, 0, "flood"); len(got) != 1 || got[0].Delivered > messages/2 || got[0].Subscriptions[0].Lag == 0 {
+		t.Errorf("the stalled reader should have been left behind: %+v", got)
 	}
 
 	late := c.start(0, "/sub/flood?last_event_id="+early.events()[0].id, "--limit-rate", "10k")
@@ -144,6 +147,9 @@ func TestHTTPStalledReadersHarmNobodyAndEndWithADrain(t *testing.T) {
 	check(t, m.admin(t, 0).Drain(t.Context()))
 	if code, events := healthy.wait(t), healthy.events(); code != 0 || events[len(events)-1].kind != "end" || !strings.Contains(events[len(events)-1].data, "draining") {
 		t.Errorf("a drain ended the stream with exit code %d", code)
+	}
+	if _, err := io.Copy(io.Discard, stalled); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the stalled reader's stream has outlived the drain")
 	}
 	c.refused(503, "unavailable", "draining", 0, "/sub/calm")
 	c.refused(503, "unavailable", "draining", 0, "/pub/calm", "-d", "x")

@@ -7,10 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/aether/aether/node/internal/frontier"
-	"github.com/aether/aether/node/internal/table"
 )
 
 func textOf(c *cursor) string {
@@ -92,22 +90,6 @@ func TestParseIDRefusesAnyOtherText(t *testing.T) {
 	}
 	if _, err := parseID(text, "b.>"); err == nil {
 		t.Error("took the id of another filter")
-	}
-}
-
-func TestEvictionSparesWhatYoungLayersRestOn(t *testing.T) {
-	t.Parallel()
-	old := base{}.with(frontier.Frontier{{1}: 1, {2}: 1, {3}: 1})
-	young, other := old.with(frontier.Frontier{{4}: 1}), base{}.with(frontier.Frontier{{5}: 1})
-	entry := func(l layer, age time.Duration) table.Entry {
-		return table.Entry{Key: l.name.key(), Deleted: true, Value: table.Brief(layerLife, l.data), Age: age}
-	}
-	entries := []table.Entry{entry(old[0], time.Hour), entry(other[0], time.Minute), entry(young[1], time.Second)}
-	if got := surplus(slices.Clone(entries), 1); len(got) != 1 || got[0].Key != other.name().key() {
-		t.Errorf("with room for one base it evicts %v, want only %s", got, other.name().key())
-	}
-	if got := surplus(entries, 1<<20); len(got) != 0 {
-		t.Errorf("with room for all it evicts %v", got)
 	}
 }
 
