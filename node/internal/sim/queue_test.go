@@ -296,3 +296,26 @@ func TestAProbeHearsOfSubscribersAndMembersOnAnyBroker(t *testing.T) {
 	want("other", true) // in doubt
 	want("other", false)
 }
+
+func TestAnEphemeralCursorLastsWhileItHasAMemberAndThenGoes(t *testing.T) {
+	t.Parallel()
+	for _, vanishes := range []bool{false, true} {
+		m := newMesh(t, 1, 1, func(c *engine.Config) { c.Joins, c.ForgetAfter = false, time.Hour })
+		b, c := m.Brokers[0], m.crew(false)
+		w := c.worker(b)
+		if vanishes {
+			m.Split([]Host{w}, []Host{b})
+		}
+		m.Run(35 * time.Minute)
+		m.Split([]Host{w}, []Host{b})
+		m.Run(time.Minute) // its broker gives it up
+		publisher := m.writer(wire.Accepted, time.Hour, 1, b)
+		publisher.publish(1)
+		m.Heal()
+		if m.Run(time.Minute); (w.done == 0) != vanishes {
+			t.Errorf("a member that was away for long (%v) was dealt %d messages from before its return", vanishes, w.done)
+		}
+		publisher.publish(1)
+		m.await("a new message", time.Minute, func() bool { return c.handled[2] == 1 })
+	}
+}
