@@ -42,6 +42,8 @@ linters:
       statements: -1
     govet:
       enable: [nilness, sortslice, unusedwrite]
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true
