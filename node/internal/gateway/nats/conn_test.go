@@ -13,7 +13,10 @@ import (
 	"github.com/aether/aether/node/internal/wire"
 )
 
-var bigPub = "PUB big 60000\r\n" + strings.Repeat("x", 60000) + "\r\n"
+var (
+	bigPub = "PUB big 60000\r\n" + strings.Repeat("x", 60000) + "\r\n"
+	bigMsg = strings.Replace(bigPub, "PUB big", "MSG big 1", 1)
+)
 
 func TestASilentClientGetsTwoPingsAndIsThenStale(t *testing.T) {
 	t.Parallel()
@@ -97,12 +100,28 @@ func TestASlowReaderCatchesUpUntilRetentionOvertakesIt(t *testing.T) {
 		if queued := c.Queued(); queued > 2<<20 {
 			t.Errorf("%d bytes are queued", queued)
 		}
-		c.expect(strings.Repeat(strings.Replace(bigPub, "PUB big", "MSG big 1", 1), 60))
+		c.expect(strings.Repeat(bigMsg, 60))
 	}
 	flood(300)
 	byHand.expectLast("x\r\n-ERR 'Slow Consumer'\r\n")
 	library.expectLast("x\r\n") // an error would keep it from reconnecting
 	pub.expect("")
+}
+
+func TestAReaderThatUnsubscribesWhileBehindGetsWhatCameBefore(t *testing.T) {
+	t.Parallel()
+	const messages = 40
+	s := newSite(t, 1, nil)
+	draining, reusing, pub := s.join(0, quiet+"SUB big 1\r\n"), s.join(0, quiet+"SUB big 1\r\n"), s.join(0, quiet)
+	pub.write(strings.Repeat(bigPub, messages))
+	draining.write("UNSUB 1\r\nPING\r\n")
+	reusing.write("UNSUB 1\r\nPING\r\nSUB other 1\r\n")
+	written := string(reusing.queue)
+	pub.write(bigPub + "PUB other 0\r\n\r\n")
+	draining.expect(strings.Repeat(bigMsg, messages) + "PONG\r\n")
+	if reusing.expect(written + "MSG other 1 0\r\n\r\n"); !strings.HasSuffix(written, "PONG\r\n") {
+		t.Error("the PONG waits for a subscription whose id has been reused")
+	}
 }
 
 func TestAClientThatReadsNoAnswersIsCutOff(t *testing.T) {

@@ -15,7 +15,7 @@ var sessions = []string{
 	featured + "SUB > 1\r\nHPUB a 22 24\r\nNATS/1.0 503\r\nA: 1\r\n\r\nhi\r\nPUB $CORRELATED.AA==.b 0\n\n",
 	"sub\ta q 1\npub 50% 1\nx\nPUB a 0\n\nunsub 1\nPONG\n+OK\n-ERR 'x'\n",
 	featured + "SUB r 1\r\nPUB nobody r 0\r\n\r\nPUB $JS.API.x r 0\r\n\r\nPUB a..b r 0\r\n\r\n",
-	"PUB a 99999999999999999999\r\n", "HPUB a 5 4\r\n", "PUB a 1\r\nxy\r\n", "\r\n",
+	"PUB a 99999999999999999999\r\n", "HPUB a 5 4\r\n", "PUB a 1\r\nxy\r\n", "UNSUB\n", "\r\n",
 }
 
 // However bytes are cut into reads, they are the same operation, and no more are awaited than the limits allow.

@@ -74,7 +74,10 @@ func (o *op) read(data []byte, limits *wire.Limits) (size int, whole bool, err *
 	case o.verb == verbConnect:
 		o.payload = arguments
 	}
-	return size, err == nil, err
+	if err != nil {
+		return 0, false, err
+	}
+	return size, true, nil
 }
 
 func verbOf(name []byte) verb {
