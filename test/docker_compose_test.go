@@ -18,12 +18,12 @@ import (
 	"github.com/aether/aether/node/orchestrator"
 )
 
-// freeHundred returns all but the last two digits of thirty ports that are free.
+// freeHundred returns all but the last two digits of a hundred ports that are free.
 func freeHundred(t *testing.T, first int) int {
 	t.Helper()
 	for _, n := range rand.Perm(15) {
 		free := true
-		for port := (first + n) * 100; free && port%100 < 30; port++ {
+		for port := (first + n) * 100; free && port < (first+n+1)*100; port++ {
 			free = portIsFree(port)
 		}
 		if free {
@@ -40,10 +40,11 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 		needs(t, "docker-compose")
 	}
 	image, project := makeImage(t), uniqueName()
-	consoles, brokers := freeHundred(t, 160), freeHundred(t, 175)
+	consoles, brokers, nats := freeHundred(t, 160), freeHundred(t, 175), freeHundred(t, 100)
 	env := []string{
 		"COMPOSE_PROJECT_NAME=" + project, "MESH_IMAGE=" + image, fmt.Sprintf("MESH_SUBNET=10.214.%d", rand.IntN(256)),
 		fmt.Sprint("CONSOLE_PORTS=", consoles), fmt.Sprint("BROKER_PORTS=", brokers),
+		"GATEWAYS=1", fmt.Sprint("MQTT_PORTS=", consoles), fmt.Sprint("NATS_PORTS=", nats),
 	}
 	target := func(name string) string { return succeed(t, makeCommand(env, name)) }
 	ours := "label=com.docker.compose.project=" + project
@@ -101,6 +102,9 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 	requireText(t, target("up"), loopback(consoles*100), loopback(brokers*100))
 	for console := range 3 {
 		awaitBrokers(console, 3)
+	}
+	for i := range 3 {
+		requireNATSGreeting(t, loopback(nats*100+22+5*i))
 	}
 	dir := t.TempDir()
 	readKey := func() *keyring.Key {

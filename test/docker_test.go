@@ -39,9 +39,10 @@ func surviveDocker(t *testing.T, demo *managed, path string) {
 		docker(t, verb, victim.ContainerName)
 		demo.awaitRecovery(i+1, victim.ID, path)
 		demo.awaitSettled()
-		if b := demo.broker(victim.ID); b.Status != orchestrator.Running || *b.ContainerID == *victim.ContainerID || b.InternalPort != victim.InternalPort {
+		if b := demo.broker(victim.ID); b.Status != orchestrator.Running || *b.ContainerID == *victim.ContainerID || b.InternalPort != victim.InternalPort || b.NATSAddress != victim.NATSAddress {
 			t.Fatalf("%+v was succeeded by %+v", victim, b)
 		}
+		requireNATSGreeting(t, victim.NATSAddress)
 	}
 	reader.awaitMessages(t, reader.messages.Load()+500)
 	stop()

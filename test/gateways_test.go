@@ -1,9 +1,14 @@
 package test
 
 import (
+	"bufio"
 	"net"
+	"os/exec"
+	"regexp"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/aether/aether/node/orchestrator"
 )
@@ -19,6 +24,21 @@ func gatewayPorts(t *testing.T, start int) int {
 	}
 	t.Fatal("no run of ports is free")
 	return 0
+}
+
+// requireNATSGreeting proves more than a dial, which Docker's proxy answers by itself.
+func requireNATSGreeting(t *testing.T, addr string) {
+	t.Helper()
+	eventually(t, "a NATS greeting at "+addr, func() bool {
+		conn, err := net.DialTimeout("tcp", addr, time.Second)
+		if err != nil {
+			return false
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+		line, _ := bufio.NewReader(conn).ReadString('\n')
+		return strings.HasPrefix(line, "INFO {")
+	})
 }
 
 func TestDemoOpensTheGatewaysWhereSensorsExpectThem(t *testing.T) {
@@ -46,4 +66,45 @@ func TestDemoOpensTheGatewaysWhereSensorsExpectThem(t *testing.T) {
 	demo.awaitRecovery(1, 2, "replacement")
 	demo.await("replace broker-2", func() bool { return demo.broker(2).Status == orchestrator.Running })
 	requirePorts()
+	requireNATSGreeting(t, loopback(nats+1))
+	followSuggestions(t, demo)
+	showGuest(t, demo, mqtt+2)
+}
+
+func followSuggestions(t *testing.T, demo *managed) {
+	sub := start(t, "sub", "orders.>", "--count", "2", "--server", demo.broker(3).Address)
+	sub.awaitStderr("subscribed")
+	for _, program := range []string{"mosquitto_pub", "curl"} {
+		line := strings.Fields(regexp.MustCompile(program + ` [^#]+`).FindString(demo.stdout()))
+		if len(line) == 0 {
+			t.Fatalf("the demo has no line for %s", program)
+		}
+		if said, err := exec.CommandContext(t.Context(), needs(t, program), line[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, said)
+		}
+	}
+	sub.succeeds()
+	if got := sub.stdout(); got != "hello\nhello\n" {
+		t.Errorf("the subscriber got %q", got)
+	}
+}
+
+// showGuest connects one to broker 3, under the name of broker 1's subscriber.
+func showGuest(t *testing.T, demo *managed, port int) {
+	guest := exec.CommandContext(t.Context(), needs(t, "mosquitto_sub"), "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-i", "subscriber-1", "-t", "$share/cooks/orders/+")
+	if err := guest.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = guest.Wait() }) // the context has killed it
+	eventually(t, "the console to show it", func() bool {
+		_, page := demo.request("GET /console/clients?protocol=mqtt")
+		return strings.Contains(page, "queue cooks")
+	})
+	requireText(t, run(t, "status", "--server", demo.broker(3).Address), "1 mqtt", "mqtt "+loopback(port))
+	demo.awaitSettled()
+	for _, e := range ask[orchestrator.Topology](demo, "GET /api/state/topology").Edges {
+		if e.Source == "subscriber-1" && e.Target == "broker-3" {
+			t.Errorf("it is taken for the subscriber: %+v", e)
+		}
+	}
 }

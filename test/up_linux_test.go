@@ -18,10 +18,10 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 	t.Parallel()
 	all := machinesOn(t, newLAN(t, 4).hosts)
 	a, b, c, laptop := all[0], all[1], all[2], all[3]
-	welcome := a.awaitUp(a.try("up"))
-	requirePhrases(t, welcome, "https://10.77.0.1:9000", "publishes wait for a second machine")
+	welcome := a.awaitUp(a.try("up --mqtt-port 1883 --nats-port 4222"))
+	requirePhrases(t, welcome, "https://10.77.0.1:9000", "10.77.0.1:1883", "10.77.0.1:4222", "publishes wait for a second machine")
 	secret, token := joinSecretText.FindString(welcome), tokenText.FindString(welcome)
-	second, third := b.feed(secret+"\n", "up"), c.try("up --host-id third --join-file "+writeSecret(t, secret))
+	second, third := b.feed(secret+"\n", "up"), c.try("up --host-id third --mqtt-port 1883 --join-file "+writeSecret(t, secret))
 	b.awaitUp(second)
 	c.awaitUp(third)
 	requirePhrases(t, second.stderr(), "so this one is") // they have one host name
@@ -77,6 +77,7 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 	if welcome = a.awaitUp(a.try("up")) + b.awaitUp(second) + c.awaitUp(third); joinSecretText.MatchString(welcome) || tokenText.MatchString(welcome) {
 		t.Errorf("a secret is shown again:\n%s", welcome)
 	}
+	requirePhrases(t, welcome, "10.77.0.1:1883", "10.77.0.3:1883")
 	if got := laptop.do("sub a --from start --count 2"); got != "1\n2" && got != "2\n1" {
 		t.Errorf("the mesh holds %q", got)
 	}
