@@ -23,39 +23,52 @@ const (
 // workloadName matches the clients that an orchestrator looks for, to see them home.
 var workloadName = regexp.MustCompile(`^(publisher|subscriber)-\d+$`)
 
+// candidate is a client that may be listed. Its place is that among all the clients.
+type candidate struct {
+	*admin.Peer
+	place int
+	lag   uint64
+}
+
 // listClients counts all the clients, which come oldest first. It lists the workloads,
 // the newest of each protocol, and those of the rest that lag most.
-func listClients(s *admin.Status, all []admin.Peer) {
+func listClients(s *admin.Status, natives, guests []admin.Peer) {
 	s.ClientCounts = map[string]int{}
 	for _, protocol := range admin.Protocols() {
 		s.ClientCounts[protocol] = 0
 	}
-	lags, workloads, taken := make([]uint64, len(all)), 0, map[string]int{}
-	var listed, laggards []int
-	for i := range slices.Backward(all) {
-		peer := &all[i]
-		for _, sub := range peer.Subscriptions {
-			lags[i] = max(lags[i], sub.Lag)
+	all, workloads := len(natives)+len(guests), 0
+	var listed, laggards []candidate
+	for place := all - 1; place >= 0; place-- {
+		c := candidate{place: place}
+		if place < len(natives) {
+			c.Peer = &natives[place]
+		} else {
+			c.Peer = &guests[place-len(natives)]
 		}
-		s.ClientCounts[cmp.Or(peer.Protocol, admin.Native)]++
-		s.Subscribers.Count, s.Subscribers.MaxLag = s.Subscribers.Count+len(peer.Subscriptions), max(s.Subscribers.MaxLag, lags[i])
+		for _, sub := range c.Subscriptions {
+			c.lag = max(c.lag, sub.Lag)
+		}
+		protocol := cmp.Or(c.Protocol, admin.Native)
+		s.ClientCounts[protocol]++
+		s.Subscribers.Count, s.Subscribers.MaxLag = s.Subscribers.Count+len(c.Subscriptions), max(s.Subscribers.MaxLag, c.lag)
 		switch {
-		case peer.Protocol == "" && workloads < listedWorkloads && workloadName.MatchString(peer.Name):
-			workloads, listed = workloads+1, append(listed, i)
-		case taken[peer.Protocol] < listedOfAProtocol:
-			taken[peer.Protocol], listed = taken[peer.Protocol]+1, append(listed, i)
-		case lags[i] > 0:
-			laggards = append(laggards, i)
+		case s.ClientCounts[protocol] <= listedOfAProtocol:
+			listed = append(listed, c)
+		case protocol == admin.Native && workloads < listedWorkloads && workloadName.MatchString(c.Name):
+			workloads, listed = workloads+1, append(listed, c)
+		case c.lag > 0:
+			laggards = append(laggards, c)
 		}
 	}
-	slices.SortFunc(laggards, func(a, b int) int { return cmp.Or(cmp.Compare(lags[b], lags[a]), cmp.Compare(a, b)) })
+	slices.SortFunc(laggards, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.lag, a.lag), cmp.Compare(a.place, b.place)) })
 	listed = append(listed, laggards[:min(len(laggards), listedLaggards)]...)
-	slices.Sort(listed)
+	slices.SortFunc(listed, func(a, b candidate) int { return cmp.Compare(a.place, b.place) })
 
-	s.Clients, s.ClientsOmitted = make([]admin.Peer, len(listed)), len(all)-len(listed)
+	s.Clients, s.ClientsOmitted = make([]admin.Peer, len(listed)), all-len(listed)
 	roomBytes := listedFilterBytes
-	for n, i := range listed {
-		s.Clients[n] = abridge(all[i], &roomBytes)
+	for i, c := range listed {
+		s.Clients[i] = abridge(*c.Peer, &roomBytes)
 	}
 }
 

@@ -23,7 +23,7 @@ func TestACrowdIsCountedAndHidesNobodyWhoMatters(t *testing.T) {
 	all := slices.Concat([]admin.Peer{{Name: "subscriber-7"}}, crowd("", 300), crowd("http", 1, sub), crowd("mqtt", 10_000, sub))
 	all[400].Name, all[400].Subscriptions[0].Lag = "slow", 9
 	var s admin.Status
-	listClients(&s, all)
+	listClients(&s, all[:301], all[301:])
 	if want := map[string]int{"native": 301, "mqtt": 10_000, "nats": 0, "http": 1}; !maps.Equal(s.ClientCounts, want) {
 		t.Errorf("the counts are %v, want %v", s.ClientCounts, want)
 	}
@@ -43,7 +43,7 @@ func TestLongNamesAndManyFiltersDoNotSwellAStatus(t *testing.T) {
 		all[i].Name, all[i].Subscriptions[99].Lag = strings.Repeat("é", 1000), 1
 	}
 	var s admin.Status
-	listClients(&s, all)
+	listClients(&s, nil, all)
 	if text, err := json.Marshal(s); err != nil || len(text) > 2*listedFilterBytes {
 		t.Errorf("it has %d bytes (%v)", len(text), err)
 	}

@@ -43,7 +43,7 @@ func (e *Engine) Status() admin.Status {
 			peers = append(peers, c.describe())
 		}
 	}
-	listClients(&s, append(peers, e.guests.Describe()...))
+	listClients(&s, peers, e.guests.Describe())
 	if e.rounds.Recording() {
 		s.SnapshotState = "recording"
 	}

@@ -181,6 +181,7 @@ type Describer interface{ Describe() []admin.Subscription }
 
 // Describe lists the guests that have logged in, oldest first.
 func (h *Host) Describe() (peers []admin.Peer) {
+	peers = make([]admin.Peer, 0, h.guests.Len())
 	for g := range h.guests.All() {
 		peer := admin.Peer{
 			ID: g.id.String(), Name: g.Name, User: g.User.Name, Protocol: string(g.protocol),
