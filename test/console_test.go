@@ -101,6 +101,12 @@ func TestTheConsoleShowsBothRecoveriesAndAPublishedMessage(t *testing.T) {
 	b.click(`#tail-form input[value="hex"]`)
 	b.awaitText("#tail pre", "3c 69 6d 67")
 
+	b.click(`nav a[href="/console/clients"]`)
+	b.awaitText("#gateways", demo.broker(1).MQTTAddress)
+	b.awaitText("#clients", "subscriber-1")
+	b.click(`input[name="protocol"][value="mqtt"]`)
+	b.awaitText("#clients", "No listed client matches")
+
 	for path, shown := range map[string]string{
 		"snapshots": "#round .badge.good", "events": "#feed li.bad", "components/broker-1": "#log time", "metrics": `[data-chart="rate"] canvas`,
 	} {

@@ -26,6 +26,10 @@ type Client struct {
 	Key, Broker string
 }
 
+type group struct{ protocol, broker string }
+
+func (c Client) group() group { return group{c.Protocol, c.Broker} }
+
 // ClientList is some of the mesh's clients.
 type ClientList struct {
 	Rows []Client
@@ -35,10 +39,10 @@ type ClientList struct {
 }
 
 // Clients returns those of a protocol, or of all if that is empty, that have some
-// text in a name, a user, a filter or a queue group. Each protocol gets its share of
-// the rows, so that a crowd of sensors hides nobody else.
+// text in a name, a user, a filter or a queue group. Each protocol on each broker gets
+// its share of the rows, so that a crowd of sensors hides nobody else.
 func (m Mesh) Clients(protocol, find string, r Rights, most int) (list ClientList) {
-	byProtocol := map[string][]Client{}
+	groups := map[group][]Client{}
 	for _, b := range m.Brokers {
 		unlisted := b.ConnectionsOmitted
 		if protocol != "" {
@@ -56,17 +60,18 @@ func (m Mesh) Clients(protocol, find string, r Rights, most int) (list ClientLis
 				c.Subscriptions[i] = conceal(s, r)
 			}
 			if mentions(c, strings.ToLower(find)) {
-				byProtocol[own] = append(byProtocol[own], Client{Connection: c, Broker: b.Hostname})
+				client := Client{Connection: c, Broker: b.Hostname}
+				groups[client.group()] = append(groups[client.group()], client)
 				list.Matches++
 			}
 		}
 		list.Unlisted += max(unlisted, 0)
 	}
-	for _, clients := range byProtocol {
+	for _, clients := range groups {
 		slices.SortFunc(clients, compareClients)
 	}
 	for turn := 0; len(list.Rows) < min(most, list.Matches); turn++ {
-		for _, clients := range byProtocol {
+		for _, clients := range groups {
 			if turn < len(clients) {
 				clients[turn].Key = Key(clients[turn].Broker, clients[turn].ID)
 				list.Rows = append(list.Rows, clients[turn])
@@ -74,7 +79,7 @@ func (m Mesh) Clients(protocol, find string, r Rights, most int) (list ClientLis
 		}
 	}
 	// The smaller groups come first, where they are seen without scrolling.
-	size := func(c Client) int { return len(byProtocol[cmp.Or(c.Protocol, admin.Native)]) }
+	size := func(c Client) int { return len(groups[c.group()]) }
 	slices.SortFunc(list.Rows, func(a, b Client) int {
 		return cmp.Or(cmp.Compare(size(a)/crowd, size(b)/crowd), cmp.Compare(a.Protocol, b.Protocol), compareClients(a, b))
 	})

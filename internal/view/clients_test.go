@@ -62,7 +62,12 @@ func TestTheDrawingCountsACrowdAndTakesNoGuestForAComponent(t *testing.T) {
 	if broker, _ := m.Connection("subscriber-1"); broker != "" {
 		t.Errorf("it is taken to be on %s", broker)
 	}
-	drawn := new(Seating).Draw(m, nil, time.Time{})
+	var seating Seating
+	seating.Draw(crowded(), nil, time.Time{})
+	drawn := seating.Draw(m, nil, time.Time{})
+	if !drawn.Clients[0].Managed {
+		t.Error("the crowd has left the subscriber no seat")
+	}
 	if !slices.ContainsFunc(drawn.Clients, func(c ClientNode) bool { return c.Tag == "+"+Count(10_003-6) }) {
 		t.Errorf("the clients are %+v", drawn.Clients)
 	}

@@ -114,6 +114,9 @@ func (s *Seating) seat(t *Topology, m Mesh, size scale) {
 		if !seated {
 			at, seated = t.bestSeat(c, size, taken)
 		}
+		if !seated && c.Managed {
+			at, seated = unseat(all, seats, c.broker)
+		}
 		if seated {
 			seats[c.Key], taken[at] = at, true
 			c.At = brokers[at.broker].seat(size.seats[at.number])
@@ -129,6 +132,18 @@ func (s *Seating) seat(t *Topology, m Mesh, size scale) {
 		}
 	}
 	s.seats = seats
+}
+
+// unseat takes a seat from a client that is not managed, since a crowd that never
+// leaves would keep out a component that comes home.
+func unseat(all []*ClientNode, seats map[string]seat, broker string) (seat, bool) {
+	for _, c := range slices.Backward(all) {
+		if at, seated := seats[c.Key]; seated && !c.Managed && at.broker == broker {
+			delete(seats, c.Key)
+			return at, true
+		}
+	}
+	return seat{}, false
 }
 
 // bestSeat is the first free one by a client's broker. For a publisher that sends
