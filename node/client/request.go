@@ -121,7 +121,9 @@ func (c *Client) Reply(ctx context.Context, request, answer Message) error {
 }
 
 // openInbox returns once a broker has registered the inbox.
-func (c *Client) openInbox(ctx context.Context) (in *inbox, err error) {
+func (c *Client) openInbox(ctx context.Context) (*inbox, error) {
+	var in *inbox
+	var err error
 	c.loop.Do(func() {
 		if in = c.exchange.inbox; in != nil {
 			return
