@@ -5,7 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aether/aether/node/internal/auth"
+	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/engine"
+	"github.com/aether/aether/node/internal/frontier"
 	"github.com/aether/aether/node/internal/wire"
 )
 
@@ -56,4 +59,32 @@ func TestAFewStubbornMessagesDoNotStopAGroupWithTheirBatches(t *testing.T) {
 	w.bytes = 2000
 	w.publish(messages)
 	c.awaitAll(messages - messages/perBatch)
+}
+
+func TestAFloodOfSettlesDoesNotFillTheLinkToTheRunner(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 1, 2, func(c *engine.Config) { c.MemoryBytes = 4 << 20 })
+	c := m.crew(true)
+	runner, rest := c.runner()
+	b := rest[0]
+	var flooder wire.Handler
+	say := func(f wire.Frame) {
+		b.Do(func() { flooder.Frame(append([]byte{byte(f.Type())}, codec.Marshal(f)...)) })
+	}
+	b.Do(func() { flooder = b.Engine.AcceptClient(&conn{closed: true}, auth.Trusted) })
+	say(&wire.Hello{Version: wire.Version})
+	say(&wire.Join{Group: c.request.Group, Filter: c.request.Filter, Durable: true})
+	m.Run(time.Second)
+
+	m.Cut(b, runner)
+	flood, before := wire.Settle{}, m.BytesSent
+	for n := range uint64(10_000) {
+		flood.Add(frontier.ID{1}, 2*n+1)
+	}
+	for range 60 {
+		say(&flood)
+	}
+	if queued := m.BytesSent - before; queued < 1<<20 || queued > 6<<20 {
+		t.Errorf("of 12 MB, %d bytes were queued for a link with a share of 1 MiB", queued)
+	}
 }
