@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -83,6 +84,8 @@ func shareMesh(keyed bool) func(testing.TB) *mesh {
 }
 
 func TestMain(m *testing.M) {
+	// Many scenarios only wait for a server's timers. -parallel still overrides this.
+	_ = flag.Set("test.parallel", "8") // the flag exists, and takes a number
 	m.Run()
 	for _, shared := range sharedMeshes.Range {
 		shared.(*mesh).close()

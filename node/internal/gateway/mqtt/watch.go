@@ -55,7 +55,7 @@ func (s *Server) attend(now time.Duration) {
 	for w := range s.inOrder.All() {
 		own := w.phase == connected && w.broker == h.Self.Incarnation && w.boot == h.Boot
 		if l := h.Links.To(w.broker); w.phase == connected && ((l != nil && l.Boot == w.boot) || s.conns[w.key] != nil) {
-			w.since = now
+			w.since = s.nextWatch // its broker may last until just before then
 		}
 		if now-w.since < w.wait || (!own && !h.Chosen(w.key)) {
 			continue
