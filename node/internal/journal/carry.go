@@ -39,8 +39,11 @@ type carrier struct {
 
 // handover is what keeps a segment from being dropped by size.
 type handover struct {
-	planned   bool
-	plannedAt time.Duration
+	planned bool
+	// misread stays set once a carry could not read all of it, so that records
+	// which come and go get one wait, and not one for each time.
+	misread   bool
+	misreadAt time.Duration
 	// leaving may have no other safe copy, until the log is safe up to copiedTo
 	// and none of the heirs is unproven.
 	leaving  []frontier.Span
@@ -55,10 +58,7 @@ func (j *Journal) carryOut() bool {
 		if !j.copyRuns(s) || !j.handedOver(s) {
 			return false
 		}
-		if !s.planned {
-			s.planned, s.plannedAt = true, j.cfg.Clock.Now()
-		}
-		s.leaving, s.heirs = nil, nil
+		s.planned, s.leaving, s.heirs = true, nil, nil
 		for p := range s.publications.All() {
 			for _, r := range j.worthCarrying(p) {
 				s.leaving = append(s.leaving, frontier.Span{Publication: p.ID, Range: r})
@@ -87,17 +87,14 @@ func (j *Journal) worthCarrying(p *Publication) (picked frontier.Set) {
 	for _, r := range runs {
 		newer[j.segmentAt(r.start)] += r.bytes
 	}
-	var pickedBytes int64
 	for _, r := range runs {
 		switch i := j.segmentAt(r.start); {
 		case i > 0:
 			older[i], newer[i] = older[i]+r.bytes, newer[i]-r.bytes
-		case outweighs(older, newer):
+		case len(picked) > 0 || outweighs(older, newer): // from here on the older only gain
 			picked.Add(r.Range)
-			pickedBytes += r.bytes
 		default: // the floor takes it, and all before it
-			newer[0] -= pickedBytes + r.bytes
-			picked, pickedBytes = nil, 0
+			newer[0] -= r.bytes
 			clear(older)
 		}
 	}
@@ -127,6 +124,9 @@ func (j *Journal) copyRuns(s *segment) bool {
 		case seglog.Done:
 			j.reading = nil
 			j.log.WantSync()
+			if !s.misread && j.missesSomeOf(s.leaving) {
+				s.misread, s.misreadAt = true, j.cfg.Clock.Now()
+			}
 		case seglog.Ready:
 			j.copyBatch(s, b)
 		}
@@ -163,8 +163,15 @@ func (j *Journal) copiesAreSafe(s *segment) bool {
 // awaitsReread reports whether the scrub may yet regain what a carry could not
 // read, and no peer has supplied.
 func (j *Journal) awaitsReread(s *segment) bool {
+	if !s.misread || j.cfg.Clock.Now()-s.misreadAt >= carryPatience {
+		return false
+	}
 	suspect := (j.current != nil && j.current.of == s) || slices.ContainsFunc(j.suspects, func(r round) bool { return r.segment == s })
-	return suspect && j.cfg.Clock.Now()-s.plannedAt < carryPatience && slices.ContainsFunc(s.leaving, func(span frontier.Span) bool {
+	return suspect && j.missesSomeOf(s.leaving)
+}
+
+func (j *Journal) missesSomeOf(spans []frontier.Span) bool {
+	return slices.ContainsFunc(spans, func(span frontier.Span) bool {
 		p := j.byID[span.Publication]
 		return p != nil && p.Missing().Overlaps(span.Range)
 	})
@@ -183,8 +190,13 @@ func (j *Journal) carrying() bool {
 // segments over the limit, they get a byte for every four that it copies: a long
 // carry then slows publishers, and does not stop them.
 func (j *Journal) outrunsCarry() bool {
-	over := j.log.Bytes() - j.cfg.RetentionBytes
-	return over > 2*j.segmentBytes()+min(j.carriedBytes/4, j.cfg.RetentionBytes/8) && j.carrying()
+	over := j.log.Bytes() - j.cfg.RetentionBytes - 2*j.segmentBytes() - min(j.carriedBytes/4, j.cfg.RetentionBytes/8)
+	if over <= 0 || !j.carrying() {
+		return false
+	}
+	// Repair asks for a peer's copy only while there is room, and the carry's own
+	// copies may have taken a segment of that.
+	return !j.segments[0].misread || over > 2*j.segmentBytes()
 }
 
 // carryIsHopeless reports whether the copies have long been blocked in a way

@@ -301,6 +301,59 @@ func TestACarryReadsAgainWhatItCouldNot(t *testing.T) {
 	}
 }
 
+// A disk that comes back from a long fault may take writes before it answers reads.
+func TestTheWaitForAnotherReadCountsFromTheFailure(t *testing.T) {
+	r := newRefill(t, disk.NewMemory())
+	r.fillUntil(r.carrying)
+	r.dir.Fail(syscall.EIO, nil)
+	r.overfill()
+	r.pass(time.Hour)
+	r.log.Reread(0, r.log.End())
+	r.dir.Fail(nil, nil)
+	r.readErr = syscall.EIO
+	if r.pass(time.Second); r.Find(id(0)).Missing() == nil {
+		t.Fatal("no read has failed")
+	}
+	r.readErr = nil
+	for range 10 {
+		r.pass(time.Second)
+	}
+	r.wantKept()
+}
+
+func TestACarryThatWaitsForAPeersCopyLeavesRoomForIt(t *testing.T) {
+	r := newRefill(t, disk.NewMemory())
+	r.readErr = syscall.EIO
+	for !r.outrunsCarry() {
+		r.fill()
+	}
+	r.settle()
+	missing := r.Find(id(0)).Missing()
+	if missing == nil || !r.HasRoom() {
+		t.Fatalf("%v are missing, and HasRoom = %v", missing, r.HasRoom())
+	}
+	r.fillUntil(r.outrunsCarry)
+	if over := r.Bytes() - refillLimit; over > 5*r.segmentBytes() {
+		t.Errorf("the journal is %d bytes over its limit", over)
+	}
+	r.readErr = nil
+	r.log.Reread(0, r.log.End()) // a failed read of the next segment is cached
+	r.add(slices.DeleteFunc(slices.Clone(r.newest), func(b wire.Batch) bool { return !missing.Covers(b.Range()) })...)
+	if r.sync(); !r.HasRoom() || !r.moved() {
+		t.Errorf("the carry still waits: %+v", r.Stats())
+	}
+}
+
+func TestVerifyCountsACarriedBatchOnce(t *testing.T) {
+	r := newRefill(t, disk.NewMemory())
+	r.fillUntil(r.copying)
+	r.stop()
+	report, err := Verify(r.dir, func(_, _ int64) error { return nil })
+	if err != nil || report.Messages != 1000+r.fillers || len(report.Findings) > 0 {
+		t.Errorf("with %d other messages, Verify = %+v, %v", r.fillers, report, err)
+	}
+}
+
 // However the log begins, a publisher that never pauses meets bounded sizes, and
 // carrying ends.
 func TestCarryingUnderFullLoadIsBoundedAndEnds(t *testing.T) {
