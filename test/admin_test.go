@@ -22,6 +22,7 @@ func runJSON[T any](t testing.TB, b *broker, args ...string) T {
 
 // With five brokers, no one of them holds every part.
 func TestSnapshotsUnderLoadAreConsistentAndOutliveABroker(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 5, "--snapshot-interval", "off")
 	pub := publish(t, mesh[0], "load", lines(1, 500_000, 0), "--rate", "2000")
 	mesh[4].await("receive messages", func() bool { return mesh[4].status().MessagesProcessed > 0 })
@@ -59,6 +60,7 @@ func TestSnapshotsUnderLoadAreConsistentAndOutliveABroker(t *testing.T) {
 }
 
 func TestMemberRemove(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 4)
 	awaitRoster := func(b *broker, want string) {
 		t.Helper()

@@ -60,6 +60,7 @@ func (e *endlessLines) Read(p []byte) (int, error) {
 }
 
 func TestABackupUnderLoadRestoresAllThatWasAckedToANewMesh(t *testing.T) {
+	t.Parallel()
 	mesh, file := startMesh(t, 3), filepath.Join(t.TempDir(), "mesh.backup")
 	pub := command{
 		args:  []string{"pub", "load", "--lines", "--print-acked", "--rate", "4000", "--server", mesh[0].addr()},
@@ -100,6 +101,7 @@ func TestABackupUnderLoadRestoresAllThatWasAckedToANewMesh(t *testing.T) {
 }
 
 func TestTheTopologyComesBackWithItsMessages(t *testing.T) {
+	t.Parallel()
 	old, file := startOrchestrator(t, meshDir(t), 0, "--stop-components"), filepath.Join(t.TempDir(), "mesh.backup")
 	for _, request := range []string{
 		`POST /api/brokers {"broker_id":2}`, `POST /api/brokers {"broker_id":5}`,
@@ -143,6 +145,7 @@ func stalledBackup(t *testing.T, b *broker) (p *process, output *os.File) {
 }
 
 func TestABackupThatIsOvertakenOrCutShortSaysSo(t *testing.T) {
+	t.Parallel()
 	// A backup is far larger than all the buffers between a broker and a pipe.
 	const messages, width = 64, 1 << 20
 	b := startMesh(t, 1, "--config", configFile(t, "retention:\n  bytes: 80MiB\n"))[0]
@@ -167,6 +170,7 @@ func TestABackupThatIsOvertakenOrCutShortSaysSo(t *testing.T) {
 }
 
 func TestABackupThatFailsLeavesNoFile(t *testing.T) {
+	t.Parallel()
 	mesh, dir := startMesh(t, 1), t.TempDir()
 	mesh[0].signal(syscall.SIGSTOP) // so that it cannot finish first
 	backup := start(t, "backup", filepath.Join(dir, "mesh.backup"), "--server", mesh[0].addr())
@@ -179,6 +183,7 @@ func TestABackupThatFailsLeavesNoFile(t *testing.T) {
 }
 
 func TestABackupOfTooLittleOfTheMeshReplacesNoGoodOne(t *testing.T) {
+	t.Parallel()
 	mesh, file := startMesh(t, 3), filepath.Join(t.TempDir(), "mesh.backup")
 	last := mesh[2]
 	publish(t, last, "orders", lines(1, 100, 0)).succeeds()
@@ -204,6 +209,7 @@ func TestABackupOfTooLittleOfTheMeshReplacesNoGoodOne(t *testing.T) {
 }
 
 func TestADamagedOrKilledRestoreLeavesNothingToStartOn(t *testing.T) {
+	t.Parallel()
 	whole, err := os.ReadFile("../node/internal/backup/testdata/version1.backup")
 	if err != nil {
 		t.Fatal(err)

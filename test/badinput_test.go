@@ -18,6 +18,7 @@ import (
 // while two bystanders stay connected to it. The subscriber hears every subject,
 // so it also shows that nothing refused was delivered.
 func TestBadInputCostsNobodyElseAnything(t *testing.T) {
+	t.Parallel()
 	b := startMesh(t, 2, "--config", configFile(t, "limits: {message_bytes: 1KiB}"))[0]
 	sub := subscribe(t, b, ">")
 	pub, input := command{args: []string{"pub", "calm", "--lines", "--server", b.addr()}}.startPiped(t)

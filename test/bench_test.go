@@ -46,6 +46,7 @@ func requireBenchCleanedUp(t *testing.T, dir string) {
 }
 
 func TestBenchMeasuresItsOwnBrokers(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	p := command{
 		args: []string{"bench", "--dir", dir, "--duration", "200ms", "--rate", "500", "--measure", "throughput,latency,memory", "--json"},
@@ -64,6 +65,7 @@ func TestBenchMeasuresItsOwnBrokers(t *testing.T) {
 }
 
 func TestBenchKillsABrokerAndCleansUpOnInterrupt(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	p := start(t, "bench", "--dir", dir, "--measure", "kill,freeze")
 	p.awaitStderr("longest stall after kill -9 of the publisher's broker: ")
@@ -77,6 +79,7 @@ func TestBenchKillsABrokerAndCleansUpOnInterrupt(t *testing.T) {
 }
 
 func TestBenchLeavesARunningMeshRunning(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 3, "--storage", "memory")
 	out := run(t, "bench", "--server", mesh[0].addr(), "--duration", "200ms", "--rate", "500")
 	if !strings.Contains(out, "3 brokers, memory storage") || !strings.Contains(out, "throughput") || strings.Contains(out, "stall") {
@@ -92,6 +95,7 @@ func TestBenchLeavesARunningMeshRunning(t *testing.T) {
 }
 
 func TestBenchRefusesWhatItCannotMeasure(t *testing.T) {
+	t.Parallel()
 	nobody := loopback(freePort(t))
 	for phrase, args := range map[string][]string{
 		`unknown measure "speed"`:  {"--measure", "speed"},

@@ -32,7 +32,7 @@ func TestChaosSurvivesEveryFaultAndJudgesWhatRanWhenInterrupted(t *testing.T) {
 	if runtime.GOOS == "linux" {
 		groups = append(groups, "isolate,cut,cut-clients,delay")
 	}
-	t.Parallel()
+	parallelCrowd(t)
 	// They mostly wait, so they all run at once.
 	runs, dir := map[string]*process{}, t.TempDir()
 	for _, faults := range groups {
@@ -116,6 +116,7 @@ func TestChaosThatIsKilledLeavesNoBrokerNotEvenAFrozenOne(t *testing.T) {
 }
 
 func TestChaosRefusesWhatItCannotRun(t *testing.T) {
+	t.Parallel()
 	for phrase, args := range map[string][]string{
 		`unknown fault "flood": choose from kill,`: {"--faults", "kill,flood"},
 		"--brokers is 1: choose 2 to":              {"--brokers", "1"},

@@ -31,6 +31,7 @@ func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 }
 
 func TestWhatDeletesDataAsksFirstOnATerminal(t *testing.T) {
+	t.Parallel()
 	// With no broker, a command that goes ahead is told so by the orchestrator.
 	o := startOrchestrator(t, meshDir(t), 0)
 	keyboard, terminal := openTerminal(t)

@@ -15,6 +15,7 @@ func (b *tab) choose(elementID, value string) {
 }
 
 func TestTheConsoleShowsHostsAndPlacesComponentsOnThem(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	m := startOrchestrator(t, meshDir(t), 0, "--host-id", "first")
 	b := openTab(t, m.url+"/console/hosts")

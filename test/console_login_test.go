@@ -121,6 +121,7 @@ func (b *tab) cookies() []*network.Cookie {
 }
 
 func TestAnAdminLogsInToTheConsoleAndOut(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	port := freePort(t)
 	m := startLockedMesh(t, port)
@@ -194,6 +195,7 @@ func (m lockedMesh) loginByTLS(token string) *http.Cookie {
 func (m lockedMesh) asStranger() *managed { return &managed{process: m.process, url: m.url} }
 
 func TestAViewerSeesOnlyItsSubjectsUntilItIsRemoved(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	m := startLockedMesh(t, 0)
 	token := m.addUser(admin.User{

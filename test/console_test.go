@@ -39,6 +39,7 @@ func (b *tab) takeRefusal(status int) {
 const brokerPlaces = `[...document.querySelectorAll(".node.broker")].map(n => n.dataset.name + " " + n.dataset.at).join()`
 
 func TestTheConsoleShowsBothRecoveriesAndAPublishedMessage(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	demo := startDemo(t, meshDir(t))
 	b := openTab(t, demo.url)
@@ -118,6 +119,7 @@ func TestTheConsoleShowsBothRecoveriesAndAPublishedMessage(t *testing.T) {
 }
 
 func TestTheConsoleWorksByKeyboardAndShowsErrorsBesideTheControl(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	demo := startDemo(t, meshDir(t))
 	b := openTab(t, demo.url)
@@ -180,6 +182,7 @@ func TestTheConsoleWorksByKeyboardAndShowsErrorsBesideTheControl(t *testing.T) {
 }
 
 func TestTheConsoleSaysWhenItIsOfflineAndComesBack(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	dir, port := meshDir(t), freePort(t)
 	o := startOrchestrator(t, dir, port)
@@ -208,6 +211,7 @@ func TestTheConsoleSaysWhenItIsOfflineAndComesBack(t *testing.T) {
 }
 
 func TestTheTailSamplesAFloodAndSaysSo(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	demo := startDemo(t, meshDir(t))
 	b := openTab(t, demo.url+"/console/messages?filter="+url.QueryEscape("demo.>"))
@@ -224,6 +228,7 @@ func TestTheTailSamplesAFloodAndSaysSo(t *testing.T) {
 }
 
 func TestTheConsoleWarnsOfTooFewBrokersAndAnEmptiedMeshComesBack(t *testing.T) {
+	t.Parallel()
 	needsChromium(t)
 	demo := startDemo(t, meshDir(t))
 	b := openTab(t, demo.url)

@@ -16,6 +16,7 @@ import (
 
 // Every process is told only its id, as the Python Aether's were.
 func TestMeshFromOneConfigFile(t *testing.T) {
+	t.Parallel()
 	ports := []int{freePort(t), freePort(t)}
 	file := configFile(t, fmt.Sprintf(`
 network: {use_tailscale: false}
@@ -70,6 +71,7 @@ logging: {level: INFO, log_file: null, json_console: false}
 }
 
 func TestWorkloadTakesBrokerHostAndPort(t *testing.T) {
+	t.Parallel()
 	b := startMesh(t, 1)[0]
 	sub := subscribe(t, b, "demo.publisher-3", "--count", "1")
 	start(t, "publisher", "--publisher-id", "3", "--broker-host", "127.0.0.1", "--broker-port", strconv.Itoa(b.port), "--interval", "10ms")
@@ -77,6 +79,7 @@ func TestWorkloadTakesBrokerHostAndPort(t *testing.T) {
 }
 
 func TestBrokerLogsToAFileAndServesProfiles(t *testing.T) {
+	t.Parallel()
 	addr, logFile := loopback(freePort(t)), filepath.Join(t.TempDir(), "broker.log")
 	b := startMesh(t, 1, "--pprof", addr, "--log-file", logFile, "--log-level", "ERROR")[0]
 	resp, err := httpClient.Get("http://" + addr + "/debug/pprof/goroutine?debug=1")

@@ -33,6 +33,7 @@ func requireGone(t *testing.T, dataDir string, pids map[string]int) {
 }
 
 func TestDemoRunsSeparateProcessesAndCtrlCLeavesNone(t *testing.T) {
+	t.Parallel()
 	port := freePort(t)
 	demo := startDemo(t, meshDir(t), "--broker-port", strconv.Itoa(port))
 	state, pids := demo.state(), demo.pids()
@@ -67,6 +68,7 @@ func TestDemoRunsSeparateProcessesAndCtrlCLeavesNone(t *testing.T) {
 }
 
 func TestDemoInterruptedWhileStartingLeavesNothing(t *testing.T) {
+	t.Parallel()
 	dir := meshDir(t)
 	p := start(t, "demo", "--data-dir", dir, "--port", "0", "--broker-port", "0")
 	p.await("start a process", func() bool { return len(componentPIDs(t, dir)) > 0 })
@@ -75,6 +77,7 @@ func TestDemoInterruptedWhileStartingLeavesNothing(t *testing.T) {
 	requireGone(t, dir, nil)
 }
 
+// It runs alone, since it needs the default ports.
 func TestDemoMovesOffDefaultPortsThatAreTaken(t *testing.T) {
 	var held []string
 	for _, port := range []int{7000, 8000, 8001, 8002, 9000} {
@@ -103,6 +106,7 @@ func TestDemoMovesOffDefaultPortsThatAreTaken(t *testing.T) {
 }
 
 func TestDemoResumesAndAdopts(t *testing.T) {
+	t.Parallel()
 	dir, port := meshDir(t), strconv.Itoa(freePort(t))
 	first := startDemo(t, dir, "--port", port)
 	run(t, "pub", "orders.new", "kept", "--server", first.broker(1).Address)
@@ -143,6 +147,7 @@ func TestDemoResumesAndAdopts(t *testing.T) {
 }
 
 func TestDemoRefusesWhatItCannotDo(t *testing.T) {
+	t.Parallel()
 	port := freePort(t)
 	held, err := net.Listen("tcp", loopback(port))
 	if err != nil {

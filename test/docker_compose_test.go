@@ -39,14 +39,16 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 	if exec.Command("docker", "compose", "version").Run() != nil {
 		needs(t, "docker-compose")
 	}
-	image, project := makeImage(t), uniqueName()
+	image, project := dockerfileImage(t), uniqueName()
 	consoles, brokers, nats := freeHundred(t, 160), freeHundred(t, 175), freeHundred(t, 100)
 	env := []string{
 		"COMPOSE_PROJECT_NAME=" + project, "MESH_IMAGE=" + image, fmt.Sprintf("MESH_SUBNET=10.214.%d", rand.IntN(256)),
 		fmt.Sprint("CONSOLE_PORTS=", consoles), fmt.Sprint("BROKER_PORTS=", brokers),
 		"GATEWAYS=1", fmt.Sprint("MQTT_PORTS=", consoles), fmt.Sprint("NATS_PORTS=", nats),
 	}
-	target := func(name string) string { return succeed(t, makeCommand(env, name)) }
+	target := func(args ...string) string { return succeed(t, makeCommand(env, args...)) }
+	// One start shows that up builds the image. The others need not send it to the engine again.
+	const sameImage = "--assume-old=image"
 	ours := "label=com.docker.compose.project=" + project
 	host := func(name string) string {
 		return docker(t, "ps", "-aq", "--filter", ours, "--filter", "label=com.docker.compose.service="+name)[0]
@@ -88,7 +90,7 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer l.Close()
-		out, err := makeCommand(env, "up").CombinedOutput()
+		out, err := makeCommand(env, sameImage, "up").CombinedOutput()
 		if err == nil {
 			t.Fatalf("make up has started on a taken port:\n%s", out)
 		}
@@ -147,7 +149,7 @@ func TestComposeSurvivesTheDeathOfAHost(t *testing.T) {
 
 	// All data outlasts the containers, and broker 1 goes home.
 	target("down")
-	target("up")
+	target(sameImage, "up")
 	awaitBrokers(0, 3)
 	if again := readKey(); again.ID() != key.ID() {
 		t.Errorf("the second start has the %v, want still the %v", again, key)

@@ -19,6 +19,8 @@ import (
 	"testing"
 )
 
+// needsDocker is for tests that do not call t.Parallel. They share images, and Chromium
+// fails the requests of other tests when this machine gains or loses a network interface.
 func needsDocker(t testing.TB) {
 	t.Helper()
 	if out, err := exec.Command(needs(t, "docker"), "version").CombinedOutput(); err != nil {
@@ -53,16 +55,31 @@ func makeCommand(env []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// makeImage builds the Dockerfile's image under a name of this test's own.
-func makeImage(t testing.TB) string {
+// dockerfileImage returns the name of the Dockerfile's image, which the first caller builds.
+func dockerfileImage(t testing.TB) string {
 	t.Helper()
 	needsDocker(t)
 	needs(t, "make")
-	name := uniqueName()
-	succeed(t, makeCommand(nil, "image", "MESH_IMAGE="+name))
-	t.Cleanup(func() { docker(t, "rmi", name) })
+	name, err := buildImage()
+	if err != nil {
+		t.Fatal(err)
+	}
 	return name
 }
+
+var buildImage = sync.OnceValues(func() (string, error) {
+	name := uniqueName()
+	if out, err := makeCommand(nil, "image", "MESH_IMAGE="+name).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("make image: %w\n%s", err, out)
+	}
+	removeImage = func() error {
+		if out, err := exec.Command("docker", "rmi", name).CombinedOutput(); err != nil {
+			return fmt.Errorf("remove the image %s: %w\n%s", name, err, out)
+		}
+		return nil
+	}
+	return name, nil
+})
 
 // buildStatic makes a binary that can be its own image, as one with the race
 // detector cannot. Its build id keeps that image apart from anyone else's.

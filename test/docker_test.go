@@ -90,7 +90,7 @@ func TestContainersFromTheBinarySurviveKillAndPauseByPathA(t *testing.T) {
 }
 
 func TestContainersFromTheDockerfileSurviveKillAndPauseByPathB(t *testing.T) {
-	image := makeImage(t)
+	image := dockerfileImage(t)
 	dir, settings := dockerDir(t), filepath.Join(t.TempDir(), "mesh.yaml")
 	// These addresses are the host's, and must not become the containers'.
 	text := "copies: 3\nmin_copies: 2\nadvertise: 127.0.0.1\nbrokers: [{id: 1, host: 127.0.0.1}]\n"
@@ -111,7 +111,7 @@ func TestContainersFromTheDockerfileSurviveKillAndPauseByPathB(t *testing.T) {
 }
 
 func TestARestoredDirectoryMovesIntoDockerAndIsThenRefusedToProcesses(t *testing.T) {
-	image := makeImage(t)
+	image := dockerfileImage(t)
 	source, file := startMesh(t, 1)[0], filepath.Join(t.TempDir(), "backup")
 	run(t, "pub", "kept", "through it all", "--server", source.addr())
 	run(t, "backup", file, "--server", source.addr())
@@ -200,7 +200,7 @@ func TestProcessesAndContainersMakeOneMesh(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only on Linux do containers share this machine's network")
 	}
-	image, lan := makeImage(t), uniqueName()
+	image, lan := dockerfileImage(t), uniqueName()
 	docker(t, "network", "create", lan)
 	t.Cleanup(func() { docker(t, "network", "rm", lan) })
 	ip := docker(t, "network", "inspect", lan, "--format", "{{(index .IPAM.Config 0).Gateway}}")[0]

@@ -88,7 +88,7 @@ func TestDoctorBeforeAMeshRuns(t *testing.T) {
 }
 
 func TestDoctorOnTheDemoAndOnAMeshThatIsCut(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l := newLAN(t, 3)
 	all := machinesOn(t, l.hosts)
 	a, b, laptop := all[0], all[1], all[2]

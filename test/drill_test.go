@@ -17,6 +17,7 @@ import (
 )
 
 func TestKillDrillsLoseNothing(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	load := startLoad(t, demo.broker(2).Address)
 
@@ -60,6 +61,7 @@ func TestKillDrillsLoseNothing(t *testing.T) {
 }
 
 func TestAFrozenBrokerIsKeptWhileAHungOneIsReplaced(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t), "--snapshot-max-age", "1h")
 	frozen, hung := demo.broker(2), demo.broker(3)
 	load := startLoad(t, frozen.Address)
@@ -111,6 +113,7 @@ func requireDrained(t *testing.T, addr string) {
 }
 
 func TestDrainingLosesNothing(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	addr := demo.broker(2).Address
 	load := startLoad(t, addr)
@@ -150,6 +153,7 @@ func TestDrainingLosesNothing(t *testing.T) {
 }
 
 func TestABrokerThatWasStartedByHandCanOnlyBeDrained(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 2)
 	o := startOrchestrator(t, meshDir(t), 0, "--join", mesh[0].addr())
 	o.awaitCondition(1, orchestrator.Healthy)
@@ -179,6 +183,7 @@ func TestABrokerThatWasStartedByHandCanOnlyBeDrained(t *testing.T) {
 }
 
 func TestAuditsAndFreezesOutlastTheOrchestrator(t *testing.T) {
+	t.Parallel()
 	dir, port := meshDir(t), freePort(t)
 	o := startOrchestrator(t, dir, port)
 	requireText(t, o.cli("seed").stdout(), "broker-1 broker-2 broker-3 publisher-1 publisher-2 subscriber-1")
@@ -219,6 +224,7 @@ func TestAuditsAndFreezesOutlastTheOrchestrator(t *testing.T) {
 }
 
 func TestTheLastBrokerIsKilledOnlyByName(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0)
 	requireSame(t, "the new broker's name", o.cli("add broker").stdout(), "broker-1\n")
 	o.startCLI("kill").fails("needs 2 running brokers")

@@ -29,7 +29,7 @@ func (m *managed) awaitRecoveryOf(brokerID int) (last orchestrator.Recovery) {
 }
 
 func TestCuttingOffTheLeadersHostLosesNothing(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l, w := startLab(t, 3, 0, noSpreading), newWitness(t)
 	leader, rest := leaderAmong(l.nodes...)
 	victim, before := leader.brokerOn(leader.host.name), componentPIDs(t, leader.dataDir)
@@ -62,7 +62,7 @@ func TestCuttingOffTheLeadersHostLosesNothing(t *testing.T) {
 }
 
 func TestANewLeaderFinishesARecoveryWithOneReplacement(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l, w := startLab(t, 3, 1, noSpreading), newWitness(t)
 	leader, rest := leaderAmong(l.nodes[:3]...)
 	slow := l.nodes[3]
@@ -101,7 +101,7 @@ func TestANewLeaderFinishesARecoveryWithOneReplacement(t *testing.T) {
 }
 
 func TestAHostThatLostPowerHandsOverWhatOnlyItHad(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l, w := startLab(t, 1, 2, "AETHER_ORCHESTRATOR_SPREAD_AFTER=1s"), newWitness(t)
 	o, dark := l.nodes[0], l.nodes[2]
 	victim := o.brokerOn(dark.host.name)
@@ -123,7 +123,7 @@ func TestAHostThatLostPowerHandsOverWhatOnlyItHad(t *testing.T) {
 }
 
 func TestALoneOrchestratorThatIsCutOffReplacesNobody(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l, w := startLab(t, 1, 2), newWitness(t)
 	o, far := l.nodes[0], l.nodes[1]
 	before, b := o.pids(), o.brokerOn(far.host.name)
@@ -156,7 +156,7 @@ func TestALoneOrchestratorThatIsCutOffReplacesNobody(t *testing.T) {
 }
 
 func TestALabComesBackFromAPowerCutWithOneHostLate(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	l, w := startLab(t, 3, 0), newWitness(t)
 	late, victim := l.nodes[0], l.nodes[0].brokerOn(l.nodes[0].host.name)
 	w.writer(late.roaming(victim), client.Durable).write(500, 100)

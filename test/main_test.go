@@ -3,19 +3,25 @@
 package test
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 )
 
 // binDir holds the binary for the length of the run.
 var binDir string
+
+// removeImage is replaced once the tests have a Docker image to share.
+var removeImage = func() error { return nil }
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "aether-test-")
@@ -25,7 +31,17 @@ func TestMain(m *testing.M) {
 	}
 	binDir = dir
 	baseEnv = append(baseEnv, userEnv(filepath.Join(dir, "user"))...)
+	// A test waits for much of its time, so one for each core would leave them idle.
+	// This is only the default, since the command line is parsed later.
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 	code := m.Run()
+	if err := removeImage(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
 	os.RemoveAll(dir)
 	os.Exit(code)
 }
@@ -54,7 +70,7 @@ var build = sync.OnceValues(func() (string, error) {
 		}
 	}
 	path := filepath.Join(binDir, "aether")
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", path, "../cmd/aether")
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-ldflags=-w", "-o", path, "../cmd/aether")
 	if !raceEnabled() {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}

@@ -33,6 +33,7 @@ func (m *managed) refuses(line string, want int, phrase string, headers ...strin
 }
 
 func TestTheAPINamesTheCauseOfBadInput(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0)
 	for _, test := range []struct {
 		line   string
@@ -90,6 +91,7 @@ func TestTheAPINamesTheCauseOfBadInput(t *testing.T) {
 }
 
 func TestTheAPIRefusesForeignOrigins(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0)
 	for _, origin := range []string{"https://elsewhere.example", "null", "http://127.0.0.1:1"} {
 		o.refuses("POST /api/seed", http.StatusForbidden, "Origin", "Origin", origin)
@@ -104,6 +106,7 @@ func TestTheAPIRefusesForeignOrigins(t *testing.T) {
 }
 
 func TestTheAPIDocsNeedNoOtherHost(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0)
 	for _, page := range []string{"/", "/docs", "/redoc"} {
 		status, html := o.request("GET " + page)
@@ -148,6 +151,7 @@ func requireFields(t *testing.T, object any, names string) {
 }
 
 func TestTheAPIShowsTheMesh(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0, "--stop-components")
 	events := o.listen()
 	for _, want := range []int{8, 0} {
@@ -201,6 +205,7 @@ func TestTheAPIShowsTheMesh(t *testing.T) {
 }
 
 func TestComponentsAreAddedAndRemovedWithoutLoss(t *testing.T) {
+	t.Parallel()
 	o := startOrchestrator(t, meshDir(t), 0)
 	events := o.listen()
 	for id := 1; id <= 3; id++ {
@@ -257,6 +262,7 @@ func TestComponentsAreAddedAndRemovedWithoutLoss(t *testing.T) {
 }
 
 func TestBrokersThatOthersStartOrRemove(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	own := &broker{id: 4, port: freePort(t), statusPort: freePort(t), dataDir: t.TempDir(), flags: []string{"--join", demo.broker(1).Address}}
 	own.launch(t)
@@ -288,6 +294,7 @@ func TestBrokersThatOthersStartOrRemove(t *testing.T) {
 }
 
 func TestAnOrchestratorJoinsARunningMesh(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 2)
 	run(t, "pub", "orders.new", "earlier", "--server", mesh[0].addr())
 	o := startOrchestrator(t, meshDir(t), 0, "--join", mesh[0].addr())

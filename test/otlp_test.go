@@ -149,6 +149,7 @@ func startExportingDemo(t *testing.T, endpoint string) *managed {
 }
 
 func TestExportedLogsTellOfARecovery(t *testing.T) {
+	t.Parallel()
 	pipeline, collector := shippedLogPipeline(t), otlptest.Start(t, nil)
 	demo := startExportingDemo(t, collector.URL)
 	awaitLine := func(query string, fields ...string) {
@@ -227,6 +228,7 @@ func requireEveryLineNamesItsComponent(t *testing.T, dataDir string) {
 }
 
 func TestTheDemoHealsAndStopsWithAStalledCollector(t *testing.T) {
+	t.Parallel()
 	demo := startExportingDemo(t, otlptest.Start(t, otlptest.Stall).URL)
 	demo.send("broker-1", syscall.SIGKILL)
 	demo.awaitRecovery(1, 1, "replacement")
@@ -243,6 +245,7 @@ func TestTheDemoHealsAndStopsWithAStalledCollector(t *testing.T) {
 }
 
 func TestLogLevelVariable(t *testing.T) {
+	t.Parallel()
 	for variables, quiet := range map[string]bool{
 		"LOG_LEVEL=ERROR": true, "LOG_LEVEL=trace": false, "LOG_LEVEL=ERROR AETHER_LOG_LEVEL=info": false,
 	} {

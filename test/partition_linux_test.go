@@ -43,6 +43,7 @@ func (s *twoSites) awaitSplit() {
 }
 
 func TestASiteThatIsCutOffLongerThanMemberlistRemembersCatchesUp(t *testing.T) {
+	t.Parallel()
 	// Two meshes share one cut: one retains all, and the other is overtaken.
 	l := newLAN(t, 4)
 	roomy := startTwoSites(t, l, 8000, history.Rules{})
@@ -58,9 +59,7 @@ func TestASiteThatIsCutOffLongerThanMemberlistRemembersCatchesUp(t *testing.T) {
 	}
 	// A test in node/internal/membership holds the presets to this default.
 	// Memberlist forgets at the end of a round of probes, which the margin covers.
-	forgotten := time.After(memberlist.DefaultLANConfig().GossipToTheDeadTime + 5*time.Second)
-	t.Parallel() // only now, so that the time passes while other tests run
-	<-forgotten
+	time.Sleep(memberlist.DefaultLANConfig().GossipToTheDeadTime + 5*time.Second)
 
 	var overtaking client.Ack
 	for _, s := range both {
@@ -116,6 +115,7 @@ func requireExactGap(s *twoSites, overtaken client.PublicationID) {
 }
 
 func TestTwoBrokersThatReachEachOtherOnlyThroughAThird(t *testing.T) {
+	t.Parallel()
 	for name, cut := range map[string]func(*lan, []*host, []*host){"both ways": (*lan).cut, "one way": (*lan).cutOneWay} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

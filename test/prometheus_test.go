@@ -82,6 +82,7 @@ func (p prometheus) awaitData(expr string) {
 const allUp = `sum(up) == 10 and count(up) == 10`
 
 func TestPrometheusScrapesAKeyedMeshWhileItsTokenHolds(t *testing.T) {
+	t.Parallel()
 	needs(t, "prometheus")
 	dir, keyFile := meshDir(t), newKeyFile(t)
 	m := holdingKey(startDemo(t, dir, "--mesh-key-file", keyFile), keyFile)
@@ -94,6 +95,7 @@ func TestPrometheusScrapesAKeyedMeshWhileItsTokenHolds(t *testing.T) {
 }
 
 func TestPrometheusWatchesARecovery(t *testing.T) {
+	t.Parallel()
 	needs(t, "prometheus")
 	demo := startDemo(t, meshDir(t))
 	prom := startPrometheus(t, demo, "ae_ofanothermesh") // which a mesh with no key ignores
@@ -155,6 +157,7 @@ func TestPrometheusWatchesARecovery(t *testing.T) {
 }
 
 func TestServedMetricsAreWellFormedAndDocumented(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	urls := map[string]string{"orchestrator": demo.url}
 	for _, group := range ask[[]struct {

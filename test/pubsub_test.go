@@ -13,6 +13,7 @@ import (
 )
 
 func TestEachLineGoesThroughAsItArrives(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 2)
 	publish(t, mesh[0], "chat", "before it subscribed\n").succeeds()
 	sub := subscribe(t, mesh[1], "chat")
@@ -31,6 +32,7 @@ func TestEachLineGoesThroughAsItArrives(t *testing.T) {
 }
 
 func TestLinesUpToTheMessageLimit(t *testing.T) {
+	t.Parallel()
 	const limit = 8 << 20
 	mesh := startMesh(t, 2)
 	good := lines(1, 5000, 0) + strings.Repeat("x", limit) + "\n" + lines(1, 5000, 0)
@@ -46,6 +48,7 @@ func TestLinesUpToTheMessageLimit(t *testing.T) {
 }
 
 func TestPubFailsWhenAcksStopEvenThoughItsInputIsOpen(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 2)
 	mesh[1].kill()
 	pub, input := command{args: []string{"pub", "x", "--lines", "--print-acked", "--ack-timeout", "2", "--server", mesh[0].addr()}}.startPiped(t)
@@ -55,6 +58,7 @@ func TestPubFailsWhenAcksStopEvenThoughItsInputIsOpen(t *testing.T) {
 }
 
 func TestPubFailsAtTheFirstTimeoutWhenOneReadOverfillsItsBuffer(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 2)
 	mesh[1].kill()
 	// Were each bufferful to get a timeout of its own, it would outlast the test.
@@ -65,6 +69,7 @@ func TestPubFailsAtTheFirstTimeoutWhenOneReadOverfillsItsBuffer(t *testing.T) {
 }
 
 func TestSubReportsWhatRetentionTook(t *testing.T) {
+	t.Parallel()
 	const total, width = 20_000, 500
 	b := startMesh(t, 1, "--storage", "memory", "--config", configFile(t, "retention: {bytes: 2MiB}"))[0]
 	run(t, "sub", "flood", "--durable", "late", "--count", "0", "--server", b.addr())
@@ -81,6 +86,7 @@ func TestSubReportsWhatRetentionTook(t *testing.T) {
 }
 
 func TestDurableResumesOnAnotherBrokerAndAfterARestartOfAll(t *testing.T) {
+	t.Parallel()
 	mesh := startMesh(t, 3)
 	publish(t, mesh[0], "jobs", lines(1, 3000, 0)).succeeds()
 	worker := func(b *broker, flags ...string) *process {

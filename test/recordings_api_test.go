@@ -303,6 +303,7 @@ func replicasByAPI(m *managed) {
 }
 
 func TestABrokerIsRemovedOnlyOnceItsRecordingsCanMove(t *testing.T) {
+	t.Parallel()
 	m := startTwoBrokers(t)
 	m.recording("POST /r/import?segment_bytes=4096&home=broker-1 %s", numberedLines("s", 0, 60))
 	m.recording(`POST /r/detach {"position":60}`)

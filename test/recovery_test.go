@@ -100,6 +100,7 @@ func streamThroughTwoKills(t *testing.T, demo *managed, path string) {
 }
 
 func TestAFileSurvivesTwoKillsByPathA(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	events := demo.listen()
 	streamThroughTwoKills(t, demo, "replacement")
@@ -116,6 +117,7 @@ func TestAFileSurvivesTwoKillsByPathA(t *testing.T) {
 }
 
 func TestAFileSurvivesTwoKillsByPathB(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t), "--snapshot-interval", "off")
 	events := demo.listen()
 	streamThroughTwoKills(t, demo, "redistribution")
@@ -126,6 +128,7 @@ func TestAFileSurvivesTwoKillsByPathB(t *testing.T) {
 }
 
 func TestAStaleSnapshotTakesPathB(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t), "--snapshot-max-age", "1ns")
 	demo.send("broker-3", syscall.SIGKILL)
 	if r := demo.awaitRecovery(1, 3, "redistribution"); !strings.Contains(r.Why, "the limit is") {
@@ -134,6 +137,7 @@ func TestAStaleSnapshotTakesPathB(t *testing.T) {
 }
 
 func TestTheDemoHealsEveryKindOfDeath(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	// The very moment that it is ready, a snapshot must be there.
 	demo.send("broker-1", syscall.SIGKILL)
@@ -170,6 +174,7 @@ func TestTheDemoHealsEveryKindOfDeath(t *testing.T) {
 }
 
 func TestAWipedBrokerIsRefilledAndTakesItsPlaceOnTheRoster(t *testing.T) {
+	t.Parallel()
 	demo := startDemo(t, meshDir(t))
 	old := demo.broker(2)
 	run(t, "pub", "orders.new", "kept", "--server", old.Address)
@@ -190,6 +195,7 @@ func TestAWipedBrokerIsRefilledAndTakesItsPlaceOnTheRoster(t *testing.T) {
 }
 
 func TestAnOrchestratorKilledInMidRecoveryFinishesIt(t *testing.T) {
+	t.Parallel()
 	dir, port := meshDir(t), freePort(t)
 	o := startOrchestrator(t, dir, port)
 	ask[any](o, "POST /api/seed")

@@ -20,6 +20,7 @@ import (
 //	await FILE TEXT    wait until a file has some text
 //	printf FILE TEXT   write a file, with Go's escapes
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	path := filepath.Dir(binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH")
 	testscript.Run(t, testscript.Params{
 		Dir:                 filepath.Join("testdata", "script"),

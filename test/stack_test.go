@@ -138,6 +138,7 @@ func promtool(t *testing.T, stdin string, args ...string) {
 }
 
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	var names []string
 	cases := stackFile(t, "prometheus/alerts_test.yml")
 	for _, rule := range alertRules(t) {
@@ -156,6 +157,7 @@ func TestAlertRules(t *testing.T) {
 }
 
 func TestTheStackIsPinnedAndStaysOnLoopback(t *testing.T) {
+	t.Parallel()
 	compose := stackYAML[struct {
 		Services map[string]struct {
 			Image                    string

@@ -215,6 +215,7 @@ func TestWithControlDownAMeshThatSharesALANRestartsAndCarriesOn(t *testing.T) {
 }
 
 func TestWithNoAuthKeyEachLoginLinkIsShownAndBadOnesAreNamed(t *testing.T) {
+	t.Parallel()
 	s := newSites(t, 1)
 	broker := func(env ...string) *process {
 		return s.hosts[0].start(command{args: []string{"broker", "--port", "0", "--tailnet", "--mesh-key-file", s.key.file}, env: append(s.Env(), env...)})

@@ -15,7 +15,7 @@ import (
 )
 
 func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	all := machinesOn(t, newLAN(t, 4).hosts)
 	a, b, c, laptop := all[0], all[1], all[2], all[3]
 	welcome := a.awaitUp(a.try("up --mqtt-port 1883 --nats-port 4222"))
@@ -87,7 +87,7 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 }
 
 func TestARotationReachesEveryMachineAndAFreshSecretMendsOneThatMissedIt(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	all := machinesOn(t, newLAN(t, 4).hosts)
 	a, b, c, late := all[0], all[1], all[2], all[3]
 	secret := joinSecretText.FindString(a.awaitUp(a.try("up --host-id a")))
@@ -142,7 +142,7 @@ func TestARotationReachesEveryMachineAndAFreshSecretMendsOneThatMissedIt(t *test
 }
 
 func TestTheFirstMachineLearnsThatItMissedARotation(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	all := machinesOn(t, newLAN(t, 3).hosts)
 	a, b, c := all[0], all[1], all[2]
 	secret := joinSecretText.FindString(a.awaitUp(a.try("up --host-id a")))
@@ -155,7 +155,7 @@ func TestTheFirstMachineLearnsThatItMissedARotation(t *testing.T) {
 }
 
 func TestAMeshOfUpStartsAgainFromABackupAndItsKey(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	all := machinesOn(t, newLAN(t, 3).hosts)
 	a, b, fresh := all[0], all[1], all[2]
 	secret := joinSecretText.FindString(a.awaitUp(a.try("up --host-id a")))
@@ -182,7 +182,7 @@ func TestAMeshOfUpStartsAgainFromABackupAndItsKey(t *testing.T) {
 }
 
 func TestUpAsksOnATerminalAndRefusesWhatItCannotUse(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	all := machinesOn(t, newLAN(t, 3).hosts)
 	a, b, other := all[0], all[1], all[2]
 	keyboard, terminal := openTerminal(t)
@@ -227,7 +227,7 @@ func TestUpAsksOnATerminalAndRefusesWhatItCannotUse(t *testing.T) {
 }
 
 func TestUpOnATailnet(t *testing.T) {
-	t.Parallel()
+	parallelCrowd(t)
 	s := newSites(t, 3)
 	s.separate()
 	all := machinesOn(t, s.hosts, s.Env()...)

@@ -23,6 +23,7 @@ func (m *managed) samples(after float64) []orchestrator.Sample {
 }
 
 func TestTheDemoShowsWhatItDoes(t *testing.T) {
+	t.Parallel()
 	// Each message then crosses each connection once.
 	demo := startDemo(t, meshDir(t), "--config", configFile(t, "client: {redundancy: 1}\n"))
 	for _, part := range []struct {
@@ -194,6 +195,7 @@ func testEventHistory(t *testing.T, demo *managed) {
 }
 
 func TestTheAPIAnswersOnlyToItsOwnNames(t *testing.T) {
+	t.Parallel()
 	config := configFile(t, "allowed_hosts: [console.example, '*.lab.example']\n")
 	o := startOrchestrator(t, meshDir(t), 0, "--config", config)
 	handshake := []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}
