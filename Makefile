@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test lint install dist local-demo distributed-demo bench benchmark bench-archive bench-gateways bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test test-stepped test-raced lint install dist local-demo distributed-demo bench benchmark bench-archive bench-gateways bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 .PHONY: image demo-docker up down ps logs status observability prometheus-token clean nix-hash
 
 GO ?= go
@@ -15,8 +15,13 @@ DIST ?= dist
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
 GO_TEST = $(GO) test -timeout 45m $(TESTFLAGS)
-# The longest come first, so that the rest run beside them.
-PACKAGES = ./test/... ./...
+# Some tests run make, which must not look for this one's job server.
+RACE_TEST = MAKEFLAGS= CGO_ENABLED=1 $(GO) test -timeout 45m -race
+# The longest come first, so that the rest run beside them. The Docker driver's must
+# end before ./test starts Chromium, which fails requests when a network interface appears.
+PACKAGES = ./test ./test/deploy ./node/internal/driver/docker ./...
+# Under the race detector each of these needs two cores to keep its mesh's timeouts, so they run alone.
+HUNGRY = ^Test(OnATailnetAloneAKilledBrokerIsReplacedAndNothingIsLost|WithControlDownAMeshThatSharesALANRestartsAndCarriesOn|UpOnATailnet)$$
 # The tests of these run on one goroutine, where the race detector finds nothing at ten times the cost.
 STEPPED = ./node/internal/sim ./node/internal/archive ./node/internal/journal ./node/internal/delivery ./node/orchestrator/internal/plan
 
@@ -137,11 +142,20 @@ clean: ## Delete bin, dist, and the containers, data and images of up and demo-d
 
 test: ## Run the tests; RACE=1 adds the race detector
 ifeq ($(RACE),1)
-	$(GO_TEST) $(STEPPED)
-	CGO_ENABLED=1 $(GO_TEST) -race $$($(GO) list $(PACKAGES) | grep -vxF "$$($(GO) list $(STEPPED))")
+	$(MAKE) --no-print-directory -j2 test-stepped test-raced
 else
 	$(GO_TEST) $(PACKAGES)
 endif
+
+# These have no deadlines, so they make do with the time that the others leave idle.
+test-stepped:
+	nice -n 19 $(GO_TEST) $(STEPPED)
+
+# The two longest packages mostly wait, so the rest run beside them even on two cores.
+test-raced:
+	$(RACE_TEST) -run '$(HUNGRY)' $(TESTFLAGS) ./test
+	$(RACE_TEST) -skip '$(HUNGRY)' -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(TESTFLAGS) \
+		$$($(GO) list $(PACKAGES) | grep -vxF "$$($(GO) list $(STEPPED))")
 
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
