@@ -203,3 +203,22 @@ func TestARetainedWillSaysWhetherItsDeviceIsThere(t *testing.T) {
 		}
 	})
 }
+
+func TestASplitLeavesADeviceWithNoWillOrSessionConnected(t *testing.T) {
+	t.Parallel()
+	forEachSeed(t, 3, func(t *testing.T, seed uint64) {
+		m := mqttMesh(t, seed)
+		d := m.device(&device{id: "plain", filter: "a", home: m.Brokers[0]})
+		m.awaitDevices("it has subscribed", func() bool { return d.subscribed })
+		m.Run(time.Second)
+		first := d.conn
+		m.Split([]Host{m.Brokers[0]}, []Host{m.Brokers[1], m.Brokers[2]})
+		m.Run(20 * time.Second)
+		m.Heal()
+		if m.Run(30 * time.Second); d.conn != first {
+			t.Fatal("it was disconnected")
+		}
+		m.device(&device{id: "plain", home: m.Brokers[1]})
+		m.awaitDevices("another with its id takes over", func() bool { return d.conn != first })
+	})
+}

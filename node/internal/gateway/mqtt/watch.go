@@ -29,7 +29,15 @@ type watched struct {
 // review follows each change of a claim.
 func (s *Server) review(key string) {
 	c, age := s.readClaim(key)
-	if own := s.conns[key]; own != nil && (c.stamp != own.claim.stamp || c.phase != connected || c.holder != own.claim.holder) {
+	switch own := s.conns[key]; {
+	case own == nil:
+	case c.stamp == own.claim.stamp && c.phase == ended && own.claim.will == nil && !own.persistent():
+		// Peers took it for gone, and had nothing to do about that. The least step
+		// overrides them, and still yields to a connection that came meanwhile.
+		own.claim.stamp++
+		s.writeClaim(&own.claim, 0)
+		c, age = own.claim, 0
+	case c.stamp != own.claim.stamp || c.phase != connected || c.holder != own.claim.holder:
 		own.superseded(&c, age)
 	}
 	if old := s.watched[key]; old != nil {
