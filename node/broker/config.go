@@ -17,7 +17,7 @@ const (
 	Memory Storage = "memory"
 )
 
-// AnyPort, as MQTTPort or NATSPort, picks a free one.
+// AnyPort as MQTTPort or NATSPort picks a free one.
 const AnyPort = -1
 
 // Config describes one broker. Each field says what its zero value means.

@@ -3,6 +3,7 @@ package nats
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,8 @@ var sessions = []string{
 func FuzzOp(f *testing.F) {
 	for _, session := range sessions {
 		for line := range strings.Lines(session) {
-			f.Add([]byte(session[strings.Index(session, line):]), uint16(len(line)))
+			f.Add([]byte(session), uint16(len(line)))
+			session = session[len(line):]
 		}
 	}
 	limits := &wire.Limits{MessageBytes: 1000, HeaderBytes: 100}
@@ -53,9 +55,8 @@ func FuzzSession(f *testing.F) {
 	f.Fuzz(func(t *testing.T, session string, cut uint8) {
 		s := newSite(t, 1, nil)
 		witness, c := s.join(0, featured+"SUB > 1\r\n"), s.dial(0)
-		for n := 0; session != ""; session = session[n:] {
-			n = min(len(session), int(cut)+1)
-			c.write(session[:n])
+		for piece := range slices.Chunk([]byte(session), int(cut)+1) {
+			c.write(string(piece))
 		}
 		c.read()
 		for rest := []byte(witness.read()); len(rest) > 0; {
