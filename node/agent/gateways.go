@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// AnyPort, as MQTTPort or NATSPort, gives each broker a free one.
+// AnyPort is the MQTTPort or NATSPort that gives each broker a free one.
 const AnyPort = -1
 
 // A gateway whose port is taken tries the same place in the next hundreds, where it
