@@ -34,7 +34,7 @@ func requireGone(t *testing.T, dataDir string, pids map[string]int) {
 
 func TestDemoRunsSeparateProcessesAndCtrlCLeavesNone(t *testing.T) {
 	t.Parallel()
-	port := freePort(t)
+	port := freePortRun(t, 3) // one for each broker
 	demo := startDemo(t, meshDir(t), "--broker-port", strconv.Itoa(port))
 	state, pids := demo.state(), demo.pids()
 	if len(state.Brokers) != 3 || len(state.Publishers) != 2 || len(state.Subscribers) != 3 {

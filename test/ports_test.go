@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-// Ports come from below the range that the kernel hands out by itself, so that
-// no outgoing connection takes one between freePort and the process's bind.
-const firstPort, portCount = 20000, 12000
+// Ports come from below the ranges that the kernel and the agents pick from by
+// themselves, so that neither takes one between freePort and the process's bind.
+const firstPort, portCount = 11500, 3500
 
 var (
 	portOffset = rand.IntN(portCount) // keeps runs on one machine apart
@@ -18,12 +18,23 @@ var (
 )
 
 // freePort returns a loopback port that is free for TCP and UDP, and that no
-// other test of this run is given.
+// other test is given until the whole range has been used.
 func freePort(t testing.TB) int {
 	t.Helper()
-	for n := portsTried.Add(1); n <= portCount; n = portsTried.Add(1) {
-		if port := firstPort + (portOffset+int(n))%portCount; portIsFree(port) {
-			return port
+	return freePortRun(t, 1)
+}
+
+// freePortRun is freePort for n ports in a row, and returns the first.
+func freePortRun(t testing.TB, n int) int {
+	t.Helper()
+	for range portCount {
+		first := firstPort + (portOffset+int(portsTried.Add(int64(n)))-n)%portCount
+		free := first+n <= firstPort+portCount
+		for i := 0; free && i < n; i++ {
+			free = portIsFree(first + i)
+		}
+		if free {
+			return first
 		}
 	}
 	t.Fatal("no loopback port is free")
