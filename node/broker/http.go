@@ -92,7 +92,10 @@ func (b *Broker) routes() http.Handler {
 func (b *Broker) guarded(routes http.Handler) http.HandlerFunc {
 	guard := origin.New(slices.Concat(b.cfg.AllowedHosts, []string{b.cfg.Host, b.cfg.Advertise})...)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if err := guard.Check(r); err != nil {
+		if err := guard.Check(r); err != nil && r.URL.Path == mqttPath && r.Method == http.MethodGet && b.guard.Keyed() {
+			b.openMQTTSocket(w, r, foreignPage(b.guard.CallerOf(r)))
+			return
+		} else if err != nil {
 			reply(w, http.StatusForbidden, refuse(http.StatusForbidden, "foreign_origin", "%v", err))
 			return
 		}

@@ -26,6 +26,17 @@ func (b *Broker) attachMQTT(conn net.Conn, caller func() auth.Caller) {
 
 // serveMQTTSocket needs no login of HTTP's, since CONNECT has one.
 func (b *Broker) serveMQTTSocket(w http.ResponseWriter, r *http.Request) {
+	b.openMQTTSocket(w, r, b.guard.CallerOf(r))
+}
+
+// foreignPage is a caller that another site's page may be steering. It gets in by a token
+// of its own, and never by where its browser happens to be.
+func foreignPage(caller auth.Caller) auth.Caller {
+	caller.User, caller.Unknown = nil, "the client is a page of another site"
+	return caller
+}
+
+func (b *Broker) openMQTTSocket(w http.ResponseWriter, r *http.Request, caller auth.Caller) {
 	if b.doors.mqtt == nil {
 		reply(w, http.StatusNotFound, refuse(http.StatusNotFound, "not_found", "%s does not serve MQTT (set mqtt_port)", b.self.Name()))
 		return
@@ -35,7 +46,6 @@ func (b *Broker) serveMQTTSocket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // it has answered
 	}
-	caller := b.guard.CallerOf(r)
 	conn := &socketConn{Conn: websocket.NetConn(context.Background(), socket, websocket.MessageBinary), socket: socket}
 	b.attachMQTT(conn, func() auth.Caller { return caller })
 }

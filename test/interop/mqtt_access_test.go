@@ -11,6 +11,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/aether/aether/node/admin"
+	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/test/internal/mqttwire"
 )
 
@@ -157,4 +158,17 @@ func TestMQTTAnotherSitesPageCannotUseAMeshWithNoKey(t *testing.T) {
 	if answer == nil || answer.StatusCode != http.StatusForbidden {
 		t.Errorf("got %v, want status 403", err)
 	}
+}
+
+func TestMQTTAnotherSitesPageNeedsATokenWhereverItsBrowserIs(t *testing.T) {
+	exempt := func(t testing.TB) *mesh {
+		return startMesh(t, true, func(c *broker.Config) { c.Trust.NoLoginFrom = []string{"127.0.0.1"} })
+	}
+	onMesh(t, exempt, func(s *mqttScene) {
+		url := "ws://" + s.mesh.brokers[0].StatusAddr() + "/mqtt"
+		page := websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://elsewhere.example"}}}
+		s.dialWebSocket(url, websocket.DialOptions{}).Connect(s.passing())
+		s.equal("the page is refused with no token", s.dialWebSocket(url, page).TryConnect(s.passing()), byte(0x87))
+		s.dialWebSocket(url, page).Connect(s.login(""))
+	}, v5)
 }

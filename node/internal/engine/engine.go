@@ -267,6 +267,9 @@ func (e links) Received(l *link.Link, f wire.Frame) {
 		e.rounds.Batch(l, f.Batch)
 	case *wire.Repair:
 		e.rounds.Batch(l, f.Batch)
+	case *wire.Strain:
+		e.guests.Strained()
+		return
 	case *wire.Holdings:
 		for i := range f.List {
 			e.gate.Touch(f.List[i].Publication)

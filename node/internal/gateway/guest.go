@@ -53,6 +53,7 @@ type Guest struct {
 	received             uint64
 	published, delivered uint64
 	checked              []byte // the last subject that passed
+	pace                 pace
 	feed
 }
 
@@ -73,8 +74,8 @@ func (h *Host) Attach(conn wire.Stream, protocol Protocol, door Door) *Guest {
 // pauses the connection, and resumes it in time.
 func (g *Guest) MayLogin() bool { return g.host.joined || g.hold() }
 
-// MayPublish does the same while the journal has no room.
-func (g *Guest) MayPublish() bool { return g.host.Journal.HasRoom() || g.hold() }
+// MayPublish does the same while the journal has no room, or the guest floods.
+func (g *Guest) MayPublish() bool { return (g.host.Journal.HasRoom() && !g.paced()) || g.hold() }
 
 func (g *Guest) hold() bool {
 	g.Pause()

@@ -91,6 +91,7 @@ type Host struct {
 	admitting bool
 	marks     marks
 	purgeFrom string
+	pacer
 
 	// These are scratch space for feeds.
 	delivery Delivery
@@ -143,6 +144,7 @@ func (h *Host) Flush() {
 	clear(h.later)
 	h.later = h.later[:0]
 	h.Seal()
+	h.checkStrain()
 	if h.held.Len() > 0 && h.joined {
 		h.release(h.Journal.HasRoom())
 	}
@@ -153,7 +155,7 @@ func (h *Host) release(room bool) {
 		return
 	}
 	for g := range h.held.All() {
-		if room || g.User == nil {
+		if g.User == nil || (room && !g.paced()) {
 			h.held.Remove(g)
 			g.Resume()
 		}
@@ -163,6 +165,7 @@ func (h *Host) release(room bool) {
 // Tick takes the time.
 func (h *Host) Tick(now time.Duration) {
 	h.noteFreeze()
+	h.ticks++
 	if h.now = now; now < h.nextSweep {
 		return
 	}

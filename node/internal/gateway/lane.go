@@ -67,7 +67,7 @@ func (g *Guest) Check(e *wire.Entry) *wire.Error {
 
 // Publish copies in a message that has passed Check, after MayPublish.
 func (g *Guest) Publish(level wire.Level, e *wire.Entry, note Note) (Ticket, *wire.Error) {
-	g.published++
+	g.count(e)
 	return g.host.Publish(level, e, note)
 }
 

@@ -77,6 +77,7 @@ type Journal struct {
 
 	unwritten, unsynced []placed
 	appendedMessages    uint64
+	farRead             bool
 	retention
 	carrier
 	ledger

@@ -15,6 +15,8 @@ const (
 	yieldBytes = 4 << 20
 	// parkBytes of walking take about as long as setting one want aside.
 	parkBytes = 512
+	// A read is far if more than this share of the size limit has come after it.
+	farShare = 4
 )
 
 // Scan reads spans back, each in its publication's order. It sweeps the log
@@ -68,6 +70,12 @@ func (j *Journal) Scan(spans []frontier.Span, wake func()) *Scan {
 	return s
 }
 
+// TakeFarRead reports whether a scan has read far back in the log since it was last called.
+func (j *Journal) TakeFarRead() (far bool) {
+	far, j.farRead = j.farRead, false
+	return far
+}
+
 // locate queues a want for the run that holds its next sequence, if one does.
 func (s *Scan) locate(w *want) {
 	var held bool
@@ -105,6 +113,7 @@ func (s *Scan) Next() (Stored, seglog.Status) {
 			s.at = e.End()
 			s.walkedBytes += e.Size()
 			if b := wire.Batch(e.Payload); len(b) > wire.BatchHeaderBytes && s.take(b) {
+				s.j.farRead = s.j.farRead || int64(s.j.log.End()-s.at) > s.j.cfg.RetentionBytes/farShare
 				return Stored{Batch: b, Age: max(0, s.j.cfg.Clock.Now()-e.Stamp)}, seglog.Ready
 			}
 		}

@@ -105,7 +105,7 @@ func TestFrameNumbersAreFixed(t *testing.T) {
 		10: "Hello Welcome Brokers Move",
 		20: "Open Resume Publish Ack Waiting Refuse End",
 		30: "Subscribe Subscribed Deliver Gap Progress Credit Commit Committed Unsubscribe Reject",
-		50: "LinkHello Beat Push Holdings Watch Fetch Repair Fetched",
+		50: "LinkHello Beat Push Holdings Watch Fetch Repair Fetched Strain",
 		60: "TableDigest TableEntries",
 		70: "Marker Abandon Report Store Stored Query Answer Invite",
 	} {

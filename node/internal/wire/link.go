@@ -181,6 +181,11 @@ func (f *Repair) Code(c *codec.Coder) {
 }
 func (f *Repair) check() error { return checkWhole(f.Batch) }
 
+// Strain says that its sender has a reader which retention may soon overtake.
+type Strain struct{}
+
+func (*Strain) Code(*codec.Coder) {}
+
 // Fetched says that a fetch has ended, or with More that its budget is spent.
 type Fetched struct {
 	Fetch uint64

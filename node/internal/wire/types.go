@@ -44,6 +44,7 @@ var frames = [...]func() Frame{
 	55: func() Frame { return new(Fetch) },
 	56: func() Frame { return new(Repair) },
 	57: func() Frame { return new(Fetched) },
+	58: func() Frame { return new(Strain) },
 	60: func() Frame { return new(TableDigest) },
 	61: func() Frame { return new(TableEntries) },
 	62: func() Frame { return new(TableMark) },
@@ -100,6 +101,7 @@ func (*Watch) Type() Type        { return 54 }
 func (*Fetch) Type() Type        { return 55 }
 func (*Repair) Type() Type       { return 56 }
 func (*Fetched) Type() Type      { return 57 }
+func (*Strain) Type() Type       { return 58 }
 func (*TableDigest) Type() Type  { return 60 }
 func (*TableEntries) Type() Type { return 61 }
 func (*TableMark) Type() Type    { return 62 }

@@ -39,8 +39,9 @@ func (s *subscription) covers(subject string) bool {
 	return subject[0] != '$' || s.route.Filters()[0].Prefix() != ""
 }
 
+// identify spares the filters of one SUBSCRIBE a repeat of their id, which libmosquitto 2.0 would refuse.
 func (s *subscription) identify(p *packet.Publish) {
-	if s.id != 0 {
+	if n := len(p.SubscriptionIDs); s.id != 0 && (n == 0 || p.SubscriptionIDs[n-1] != s.id) {
 		p.SubscriptionIDs = append(p.SubscriptionIDs, s.id)
 	}
 }
