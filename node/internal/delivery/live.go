@@ -14,8 +14,11 @@ import (
 // filters match comes once. Its sink must not change it.
 type Live struct {
 	s    *subscription
-	uses map[subject.Filter]int
+	uses map[subject.Filter]use
 }
+
+// use says how often a filter has been added, and where the subscription has it.
+type use struct{ count, at int }
 
 // Live starts one with no filter, at the live edge. It is the Subscriber's only subscription.
 func (c *Subscriber) Live() *Live {
@@ -23,15 +26,17 @@ func (c *Subscriber) Live() *Live {
 	s.request.Interest.High = math.MaxUint8
 	c.subscriptions[0] = s
 	c.hub.all.Add(s)
-	return &Live{s: s, uses: map[subject.Filter]int{}}
+	return &Live{s: s, uses: map[subject.Filter]use{}}
 }
 
 // Add puts in a filter that the user may use. Each Add is undone by one Remove.
 func (l *Live) Add(f subject.Filter) {
 	s := l.s
-	if l.uses[f]++; l.uses[f] > 1 {
+	if u, known := l.uses[f]; known {
+		l.uses[f] = use{u.count + 1, u.at}
 		return
 	}
+	l.uses[f] = use{1, len(s.filters)}
 	if s.convoy != nil {
 		s.convoy.release(s)
 	}
@@ -44,14 +49,19 @@ func (l *Live) Add(f subject.Filter) {
 
 // Remove undoes Add.
 func (l *Live) Remove(f subject.Filter) {
-	s := l.s
-	if l.uses[f]--; l.uses[f] > 0 || s.closed {
+	s, u := l.s, l.uses[f]
+	if u.count > 1 || s.closed {
+		l.uses[f] = use{u.count - 1, u.at}
 		return
 	}
-	if delete(l.uses, f); s.convoy != nil {
+	if s.convoy != nil {
 		s.convoy.release(s)
 	}
-	s.filters = slices.DeleteFunc(s.filters, func(other subject.Filter) bool { return other == f })
+	end := len(s.filters) - 1
+	last := s.filters[end]
+	s.filters[u.at], l.uses[last] = last, use{l.uses[last].count, u.at}
+	s.filters = slices.Delete(s.filters, end, end+1)
+	delete(l.uses, f)
 	s.hub.trie.Remove(f, s)
 }
 
