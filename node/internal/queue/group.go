@@ -190,7 +190,7 @@ func (g *group) remove(m *member, returning bool) {
 		g.resume()
 		return
 	}
-	if g.commit(); g.started && !g.request.Durable && !returning {
+	if g.commit(); g.started && !g.request.Durable && !returning && g.generation > 0 {
 		d.bury(g.key, g.generation, g.committed)
 	}
 	g.shut()

@@ -96,7 +96,7 @@ func (l *ledger) balance(unsettled map[frontier.ID]frontier.Set) (cursor frontie
 
 // bequeath leaves the next runner what is settled beyond the cursor.
 func bequeath(t *table.Table, key string, a ahead, life time.Duration) {
-	if len(a.spans) == 0 { // an older entry is still true
+	if len(a.spans) == 0 || a.generation == 0 { // an older entry is still true, or there is no cursor
 		return
 	}
 	e := table.Entry{Key: aheadPrefix + key, Deleted: true, Value: table.Brief(life, string(codec.Marshal(&a)))}

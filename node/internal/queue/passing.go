@@ -15,6 +15,9 @@ const (
 	// passingLife is how long the cursor outlasts the group's last Leave, for a member
 	// that was between brokers at the time.
 	passingLife = 10 * time.Minute
+	// maxPassingBytes bounds the cursors, which any client can leave behind at will. Beyond
+	// it a new group runs without one, and starts from now whenever it moves.
+	maxPassingBytes = 16 << 20
 )
 
 // passing is the cursor of a group that is not durable. It is in the table only for
@@ -61,9 +64,12 @@ func (g *group) awaitedBy(f *wire.Join) {
 func (g *group) store(cursor frontier.Frontier) {
 	t := g.desk.cfg.Table
 	g.committed.Merge(cursor)
-	if stored := t.Get(g.key); stored.Generation != g.generation || stored.Deleted { // it is new, or has run elsewhere too
+	switch stored := t.Get(g.key); {
+	case stored.Generation == 0 && t.Usage(passingPrefix).WithTombstones > maxPassingBytes:
+		g.generation = 0
+	case stored.Generation != g.generation || stored.Deleted: // it is new, or has run elsewhere too
 		g.generation = t.Put(g.key, "", g.committed)
-	} else {
+	default:
 		t.Merge(table.Entry{Key: g.key, Generation: g.generation, Cursor: cursor})
 	}
 	g.desk.wrote = true
