@@ -52,6 +52,9 @@ func Unmarshal(data []byte, v Value) error {
 // Decoding reports the direction.
 func (c *Coder) Decoding() bool { return c.decoding }
 
+// More is false when a decode has used all its bytes, as before a field that an earlier version lacked.
+func (c *Coder) More() bool { return !c.decoding || len(c.buf) > 0 }
+
 // Require fails a decode whose fields break an invariant.
 func (c *Coder) Require(ok bool) {
 	if c.decoding && !ok {

@@ -58,6 +58,11 @@ func (e lobby) Identify(caller auth.Caller, token string) (*auth.User, *wire.Err
 	return e.identify(caller, token)
 }
 
+func (e lobby) Revoked(token auth.Hash) bool {
+	record, known := e.FindToken(token)
+	return known && record.User == nil
+}
+
 func (e lobby) Vacancy() *wire.Error {
 	if e.connections() >= e.cfg.MaxConnections {
 		oldest, ok := e.clients.strangers.Pop()

@@ -36,6 +36,8 @@ const (
 type Broker interface {
 	// Identify returns the user that a caller is.
 	Identify(caller auth.Caller, token string) (*auth.User, *wire.Error)
+	// Revoked reports whether a token's user has been removed.
+	Revoked(token auth.Hash) bool
 	// Vacancy says why the broker takes no more clients now, if so.
 	Vacancy() *wire.Error
 	// QueueBytes is one connection's share of memory.

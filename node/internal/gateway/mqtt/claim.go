@@ -3,6 +3,7 @@ package mqtt
 import (
 	"time"
 
+	"github.com/aether/aether/node/internal/auth"
 	"github.com/aether/aether/node/internal/codec"
 	"github.com/aether/aether/node/internal/gateway"
 	"github.com/aether/aether/node/internal/table"
@@ -56,6 +57,7 @@ type will struct {
 	wire.Entry
 	retain bool
 	delay  time.Duration
+	token  auth.Hash // its user's
 }
 
 func (c *claim) Code(coder *codec.Coder) {
@@ -77,7 +79,9 @@ func (c *claim) Code(coder *codec.Coder) {
 	codec.Text(coder, &c.will.Headers)
 	codec.Text(coder, &c.will.Payload)
 	codec.Bool(coder, &c.will.retain)
-	codec.Int(coder, &c.will.delay)
+	if codec.Int(coder, &c.will.delay); coder.More() {
+		codec.Fixed(coder, c.will.token[:])
+	}
 }
 
 // readClaim also returns how long ago its client left, if it has.
@@ -122,7 +126,9 @@ func (s *Server) depart(c *claim, age time.Duration) {
 // and said that it is back, and this broker may be the one that is cut off.
 func (s *Server) sendWill(c *claim) {
 	w := c.will
-	c.will = nil
+	if c.will = nil; s.host.Broker.Revoked(w.token) {
+		return
+	}
 	if _, err := s.host.Publish(s.level, &w.Entry, gateway.Note{Retain: w.retain, Belated: true, Unawaited: true}); err != nil {
 		s.host.Logger.Warn("a will could not be retained, and is only published", "subject", w.Subject, "error", err)
 		_, _ = s.host.Publish(s.level, &w.Entry, gateway.Note{}) // only a note can fail

@@ -61,7 +61,7 @@ func (c *conn) connect(p []byte) *packet.Error {
 	}
 	next.heavy = next.will != nil || next.expiry > 0
 	key := claimPrefix + c.guest.User.Name + "\x00" + c.guest.Name
-	if next.heavy && s.full() && h.Table.Get(key).Deleted {
+	if next.heavy && !s.hasRoomFor(key) {
 		return errFull
 	}
 	hash := fnv.New64a()
@@ -101,7 +101,7 @@ func (c *conn) checkWill(w *packet.Will) (*will, *packet.Error) {
 		return nil, err
 	}
 	e = wire.Entry{Subject: strings.Clone(e.Subject), Headers: slices.Clone(e.Headers), Payload: slices.Clone(e.Payload)}
-	return &will{Entry: e, retain: w.Retain, delay: time.Duration(w.Delay) * time.Second}, nil
+	return &will{Entry: e, retain: w.Retain, delay: time.Duration(w.Delay) * time.Second, token: c.guest.User.Token}, nil
 }
 
 // stake overrides the last claim on the client's id, and with it any other connection.

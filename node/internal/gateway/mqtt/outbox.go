@@ -195,7 +195,7 @@ func (c *conn) land(id uint16, f flight) {
 		delete(c.owed, f.messageID)
 		return
 	}
-	if c.inFlight--; !c.draining && (c.guest.Behind() || len(c.scans) > 0 || c.mending) {
+	if c.inFlight--; !c.draining && (c.guest.Behind() || c.scans.Len() > 0 || c.mending) {
 		c.draining = true // once for all the acks of a read
 		c.server.host.Later(func() { c.draining = false; c.Drained() })
 	}

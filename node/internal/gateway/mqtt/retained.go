@@ -12,7 +12,7 @@ const scanVisits = 1024
 
 // retained is what a connection has yet to get of the retained messages.
 type retained struct {
-	scans []*scan
+	scans fifo.Set[*scan]
 	// outdated has the subjects whose last message to the client may not be the retained one.
 	// Publications have no order between them, so two brokers' messages may come either way round.
 	outdated *fifo.Set[string]
@@ -33,23 +33,23 @@ func (c *conn) startScan(sub *subscription) {
 	}
 	if sub.scan == nil { // or else it starts over, in the place that it has
 		sub.scan = new(scan)
-		c.scans = append(c.scans, sub.scan)
+		c.scans.Add(sub.scan)
 	}
 	*sub.scan, c.changed = scan{sub: sub, filter: len(sub.route.Filters()) - 1}, true
 }
 
 // scan sends retained messages while the client has room and the step has time.
 func (c *conn) scan() {
-	for len(c.scans) > 0 {
-		s := c.scans[0]
-		for ; s.filter >= 0 && !s.sub.route.Ended(); s.filter, s.from = s.filter-1, "" {
+	for s := range c.scans.All() {
+		for ; s.filter >= 0; s.filter, s.from = s.filter-1, "" {
 			if !c.advance(s) {
 				return
 			}
 		}
 		s.sub.scan, c.changed = nil, true
-		c.scans[0], c.scans = nil, c.scans[1:]
+		c.scans.Remove(s)
 	}
+	c.scans = fifo.Set[*scan]{} // an idle connection keeps no map
 }
 
 // advance reports whether the scan has come to the end of its filter.

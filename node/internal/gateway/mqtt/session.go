@@ -13,8 +13,13 @@ import (
 	"github.com/aether/aether/node/internal/table"
 )
 
-// wholeInterval paces checkpoints that only pass over messages which did not match.
-const wholeInterval = 5 * time.Minute
+const (
+	// wholeInterval paces checkpoints that only pass over messages which did not match.
+	wholeInterval = 5 * time.Minute
+	// maxInherited bounds the flights that a connection takes over. Each may add a window
+	// to them, and some packet id must always be free.
+	maxInherited = 4 * maxInFlight
+)
 
 // session is what a connection keeps for a persistent one. No message is stored for it:
 // the journal has them, and its cursor stands before the first that is not acknowledged.
@@ -55,6 +60,17 @@ func (p *progress) Code(c *codec.Coder) {
 		codec.Uint(c, &f.seq)
 	})
 	codec.List(c, &p.unscanned, codec.Text[string])
+}
+
+// trim gives up the oldest flights beyond maxInherited. Their messages count as never sent.
+func (p *progress) trim() {
+	surplus := max(0, len(p.flights)-maxInherited)
+	for _, f := range p.flights[:surplus] {
+		if f.seq > 0 && p.sent[f.publication] >= f.seq {
+			p.sent[f.publication] = f.seq - 1
+		}
+	}
+	p.flights = p.flights[surplus:]
 }
 
 func (c *conn) persistent() bool { return c.claim.session != 0 }
@@ -174,6 +190,7 @@ func (c *conn) resume() {
 	}
 	c.guest.Rewind(h.Table.Get(key).Cursor)
 	p := c.server.loadProgress(c.claim.session)
+	p.trim()
 	c.sent, c.missed, c.owed, c.wholeAt = p.sent, c.guest.Ahead(), map[messageID]uint16{}, h.Now()
 	for _, f := range p.flights {
 		switch c.lastID = uint16(f.id); {

@@ -27,9 +27,17 @@ var errFull = packet.Errorf(packet.QuotaExceeded, "the mesh keeps as many sessio
 
 func sessionKey(session uint64) string { return fmt.Sprintf("%s%016x", sessionPrefix, session) }
 
-func (s *Server) full() bool {
+func (s *Server) storedBytes() int64 {
 	t := s.host.Table
-	return t.Usage(claimPrefix).WithTombstones+t.Usage(sessionPrefix).WithTombstones > maxStoredBytes
+	return t.Usage(claimPrefix).WithTombstones + t.Usage(sessionPrefix).WithTombstones
+}
+
+func (s *Server) full() bool { return s.storedBytes() > maxStoredBytes }
+
+// hasRoomFor favours a client id that is in use, so that devices can return to a mesh that
+// is full. That has a bound too, since any client can put an id to use.
+func (s *Server) hasRoomFor(key string) bool {
+	return !s.full() || (!s.host.Table.Get(key).Deleted && s.storedBytes() <= 2*maxStoredBytes)
 }
 
 func (s *Server) newSession() uint64 {

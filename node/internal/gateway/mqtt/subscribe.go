@@ -122,6 +122,7 @@ func (c *conn) unsubscribe(data []byte) *packet.Error {
 			reason = packet.Success
 			delete(c.byFilter, filter)
 			c.countNoLocal(sub, -1)
+			c.scans.Remove(sub.scan)
 			c.guest.Unsubscribe(sub.route)
 			c.noteFilter(sub.Filter)
 		}
