@@ -203,6 +203,8 @@ func TestTheConsoleSaysWhenItIsOfflineAndComesBack(t *testing.T) {
 	ask[any](o, "POST /api/brokers")
 	b.awaitShown("#row-broker-4")
 	b.await(`document.getElementById("offline").hidden`)
+	// This orchestrator stops before the browser does, and the page would complain of that too.
+	must(b, chromedp.Navigate("about:blank"))
 	for _, complaint := range b.takeComplaints() {
 		if !strings.Contains(complaint, "net::ERR_") && !strings.Contains(complaint, "htmx:") {
 			t.Errorf("the browser's console says: %s", complaint)
