@@ -5,11 +5,11 @@ import (
 	"testing"
 )
 
-// crowds has a place for each core.
-var crowds = make(chan struct{}, runtime.GOMAXPROCS(0))
+// crowds has a place for every two cores.
+var crowds = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 
 // parallelCrowd is t.Parallel for a test that runs a dozen processes or so. Under the
-// race detector, more than one of those to a core may miss their meshes' own timeouts.
+// race detector, those miss their meshes' own timeouts if they get too little CPU.
 func parallelCrowd(t *testing.T) {
 	t.Parallel()
 	crowds <- struct{}{}
