@@ -17,7 +17,7 @@ buildGo126Module {
 
   src = import ./source.nix;
   # `make nix-hash` rewrites this line.
-  vendorHash = "sha256-oOmcUAXa6onuyNDB71nHVniIm8/3/6KOVvTIDILEHwk=";
+  vendorHash = "sha256-cB41iMRWsfZJO5unZ5uG/5JylbntaJvt9aWdX1cKhnU=";
 
   subPackages = [ "cmd/aether" ];
 
