@@ -1,10 +1,14 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"strconv"
+	"syscall"
+	"time"
 )
 
 // Spare ports come from below the ranges that kernels hand out by themselves.
@@ -14,6 +18,7 @@ const (
 	firstSparePort = 20000
 	sparePorts     = 12000
 	spareAttempts  = 64
+	reservation    = time.Minute
 )
 
 // statusPortOffset is the mesh's usual distance from a main port to its HTTP port.
@@ -80,11 +85,25 @@ func pickPort(host string, wish int, promised map[int]bool) (int, error) {
 		if promised[port] {
 			continue
 		}
-		if err = probePort(host, port); err == nil {
+		if err = probePort(host, port); err == nil && reservePort(port) {
 			return port, nil
 		}
 	}
 	return 0, fmt.Errorf("found no free port on %s: %w", host, err)
+}
+
+// reservePort keeps other agents of this machine off a spare port until its component has
+// bound it. Only Linux has names that need no file and end with their process.
+func reservePort(port int) bool {
+	if runtime.GOOS != "linux" {
+		return true
+	}
+	name, err := net.ListenPacket("unixgram", "@aether-port-"+strconv.Itoa(port))
+	if err != nil {
+		return !errors.Is(err, syscall.EADDRINUSE)
+	}
+	time.AfterFunc(reservation, func() { _ = name.Close() })
+	return true
 }
 
 // probePort tries TCP and UDP, since members use one number for both.
