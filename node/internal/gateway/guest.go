@@ -88,6 +88,7 @@ func (g *Guest) Login(caller auth.Caller, token string) *wire.Error {
 	g.caller = caller
 	user, err := g.host.Broker.Identify(caller, token)
 	if err != nil {
+		err = advise(err, caller, token)
 		g.Warn("login_refused", "refused a client: "+err.Message)
 		return err
 	}
