@@ -191,3 +191,10 @@ func TestCheckLength(t *testing.T) {
 		t.Error("the limit is not the largest length allowed")
 	}
 }
+
+func TestANATSGreetingIsNotTakenForALength(t *testing.T) {
+	err := CheckLength(binary.LittleEndian.Uint32([]byte("INFO")), 1<<20)
+	if err == nil || !strings.Contains(err.Error(), "a port for NATS clients") {
+		t.Errorf("got %v", err)
+	}
+}
