@@ -93,6 +93,7 @@ func (f *pubFlags) run(ctx context.Context, in invocation) error {
 	if err != nil {
 		return err
 	}
+	warnOfTopics(in.cmd, template.Subject)
 	opts, err := in.cfg.PublisherOptions()
 	if err != nil {
 		return err

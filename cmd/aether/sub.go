@@ -69,6 +69,7 @@ func (f *subFlags) run(ctx context.Context, in invocation) error {
 	if err := client.ValidateFilter(filter); err != nil {
 		return err
 	}
+	warnOfTopics(in.cmd, filter)
 	if in.cmd.Flags().Changed("durable") && f.opts.Durable == "" {
 		return usagef("--durable needs a name")
 	}

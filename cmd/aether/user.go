@@ -31,7 +31,10 @@ A client may publish and subscribe. A viewer may also read the status, the metri
 and the console. An admin may do everything.
 
 A client that is given neither --publish nor --subscribe may use every subject.
-Otherwise a client or a viewer may use only those that are listed.`,
+Otherwise a client or a viewer may use only those that are listed. They are
+subjects for MQTT clients too: 'home.>' stands for all beneath home/.
+
+An MQTT or NATS client takes only the token, as its password: see --token-only.`,
 		Example: `  aether user add sensor --publish 'sensors.>'
   aether user add billing --subscribe 'orders.>' --deny-subscribe 'orders.private.>' > billing.token
   aether user add prometheus --role viewer --token-only
@@ -81,6 +84,7 @@ Otherwise a client or a viewer may use only those that are listed.`,
 			for i := range filters {
 				filters[i] = strings.TrimSpace(filters[i])
 			}
+			warnOfTopics(cmd, filters...)
 		}
 		// An empty list, as from an unset variable, must not open every subject.
 		if user.Role == admin.RoleClient && !flags.Changed("publish") && !flags.Changed("subscribe") {
