@@ -19,7 +19,7 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 	all := machinesOn(t, newLAN(t, 4).hosts)
 	a, b, c, laptop := all[0], all[1], all[2], all[3]
 	welcome := a.awaitUp(a.try("up --mqtt-port 1883 --nats-port 4222"))
-	requirePhrases(t, welcome, "https://10.77.0.1:9000", "10.77.0.1:1883", "10.77.0.1:4222", "publishes wait for a second machine")
+	requirePhrases(t, welcome, "https://10.77.0.1:9000", "10.77.0.1:1883", "10.77.0.1:4222", "publishes wait for a second machine", "mqtt_ack: accepted")
 	secret, token := joinSecretText.FindString(welcome), tokenText.FindString(welcome)
 	second, third := b.feed(secret+"\n", "up"), c.try("up --host-id third --mqtt-port 1883 --join-file "+writeSecret(t, secret))
 	b.awaitUp(second)

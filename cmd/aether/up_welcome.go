@@ -55,6 +55,9 @@ func (u *up) welcome(ctx context.Context, n localNode, view meshView) error {
 	}
 	if len(view.brokers) < 2 {
 		text.WriteString("\nA durable ack needs two copies, so publishes wait for a second machine. Until then, pass --ack accepted.\n")
+		if u.in.cfg.AgentConfig("").MQTTPort != 0 {
+			text.WriteString("So does MQTT at QoS 1 and 2, unless config.yaml has 'mqtt_ack: accepted'.\n")
+		}
 	}
 	text.WriteString("\nTry these in other terminals:\n\n")
 	rows = newTable(&text)
