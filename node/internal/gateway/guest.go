@@ -139,6 +139,9 @@ func (g *Guest) sweep() {
 	} else if g.Queued() == 0 {
 		g.Rest()
 	}
+	if g.joining > 0 && !g.Joining() {
+		h.Later(g.tellJoined)
+	}
 	g.door.Sweep(h.now - g.heardAt)
 }
 

@@ -127,8 +127,9 @@ func (g *Guest) join(r *Route, request *wire.Join) *wire.Error {
 }
 
 // Joining reports whether a queue group has yet to hear of one of its routes. Until then the
-// door should confirm nothing, and take no publish that the group is to get.
-func (g *Guest) Joining() bool { return g.joining > 0 }
+// door should confirm nothing, and take no publish that the group is to get. One that is
+// swamped does not wait: only reading its acks can end that.
+func (g *Guest) Joining() bool { return g.joining > 0 && !g.worker.Swamped() }
 
 func (g *Guest) joined(r *Route) {
 	if !r.joining {
@@ -136,11 +137,13 @@ func (g *Guest) joined(r *Route) {
 	}
 	r.joining = false
 	if g.joining--; g.joining == 0 {
-		g.host.Later(func() {
-			if !g.ended {
-				g.door.Joined()
-			}
-		})
+		g.host.Later(g.tellJoined)
+	}
+}
+
+func (g *Guest) tellJoined() {
+	if !g.ended {
+		g.door.Joined()
 	}
 }
 

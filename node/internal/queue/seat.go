@@ -157,6 +157,9 @@ func (w *Worker) Close(returning bool) {
 	}
 }
 
+// Swamped reports whether its seats wait for the client to read.
+func (w *Worker) Swamped() bool { return w.swamped }
+
 // Drained takes up again the seats that were given up for want of room.
 func (w *Worker) Drained() {
 	if !w.swamped || w.sink.Queued() > swampedBytes/4 {
