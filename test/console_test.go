@@ -236,7 +236,13 @@ func TestTheConsoleWarnsOfTooFewBrokersAndAnEmptiedMeshComesBack(t *testing.T) {
 	b := openTab(t, demo.url)
 	ask[any](demo, "POST /api/brokers/3/freeze")
 	b.awaitText("#row-broker-1 td:nth-child(4)", "1")
-	demo.refuses(`POST /api/brokers/3/kill {"wipe": true}`, 409, "has no link to it")
+	demo.await("name the missing link", func() bool { // a peer that is slow to answer is another reason to refuse
+		status, body := demo.request(`POST /api/brokers/3/kill {"wipe": true}`)
+		if status != 409 {
+			t.Fatalf("wiping a frozen broker answers %d %s", status, body)
+		}
+		return strings.Contains(body, "has no link to it")
+	})
 	ask[any](demo, "DELETE /api/brokers/3")
 	ask[any](demo, "DELETE /api/brokers/2")
 	b.awaitText("#ack-warning", "2 copies are needed")

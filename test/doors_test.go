@@ -74,7 +74,7 @@ var doors = map[string]map[string]int{
 			GET /api/recoveries, GET /api/events, GET /api/hosts, GET /api/subjects, GET /api/durables,
 			GET /api/components/{name},
 			GET /console/, GET /console/{$}, GET /console/hosts, GET /console/recoveries, GET /console/snapshots, GET /console/messages,
-			GET /console/metrics, GET /console/events, GET /console/components/{name}, GET /console/range, POST /console/actions/publish`),
+			GET /console/clients, GET /console/metrics, GET /console/events, GET /console/components/{name}, GET /console/range, POST /console/actions/publish`),
 		routesFor(admins, `POST /api/brokers, POST /api/publishers, POST /api/subscribers, POST /api/seed, POST /api/snapshots, POST /api/chaos,
 			DELETE /api/brokers/{id}, DELETE /api/publishers/{id}, DELETE /api/subscribers/{id},
 			POST /api/brokers/{id}/kill, POST /api/brokers/{id}/freeze, POST /api/brokers/{id}/hang, POST /api/brokers/{id}/thaw,

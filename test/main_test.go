@@ -3,16 +3,13 @@
 package test
 
 import (
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 )
@@ -31,12 +28,6 @@ func TestMain(m *testing.M) {
 	}
 	binDir = dir
 	baseEnv = append(baseEnv, userEnv(filepath.Join(dir, "user"))...)
-	// A test waits for much of its time, so one for each core would leave them idle.
-	// This is only the default, since the command line is parsed later.
-	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1)); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
 	code := m.Run()
 	if err := removeImage(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

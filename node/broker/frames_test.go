@@ -139,7 +139,7 @@ func TestEveryFrameTypeAsAStrangerAViewerAClientAndAnAdmin(t *testing.T) {
 		&wire.Joined{}, &wire.Deal{Batch: new(speaker).batch("a").Batch}, &wire.Dismiss{}, &wire.Missed{}, &wire.Probed{},
 		&wire.TableMark{}, &wire.TableMarked{},
 		&wire.LinkHello{}, &wire.Beat{}, &wire.Push{Batch: new(speaker).batch("a").Batch}, &wire.Holdings{}, &wire.Watch{}, &wire.Fetch{},
-		&wire.Repair{Batch: new(speaker).batch("a").Batch}, &wire.Fetched{}, &wire.TableDigest{}, &wire.TableEntries{},
+		&wire.Repair{Batch: new(speaker).batch("a").Batch}, &wire.Fetched{}, &wire.Strain{}, &wire.TableDigest{}, &wire.TableEntries{},
 		&wire.Marker{}, &wire.Abandon{}, &wire.Report{}, &wire.Store{}, &wire.Stored{}, &wire.Query{}, &wire.Answer{}, &wire.Invite{},
 	} {
 		trials = append(trials, trial{fixed(f), [4]string{cut, cut, cut, cut}})
