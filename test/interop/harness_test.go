@@ -25,7 +25,7 @@ import (
 
 // patience bounds every wait. Only a hang should reach it, even under the race
 // detector on a busy machine.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // eventually polls until done. what completes the phrase "waiting for".
 func eventually(t testing.TB, what string, done func() bool) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/node/client"
@@ -148,6 +149,7 @@ func TestHTTPStalledReadersHarmNobodyAndEndWithADrain(t *testing.T) {
 	if code, events := healthy.wait(t), healthy.events(); code != 0 || events[len(events)-1].kind != "end" || !strings.Contains(events[len(events)-1].data, "draining") {
 		t.Errorf("a drain ended the stream with exit code %d", code)
 	}
+	check(t, stalled.SetDeadline(time.Now().Add(patience))) // the flood has used up some of the first
 	if _, err := io.Copy(io.Discard, stalled); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the stalled reader's stream has outlived the drain")
 	}

@@ -21,7 +21,7 @@ const (
 )
 
 // patience bounds every wait. Only a hang should reach it.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // Client fails its test on any surprise, so only the test's goroutine may use it.
 type Client struct {
