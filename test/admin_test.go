@@ -76,7 +76,7 @@ func TestMemberRemove(t *testing.T) {
 	publish(t, mesh[3], "news", lines(1, 100, 0), "--ack", "accepted").succeeds()
 
 	// A running broker hands over its clients and its messages, and exits.
-	run(t, "member", "remove", "4", "--server", mesh[0].addr())
+	run(t, "member", "remove", "--yes", "4", "--server", mesh[0].addr())
 	mesh[3].succeeds()
 	awaitRoster(mesh[1], "[1 2 3]")
 	requireSame(t, "what the others hold", run(t, "sub", "news", "--from", "start", "--count", "100", "--server", mesh[1].addr()), lines(1, 100, 0))
@@ -89,7 +89,7 @@ func TestMemberRemove(t *testing.T) {
 	mesh[2].kill()
 	mesh[0].awaitReady(1)
 	awaitRoster(mesh[0], "[1 2 3]")
-	run(t, "member", "remove", mesh[2].addr(), "--server", mesh[0].addr())
+	run(t, "member", "remove", "--yes", mesh[2].addr(), "--server", mesh[0].addr())
 	awaitRoster(mesh[1], "[1 2]")
 
 	// Should it come back, it learns that it was removed.

@@ -175,7 +175,7 @@ func TestEveryBrokerIsReplacedInTurnByAnEmptyOneUnderLoad(t *testing.T) {
 		b.dataDir = t.TempDir()
 		b.launch(t)
 		b.awaitReady(2)
-		run(t, "member", "remove", old, "--server", b.addr())
+		run(t, "member", "remove", "--yes", old, "--server", b.addr())
 	}
 	follower.awaitMessages(t, follower.messages.Load()+500)
 	stop()

@@ -30,7 +30,7 @@ func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 	return keyboard, terminal
 }
 
-func TestWhatDeletesDataAsksFirstOnATerminal(t *testing.T) {
+func TestWhatDeletesDataGoesAheadOnlyOnAYes(t *testing.T) {
 	t.Parallel()
 	// With no broker, a command that goes ahead is told so by the orchestrator.
 	o := startOrchestrator(t, meshDir(t), 0)
@@ -57,7 +57,7 @@ func TestWhatDeletesDataAsksFirstOnATerminal(t *testing.T) {
 		p.signal(syscall.SIGINT)
 		p.fails("interrupted")
 		onTerminal(line + " --yes").fails("there is no broker-2")
-		o.startCLI(line).fails("there is no broker-2")
+		o.startCLI(line).fails("nothing was done", "pass --yes")
 	}
 	onTerminal("kill 2").fails("there is no broker-2")
 	onTerminal("remove publisher-2").fails("there is no publisher-2")

@@ -22,7 +22,7 @@ func TestKillDrillsLoseNothing(t *testing.T) {
 	load := startLoad(t, demo.broker(2).Address)
 
 	old := demo.broker(2)
-	wiped := cliJSON[api.Recovery](demo, "kill broker-2 --wipe --wait")
+	wiped := cliJSON[api.Recovery](demo, "kill broker-2 --wipe --wait --yes")
 	requireSteps(t, wiped, "inflicted declared_dead wiped path_chosen process_started snapshot_restored caught_up")
 	fresh := demo.broker(2)
 	kept, _ := filepath.Glob(filepath.Join(demo.dataDir, "removed", "*"))
@@ -145,7 +145,7 @@ func TestDrainingLosesNothing(t *testing.T) {
 	demo.refuses("POST /api/brokers/2/undrain", http.StatusConflict, "not drained")
 
 	// Of two brokers, the drained one still takes the second copy.
-	demo.cli("remove broker-3")
+	demo.cli("remove broker-3 --yes")
 	requireText(t, demo.cli("drain 1").stderr(), "broker-1 is drained", "publishes will wait once it stops")
 	demo.refuses("POST /api/brokers/2/drain", http.StatusConflict, "no other broker could take the clients")
 	takesClients(demo.broker(2).Address)
@@ -228,7 +228,7 @@ func TestTheLastBrokerIsKilledOnlyByName(t *testing.T) {
 	o := startOrchestrator(t, meshDir(t), 0)
 	requireSame(t, "the new broker's name", o.cli("add broker").stdout(), "broker-1\n")
 	o.startCLI("kill").fails("needs 2 running brokers")
-	o.startCLI("kill 1 --wipe").fails("the only copy of every message")
+	o.startCLI("kill 1 --wipe --yes").fails("the only copy of every message")
 	o.startCLI("drain 1").fails("no other broker")
 	p := o.startCLI("kill 1 --wait")
 	p.fails("the recovery of broker-1 failed: no_surviving_brokers")

@@ -347,7 +347,7 @@ func TestBrokersThatOthersStartOrRemove(t *testing.T) {
 	}
 
 	// One that is taken off the roster stays away.
-	run(t, "member", "remove", added.Incarnation, "--server", demo.broker(1).Address)
+	run(t, "member", "remove", "--yes", added.Incarnation, "--server", demo.broker(1).Address)
 	demo.await("let broker-5 go", func() bool {
 		return !slices.ContainsFunc(demo.state().Brokers, func(c api.Component) bool { return c.ID == added.ID })
 	})

@@ -46,7 +46,7 @@ func TestThreeMachinesFormAMeshWithOneCommandEach(t *testing.T) {
 	requirePhrases(t, laptop.do("status"), "third")
 	laptop.try("cluster list").fails("Raft admits only")
 	laptop.try("cluster list --at 10.77.0.1:9000").fails("Raft admits only")
-	laptop.try("key rotate").fails("needs the mesh key")
+	laptop.try("key rotate --yes").fails("needs the mesh key")
 
 	// A token goes only where it is safe.
 	laptop.try("status --server 10.77.0.1:8000").fails("needs TLS", "the context home was not used")
@@ -122,7 +122,7 @@ func TestARotationReachesEveryMachineAndAFreshSecretMendsOneThatMissedIt(t *test
 	}); err != nil {
 		t.Fatal(err)
 	}
-	rotation := c.try("key rotate")
+	rotation := c.try("key rotate --yes")
 	rotation.succeeds()
 	requirePhrases(t, rotation.stderr(), "agent", "publisher", "subscriber", "bootstrap")
 	l.flows()
@@ -142,8 +142,8 @@ func TestARotationReachesEveryMachineAndAFreshSecretMendsOneThatMissedIt(t *test
 	}
 
 	c.up.stop()
-	a.try("key rotate").fails("nothing was changed", "the host c is out of reach")
-	a.do("key rotate --force --new-identity")
+	a.try("key rotate --yes").fails("nothing was changed", "the host c is out of reach")
+	a.do("key rotate --force --new-identity --yes")
 	late.try("pub a 1", "AETHER_SERVER="+app).fails("another mesh")
 	c.try("up").fails("does not accept this machine's key", "key join-secret")
 	doctor := c.try("doctor")
@@ -166,7 +166,7 @@ func TestTheFirstMachineLearnsThatItMissedARotation(t *testing.T) {
 	c.awaitUp(c.feed(secret, "up --host-id c --orchestrator"))
 	a.up.await("learn of the other orchestrators", func() bool { return len(meshdir.Dir(a.dir).Addresses().Orchestrators) == 3 })
 	a.up.stop()
-	b.do("key rotate --force")
+	b.do("key rotate --force --yes")
 	a.try("up").fails("does not accept this machine's key", "key join-secret")
 }
 
@@ -193,7 +193,7 @@ func TestAMeshOfUpOutlivesItsFirstMachineAndThenAllOfThem(t *testing.T) {
 	c.up.stop()
 	c.awaitUp(c.feed(secret, "up"))
 	requirePhrases(t, c.up.stderr(), "replaced in a take-over")
-	c.do("member remove a")
+	c.do("member remove a --yes")
 	c.do("pub a 2")
 	c.do("backup " + saved)
 	b.up.stop()
@@ -276,7 +276,7 @@ func TestUpOnATailnet(t *testing.T) {
 		t.Error("a command joined the tailnet to reach its own machine")
 	}
 	b.do("mesh list")
-	b.do("key rotate")
+	b.do("key rotate --yes")
 	requirePhrases(t, b.do("doctor", "AETHER_CLIENT_CONNECT_TIMEOUT=3s"), "broker-1 is logged in", "the host b is logged in", "an auth key is at hand")
 	if joined := len(s.Addresses()) - machines; joined != 1 {
 		t.Errorf("commands in a row took %d identities", joined)

@@ -19,9 +19,8 @@ type question func(context.Context, archiveCall, client.Recording) (string, erro
 // askFirst adds --yes, and returns the function that asks.
 func askFirst(cmd *cobra.Command, q question) func(context.Context, archiveCall) error {
 	yes := yesFlag(cmd)
-	cmd.Flag("yes").Usage = "do not ask first; with no answer it changes nothing"
 	return func(ctx context.Context, a archiveCall) error {
-		if *yes {
+		if yes.given {
 			return nil
 		}
 		r, err := a.Get(ctx, a.name)
@@ -32,8 +31,7 @@ func askFirst(cmd *cobra.Command, q question) func(context.Context, archiveCall)
 		if err != nil {
 			return err
 		}
-		// A recording may be the only copy there is, so even a script must say yes.
-		return requireYes(ctx, cmd, escapeControls(text))
+		return yes.ask(ctx, text)
 	}
 }
 

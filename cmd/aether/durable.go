@@ -57,18 +57,3 @@ func newDurableRemoveCommand() *cobra.Command {
 	})
 	return askForYes(cmd, "Forget where the durable subscription %s has got to, and dismiss any workers of that queue group?")
 }
-
-// askForYes adds --yes to a command that cannot be undone. It asks before anything is
-// dialled, so that no timeout runs meanwhile. The question has a %s for the argument.
-func askForYes(cmd *cobra.Command, question string) *cobra.Command {
-	yes, run := yesFlag(cmd), cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !*yes {
-			if err := requireYes(cmd.Context(), cmd, fmt.Sprintf(question, args[0])); err != nil {
-				return err
-			}
-		}
-		return run(cmd, args)
-	}
-	return cmd
-}

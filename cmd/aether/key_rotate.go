@@ -54,10 +54,8 @@ pose as the mesh to its clients. Every connection string must then be reissued.`
 		if *newIdentity {
 			next, question = keyring.New(), "Give these nodes a new key, and void every connection string?"
 		}
-		if !*yes {
-			if err := confirm(ctx, cmd, question); err != nil {
-				return err
-			}
+		if err := yes.ask(ctx, question); err != nil {
+			return err
 		}
 		err = operator.Rotate(ctx, next, *force, func(step string, nodes int) { say(cmd, "%d of the nodes %s the key %s", nodes, step, next.ID()) })
 		if err != nil {

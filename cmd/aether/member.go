@@ -51,14 +51,14 @@ If it is running, or comes back, it moves its clients away, waits until others
 hold all that it holds, and exits. Its data directory is left as it is, but
 cannot join again.`,
 		Example: `  aether member remove 3
-  aether member remove 127.0.0.1:8020`,
+  aether member remove 127.0.0.1:8020 --yes`,
 		Args: arguments("MEMBER"),
 	}
 	yes := yesFlag(cmd)
 	cmd.RunE = adminTool(func(ctx context.Context, in invocation, broker *admin.Client, status admin.Status) error {
 		m, err := findMember(status.Members, in.args[0])
-		if err == nil && !*yes {
-			err = confirm(ctx, cmd, fmt.Sprintf("Remove %s for ever?", escapeControls(describeMember(m))))
+		if err == nil {
+			err = yes.ask(ctx, fmt.Sprintf("Remove %s for ever?", describeMember(m)))
 		}
 		if err != nil {
 			return err

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -83,39 +79,3 @@ func checkName(example string) func(args []string) error {
 }
 
 func brokerName(id int) string { return agent.Name{Kind: agent.Broker, ID: id}.String() }
-
-func yesFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().BoolP("yes", "y", false, "do not ask first (it asks only on a terminal)")
-}
-
-// confirm asks a person, and lets a script go ahead.
-func confirm(ctx context.Context, cmd *cobra.Command, question string) error {
-	if !isTerminal(os.Stdin) {
-		return nil
-	}
-	return requireYes(ctx, cmd, question)
-}
-
-// requireYes reads the answer from standard input, whatever that is.
-func requireYes(ctx context.Context, cmd *cobra.Command, question string) error {
-	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	// A read cannot be cancelled, so after Ctrl-C it ends with the process.
-	answered := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
-		answered <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return errInterrupted
-	case answer := <-answered:
-		if answer == "" && !isTerminal(os.Stdin) {
-			say(cmd, "")
-			return errors.New("nothing was done, since no answer came (pass --yes)")
-		}
-		if answer != "y" && answer != "yes" {
-			return errors.New("nothing was done, since the answer was not yes")
-		}
-		return nil
-	}
-}

@@ -133,8 +133,8 @@ or moved under removed/ if it could not be drained.`,
 		name, err = parseRemovable(args[0])
 		return err
 	}, func(ctx context.Context, _ invocation, o *remote) error {
-		if name.Kind == agent.Broker && !*yes {
-			if err := confirm(ctx, cmd, fmt.Sprintf("Drain %s, stop it for good and delete its data?", name)); err != nil {
+		if name.Kind == agent.Broker {
+			if err := yes.ask(ctx, fmt.Sprintf("Drain %s, stop it for good and delete its data?", name)); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,8 @@ import (
 
 type killFlags struct {
 	wipe, pathB, wait bool
-	yes, asJSON       *bool
+	yes               *consent
+	asJSON            *bool
 	// id is 0 for a broker at random.
 	id int
 }
@@ -45,12 +46,12 @@ then exits 1 if the recovery failed.`,
 }
 
 func (f *killFlags) run(ctx context.Context, in invocation, o *remote) error {
-	if f.wipe && !*f.yes {
+	if f.wipe {
 		victim := "a broker at random"
 		if f.id != 0 {
 			victim = brokerName(f.id)
 		}
-		if err := confirm(ctx, in.cmd, fmt.Sprintf("Kill %s and delete its data?", victim)); err != nil {
+		if err := f.yes.ask(ctx, fmt.Sprintf("Kill %s and delete its data?", victim)); err != nil {
 			return err
 		}
 	}

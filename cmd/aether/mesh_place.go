@@ -86,10 +86,8 @@ If its agent does come back, it is a host again.`,
 	}
 	yes := yesFlag(cmd)
 	return hostCommand(cmd, "is removed", func(ctx context.Context, o *remote, name, path string) (api.HostAnswer, error) {
-		if !*yes {
-			if err := confirm(ctx, cmd, fmt.Sprintf("Forget %s, and replace whatever was on it?", escapeControls(name))); err != nil {
-				return api.HostAnswer{}, err
-			}
+		if err := yes.ask(ctx, fmt.Sprintf("Forget %s, and replace whatever was on it?", name)); err != nil {
+			return api.HostAnswer{}, err
 		}
 		return order[api.HostAnswer](ctx, o, http.MethodDelete, path, nil)
 	})

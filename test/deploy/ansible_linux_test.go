@@ -56,7 +56,7 @@ func deploysToThree(t *testing.T, l *lab) {
 
 func addsAHostAfterARotation(t *testing.T, l *lab) {
 	stale := fileText(t, l.kept("mesh.key"))
-	l.hosts[0].run(t, sudoAether+"key rotate")
+	l.hosts[0].run(t, sudoAether+"key rotate --yes")
 	requireUndisturbed := watch(t, l.hosts[:3]...)
 	l.inventory(t, nil, l.hosts...)
 	l.play(t, "add-host.yml", "--limit", "host-4")
