@@ -294,3 +294,18 @@ func TestOfTwoAppointmentsAtOnceOneHolds(t *testing.T) {
 		}
 	})
 }
+
+func TestSyncReturnsWhenTheVoterItWaitsForIsRemoved(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 2)
+		leader := r.leader(r.members...)
+		other := r.without(leader)[0]
+		other.kill()
+		synced := make(chan error, 1)
+		go func() { synced <- leader.Sync(r.ctx) }()
+		synctest.Wait()
+		_, err := leader.ask(r.ctx, frame{op: opRemove, body: []byte(other.self.id)})
+		r.must(err)
+		r.must(<-synced)
+	})
+}

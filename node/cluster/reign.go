@@ -173,8 +173,19 @@ func (r *reign) committed(ctx context.Context) (uint64, error) {
 	if !confirmed() {
 		n.raft.VerifyLeader()
 	}
-	err := n.transport.answers.until(ctx, confirmed)
-	return index, cmp.Or(r.over(), err)
+	for {
+		// A voter that is removed meanwhile never answers, and need not.
+		answered, changed := n.transport.answers.wait(), n.changed.wait()
+		if confirmed() {
+			return index, r.over()
+		}
+		select {
+		case <-answered:
+		case <-changed:
+		case <-ctx.Done():
+			return 0, cmp.Or(r.over(), context.Cause(ctx))
+		}
+	}
 }
 
 // fireTimers moves the cluster time when a timer is due and nothing else does.
