@@ -68,9 +68,6 @@ func (d *door) listen(cfg Config) error {
 }
 
 func (d *door) open(maxStreams int, visit func(net.Conn)) {
-	if d.listener == nil {
-		return
-	}
 	room := make(chan struct{}, maxStreams)
 	d.visits.Go(func() {
 		for {

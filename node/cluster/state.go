@@ -9,6 +9,8 @@ import (
 	"github.com/aether/aether/internal/codec"
 )
 
+// These limits and maxOpenRequests decide what an entry does to the state, so
+// builds that differ in one of them need different formats.
 const (
 	maxMessageBytes = 8 << 20
 	maxUnread       = 4096
