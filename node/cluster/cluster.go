@@ -136,7 +136,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	}
 	n.transport = newTransport(n, logger)
 	defer close(n.transport.started)
-	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, n.dir.snapshots, n.transport); err != nil {
+	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, snapshotStore{n.dir.snapshots, log}, n.transport); err != nil {
 		return damaged(err)
 	}
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {

@@ -393,12 +393,12 @@ func TestMemberTakesTheEntriesAfterItsSnapshotASecondTime(t *testing.T) {
 			leader.submit(request)
 		}
 		r.must(leader.raft.Snapshot().Error())
-		away.start().has(want...)
 		last, term := leader.raft.LastIndex(), leader.raft.CurrentTerm()
+		away.start().has(want...)
 		leader.submit("five")
 		away.has(append(want, "five")...)
 
-		// This is what the leader sends if the answer to "five" is lost.
+		// This is what the leader sends if the answer to the entry after the snapshot is lost.
 		again := raft.AppendEntriesRequest{
 			RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.self.id), Addr: []byte(leader.self.raftAddress())},
 			Term:      term, PrevLogEntry: last, Entries: []*raft.Log{{}},

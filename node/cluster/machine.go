@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -230,9 +229,6 @@ func (m *machine) start(from *state) error {
 	if m.failure != nil {
 		return m.failure
 	}
-	if len(from.service) == 0 {
-		from.service = nil
-	}
 	if err := m.service.OnStart(from.service); err != nil {
 		m.fail(fmt.Errorf("the service cannot start from its snapshot: %w", err))
 		return m.failure
@@ -242,14 +238,3 @@ func (m *machine) start(from *state) error {
 	m.publishProgress()
 	return nil
 }
-
-type snapshot []byte
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if _, err := sink.Write(s); err != nil {
-		return errors.Join(err, sink.Cancel())
-	}
-	return sink.Close()
-}
-
-func (snapshot) Release() {}

@@ -19,9 +19,10 @@ import (
 //
 // It will never gain a method.
 type Service interface {
-	// OnStart replaces the whole state with a snapshot, which is nil if there
-	// is none yet. It comes first, and again if this member falls so far behind
-	// that the leader sends a snapshot. An error stops the node.
+	// OnStart replaces the whole state with a snapshot, which is nil only if there
+	// is none yet: one of no bytes is empty. It comes first, and again if this
+	// member falls so far behind that the leader sends a snapshot. An error stops
+	// the node.
 	OnStart(snapshot []byte) error
 	// OnOpen is called when a client has connected for the first time.
 	OnOpen(step *Step, session SessionID)
@@ -33,7 +34,8 @@ type Service interface {
 	// OnTimer is called when a timer of [Step.SetTimer] is due.
 	OnTimer(step *Step, timer string)
 	// OnSnapshot encodes the whole state, which lets the log be cut short.
-	// Sessions and timers are saved beside it.
+	// Sessions and timers are saved beside it. An error is logged, and the log
+	// grows until a later call succeeds.
 	OnSnapshot() ([]byte, error)
 	// OnRoleChange tells this member alone of its new role or term, and so must
 	// not change the state. A leader is told once it is [Status.Ready].

@@ -105,10 +105,14 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, a
 	return err
 }
 
+// InstallSnapshot sees to it that an entry follows the snapshot. While a member's
+// log ends before its snapshot, Raft takes a new one at every check.
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, args *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	err := t.NetworkTransport.InstallSnapshot(id, target, args, resp, data)
 	if err != nil {
 		t.awaitReturn(string(id), args.Term)
+	} else if r := t.n.reign.Load(); r != nil && resp.Success && args.LastLogIndex == t.n.raft.LastIndex() {
+		r.nudge()
 	}
 	return err
 }
