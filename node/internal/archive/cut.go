@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"slices"
 
@@ -24,13 +25,11 @@ func (r *Recording) CheckUnread() error { return r.checkReaders(math.MaxUint64) 
 
 // change runs a step that replaces or removes closed segments, on a copy of the manifest.
 func (r *Recording) change(ctx context.Context, step func(next *Manifest) error) error {
-	unlock, err := r.lockUpkeep(ctx)
+	unlock, err := lock(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	r.work.Lock()
-	defer r.work.Unlock()
 	if err := cmp.Or(r.broken, r.manifest.Leads()); err != nil {
 		return err
 	}
@@ -84,8 +83,8 @@ func (r *Recording) Truncate(ctx context.Context, position uint64) error {
 func (s *Store) rewrite(ctx context.Context, m *Manifest, from Segment, below uint64, packed bool) (*tally, error) {
 	// If the head is lost, the present cursor at least records nothing twice.
 	d := s.newDraft(m.Name, Segment{Tag: from.Tag, First: from.First, Packed: packed}, m.Place)
-	f, err := s.open(from.File)
-	if err != nil && below > from.First {
+	f, err := s.openToScan(from.File)
+	if err != nil && (below > from.First || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}
 	scan := scanner{store: s}

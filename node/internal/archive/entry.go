@@ -56,14 +56,7 @@ func newEntry(k kind, position uint64, v codec.Value) entry {
 }
 
 func appendBatch(dst []byte, b wire.Batch) []byte {
-	count := b.Range().Count()
-	if b.Sparse() {
-		count = 0
-		for m := b.Messages(); m.Next(); {
-			count++
-		}
-	}
-	return append(binary.LittleEndian.AppendUint32(append(dst, byte(kindBatch)), uint32(count)), b...)
+	return append(binary.LittleEndian.AppendUint32(append(dst, byte(kindBatch)), uint32(b.Count())), b...)
 }
 
 func (e entry) appendTo(dst []byte, offset int64) []byte {

@@ -46,13 +46,11 @@ func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, erro
 
 // forkFrom moves the segments from an index on. The replica keeps those before.
 func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, err error) {
-	unlock, err := r.lockUpkeep(ctx)
+	unlock, err := lock(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	r.work.Lock()
-	defer r.work.Unlock()
 	if err := r.seal(r.manifest.clone()); err != nil {
 		return nil, err
 	}
@@ -61,6 +59,7 @@ func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, er
 	if err != nil || first >= len(mine.Segments) {
 		return nil, err
 	}
+	place := r.store.placeBefore(mine, first)
 	fork = mine.alone()
 	fork.ID, fork.State, fork.Source = r.store.NewID(), Stopped, ""
 	fork.Name, fork.Segments, fork.Detached = fmt.Sprintf("%.35s.fork-%.6s", mine.Name, fork.ID), fork.Segments[first:], max(0, mine.Detached-first)
@@ -78,11 +77,20 @@ func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, er
 		}
 	}
 	mine.End, mine.Segments, mine.Detached, mine.Deposed = mine.Segments[first].First, mine.Segments[:first], min(first, mine.Detached), false
-	if mine.Place = (Place{}); first > mine.Detached {
-		last := mine.Segments[first-1]
-		if found, err := r.store.inspect(ctx, last.File, last, nil); err == nil {
-			mine.Place = found.Place
+	mine.Place = place
+	return fork, r.commit(mine, nil)
+}
+
+// placeBefore is the cursor where a segment begins, as far as the files can tell. It is
+// never cut short, since a replica that took over with none would record all again.
+func (s *Store) placeBefore(m *Manifest, i int) Place {
+	if i > m.Detached {
+		if found, err := s.inspect(context.Background(), m.Segments[i-1].File, m.Segments[i-1], nil); err == nil {
+			return found.Place
 		}
 	}
-	return fork, r.commit(mine, nil)
+	if found, err := s.inspect(context.Background(), m.Segments[i].File, m.Segments[i], nil); err == nil && found.head != nil {
+		return found.head.Place
+	}
+	return Place{}
 }

@@ -13,28 +13,26 @@ func (s *Store) Migrate(ctx context.Context, from, onto *Recording) error {
 	if from == onto {
 		return wire.Errorf(wire.CodeBadRequest, "a recording cannot be migrated onto itself")
 	}
-	first, second := from, onto
-	if first.id > second.id {
-		first, second = second, first
+	unlock, err := lock(ctx, from, onto)
+	if err != nil {
+		return err
 	}
-	return first.change(ctx, func(*Manifest) error {
-		return second.change(ctx, func(*Manifest) error {
-			source := from.manifest.clone()
-			next, err := s.joined(source, onto.manifest.clone())
-			if err = cmp.Or(err, from.CheckUnread(), onto.CheckUnread()); err != nil {
-				return err
-			}
-			next.discard(from.id + manifestSuffix + spareSuffix)
-			next.discard(from.id + manifestSuffix)
-			err = onto.commit(next, nil)
-			if err == nil {
-				s.forget(from)
-			} else if onto.broken != nil {
-				from.update(func() { from.broken = err })
-			}
-			return err
-		})
-	})
+	defer unlock()
+	if err := cmp.Or(from.broken, onto.broken); err != nil {
+		return err
+	}
+	next, err := s.joined(from.manifest.clone(), onto.manifest.clone())
+	if err = cmp.Or(err, from.CheckUnread(), onto.CheckUnread()); err != nil {
+		return err
+	}
+	next.discard(from.id + manifestSuffix + spareSuffix)
+	next.discard(from.id + manifestSuffix)
+	if err = onto.commit(next, nil); err == nil {
+		s.forget(from)
+	} else if onto.broken != nil {
+		from.update(func() { from.broken = err })
+	}
+	return err
 }
 
 // joined returns the second manifest with the first's segments in it.

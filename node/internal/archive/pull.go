@@ -252,13 +252,11 @@ func (p *Puller) download(w *want, resume bool) error {
 // install commits the first n of a plan's segments.
 func (p *Puller) install(ctx context.Context, plan *plan, n int) error {
 	r := p.r
-	unlock, err := r.lockUpkeep(ctx)
+	unlock, err := lock(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	r.work.Lock()
-	defer r.work.Unlock()
 	if err := r.mirroring(); err != nil {
 		return err
 	}

@@ -234,7 +234,7 @@ func (rd *Reader) seek(v *View) error {
 }
 
 func (rd *Reader) withFile(s Segment, use func(disk.File) error) error {
-	f, err := rd.r.store.open(s.File)
+	f, err := rd.r.store.openToScan(s.File)
 	if err != nil {
 		return err
 	}

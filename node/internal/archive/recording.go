@@ -1,9 +1,11 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/aether/aether/internal/wire"
@@ -169,6 +171,31 @@ func (r *Recording) lockUpkeep(ctx context.Context) (unlock func(), err error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+}
+
+// lock takes both upkeep and work, of recordings in the order of their ids. It takes no
+// work before it has every upkeep, since the wait for that can be as long as a backup.
+func lock(ctx context.Context, recordings ...*Recording) (unlock func(), err error) {
+	var held []func()
+	unlock = func() {
+		for _, release := range slices.Backward(held) {
+			release()
+		}
+	}
+	slices.SortFunc(recordings, func(a, b *Recording) int { return cmp.Compare(a.id, b.id) })
+	for _, r := range recordings {
+		release, err := r.lockUpkeep(ctx)
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		held = append(held, release)
+	}
+	for _, r := range recordings {
+		r.work.Lock()
+		held = append(held, r.work.Unlock)
+	}
+	return unlock, nil
 }
 
 // Leads says why this broker may not change the recording now, if so.

@@ -100,8 +100,8 @@ func (s *Store) survey(ctx context.Context, f disk.File, want Segment, each func
 	if found.size, err = f.Size(); err != nil {
 		return nil, err
 	}
-	if start, _ := disk.ReadUpTo(f, make([]byte, len(segmentFormat.Header())), 0); segmentFormat.Check(start) != nil {
-		return nil, fmt.Errorf("%s: %w", want.File, segmentFormat.Check(start))
+	if err := checkVersion(f, want.File); err != nil {
+		return nil, err
 	}
 	scan := scanner{store: s}
 	for scan.at < want.Bytes {
@@ -157,6 +157,28 @@ func (s *Store) open(file string) (disk.File, error) {
 		return nil, fmt.Errorf("%w%.0w", errBadSegment(file, "it is missing"), fs.ErrNotExist)
 	}
 	return f, err
+}
+
+// checkVersion refuses a segment that only a later release can read.
+func checkVersion(f disk.File, file string) error {
+	start, _ := disk.ReadUpTo(f, make([]byte, record.HeaderBytes+len(segmentFormat.Name)), 0) // a scan finds any damage
+	if err := segmentFormat.Check(start); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return nil
+}
+
+// openToScan is open for a segment whose entries are to be read.
+func (s *Store) openToScan(file string) (disk.File, error) {
+	f, err := s.open(file)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkVersion(f, file); err != nil {
+		_ = f.Close() // nothing was written
+		return nil, err
+	}
+	return f, nil
 }
 
 // inspect surveys a file by name, and syncs it: somebody else may have written it.

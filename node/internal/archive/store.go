@@ -36,7 +36,8 @@ type Store struct {
 	unpacker func() *zstd.Decoder
 	// packers are dropped when they have lain idle, since each has megabytes of tables.
 	packers sync.Pool
-	// creating is held while one is being added.
+	// creating is held while one is being added, and while one's files are being deleted:
+	// a replica that is made again has the same names.
 	creating   sync.Mutex
 	mu         sync.Mutex
 	recordings map[string]*Recording
@@ -85,7 +86,7 @@ func (s *Store) recover(names []string) error {
 		case err != nil:
 			return err
 		case suffix == doomedSuffix:
-			if err := s.erase(id, m, true); err != nil {
+			if err := s.erase(id, m); err != nil {
 				return err
 			}
 		case m != nil && len(m.chores) > 0:
@@ -199,6 +200,14 @@ func (s *Store) Create(m Manifest) (*Recording, error) {
 			return nil, ErrExists(m.Name)
 		}
 	}
+	// The next start would otherwise finish a removal that failed, on the new files.
+	doomed, err := s.read(m.ID + doomedSuffix)
+	if doomed != nil {
+		err = s.erase(m.ID, doomed)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if !m.Replica {
 		m.Revision = 1
 	}
@@ -240,11 +249,13 @@ func (s *Store) Remove(r *Recording, keepDetached bool) error {
 	if err := s.cfg.Dir.Rename(r.id+manifestSuffix, r.id+doomedSuffix); err != nil {
 		return explain(err)
 	}
+	s.creating.Lock()
+	defer s.creating.Unlock()
 	s.forget(r)
 	for file := range r.parts {
 		s.dropParts(context.Canceled, Segment{File: file})
 	}
-	return s.erase(r.id, m, false)
+	return s.erase(r.id, m)
 }
 
 func (s *Store) forget(r *Recording) {
@@ -256,11 +267,9 @@ func (s *Store) forget(r *Recording) {
 }
 
 // erase deletes the files of a doomed manifest, which is nil if it is damaged.
-func (s *Store) erase(id string, m *Manifest, synced bool) error {
-	if !synced {
-		if err := s.cfg.Dir.Sync(); err != nil {
-			return err
-		}
+func (s *Store) erase(id string, m *Manifest) error {
+	if err := s.cfg.Dir.Sync(); err != nil { // its doom must outlast a crash before any file goes
+		return err
 	}
 	doomed := &Manifest{}
 	if m != nil {

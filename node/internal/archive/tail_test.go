@@ -50,6 +50,19 @@ func TestAFileOfALaterVersionIsRefusedAndLeftAlone(t *testing.T) {
 	if err := r.Attach(ctx, quiet); !errors.Is(err, record.ErrNewer) {
 		t.Errorf("a later segment: %v", err)
 	}
+	plain := r.Manifest().Unpacked()[0]
+	later = h.get(plain.File)
+	copy(later, record.Format{Name: segmentFormat.Name, Version: 2}.Header())
+	h.put(plain.File, later)
+	check(r.Seal(setState(Active, Stopped)))
+	if _, err := replay(r, pipe.Request{Position: new(plain.First + 1)}, nil, nil); !errors.Is(err, record.ErrNewer) {
+		t.Errorf("a replay of a later segment: %v", err)
+	}
+	for i, err := range []error{r.Compress(ctx, []Segment{plain}, quiet), r.Truncate(ctx, plain.First+1)} {
+		if !errors.Is(err, record.ErrNewer) || !bytes.Equal(h.get(plain.File), later) {
+			t.Errorf("rewrite %d of a later segment: %v", i, err)
+		}
+	}
 	h.put(specimenID+manifestSuffix, record.Format{Name: manifestFormat.Name, Version: 2}.Header())
 	if _, err := Open(h.config()); !errors.Is(err, record.ErrNewer) {
 		t.Errorf("a later manifest: %v", err)
