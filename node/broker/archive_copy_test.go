@@ -124,6 +124,7 @@ func TestReplicateFailsIfItsCopyIsStoppedHalfway(t *testing.T) {
 		far, _, done := s.halfCopied(true)
 		must(far.Stop(t.Context(), "all"))
 		wantCause(t, <-done, client.ErrWrongState, "stopped")
+		s.log.await(t, "gets no more")
 	})
 }
 
@@ -153,5 +154,23 @@ func TestACopyIsFollowedToItsNextHome(t *testing.T) {
 		sent = append(sent, publish(t, c, "x", 10, 20)...)
 		awaitRecording(t, a, "copy", "to have all", func(r client.Recording) bool { return r.StopPosition == 20 })
 		wantEqual(t, "the copy", replayed(t, a, "copy", client.ReplayOptions{}), sent)
+	})
+}
+
+func TestAPurgeSparesASegmentThatACopyHasNotSeenClosed(t *testing.T) {
+	onSite(t, 1, func(t *testing.T, s *site) {
+		s.add(9, broker.Config{MeshID: "far"})
+		c, far := s.connect(1), s.connect(9).Archive()
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", client.RecordOptions{}))
+		must(a.Replicate(t.Context(), "all", address(9), following))
+		publish(t, c, "x", 0, 3)
+		awaitRecording(t, a, "all", "to be copied", func(r client.Recording) bool { return r.Replicas[0].Position == 3 })
+		s.isolate(9, true)
+		must(a.Stop(t.Context(), "all"))
+		wantCause(t, failure(a.Purge(t.Context(), "all", 3)), client.ErrWrongState, "has yet to fetch")
+		s.isolate(9, false)
+		awaitRecording(t, far, "all", "to be whole", func(r client.Recording) bool { return r.State == admin.RecordingStopped })
+		must(a.Purge(t.Context(), "all", 3))
 	})
 }

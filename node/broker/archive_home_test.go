@@ -231,6 +231,8 @@ func TestAHomeThatIsCutOffConfirmsNoChange(t *testing.T) {
 		must(a.Replicate(t.Context(), "all", "2", following))
 		sent := publish(t, c, "x", 0, 50)
 		must(a.Stop(t.Context(), "all"))
+		must(a.Record(t.Context(), "next", ">", client.RecordOptions{After: "all"}))
+		must(a.Stop(t.Context(), "next"))
 		s.isolate(1, true)
 		for _, pause := range []time.Duration{0, 10 * time.Second} {
 			time.Sleep(pause)
@@ -239,6 +241,7 @@ func TestAHomeThatIsCutOffConfirmsNoChange(t *testing.T) {
 			}
 		}
 		wantCause(t, near.Delete(t.Context(), "all"), client.ErrUnavailable, "cut off")
+		wantCause(t, failure(near.Migrate(t.Context(), "next", "all")), client.ErrUnavailable, "cut off")
 		s.isolate(1, false)
 		s.awaitLinks(3)
 		awaitRecording(t, a, "all", "to have its replica again", guarded)

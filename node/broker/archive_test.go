@@ -334,3 +334,21 @@ func TestMigratingAnEmptyRecordingSkipsNothing(t *testing.T) {
 		wantEqual(t, "the recording", replayed(t, a, "all", client.ReplayOptions{}), sent)
 	})
 }
+
+func TestARecordingThatCannotSubscribeKeepsSayingSo(t *testing.T) {
+	onSite(t, 0, func(t *testing.T, s *site) {
+		s.add(1, broker.Config{RetentionAge: time.Minute, ForgetAfter: 2 * time.Minute})
+		must(s.connect(1).Archive().Record(t.Context(), "deep", "a.b.c.d.e.f.g.h.i.>", small))
+		s.kill(1)
+		cfg := s.configs[1]
+		cfg.Limits.SubjectTokens = 8
+		s.configs[1] = cfg
+		s.start(1)
+		time.Sleep(cfg.ForgetAfter / 2)
+		a := s.connect(1).Archive()
+		if r := must(a.Get(t.Context(), "deep")); r.Problem == "" {
+			t.Fatalf("it records nothing, and shows no problem: %+v", r)
+		}
+		requireError(t, failure(a.Stop(t.Context(), "deep")), "stop --now")
+	})
+}

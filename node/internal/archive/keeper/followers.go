@@ -313,9 +313,11 @@ func (d *duty) settle(ctx context.Context) error {
 // checkCopies keeps a detach from taking what a copy has yet to fetch.
 func (d *duty) checkCopies(position uint64) error {
 	v := d.r.View()
-	boundary, _ := v.Boundary(position) // Detach says what is wrong with it
+	boundary, err := v.Boundary(position) // Detach says what is wrong with it
 	for _, t := range v.Targets {
-		if at, _ := d.standingOf(addressOf(t)); t.As != "" && at.position < boundary {
+		// One that has every message of the last segment may still lack its gaps or its index.
+		at, _ := d.standingOf(addressOf(t))
+		if lacks := at.position < boundary || at.position == boundary && at.revision < v.Revision; err == nil && t.As != "" && lacks {
 			return archive.Replaying("the copy %s at %s has yet to fetch what lies below position %d (wait for it, or unreplicate it)", t.As, d.k.label(d.k.mesh(), t), boundary)
 		}
 	}

@@ -134,6 +134,9 @@ func (k *Keeper) neighbour(ctx context.Context, name string) (*archive.Recording
 
 func (k *Keeper) migrate(ctx context.Context, c *call) error {
 	onto, err := k.neighbour(ctx, c.Other)
+	if d := k.dutyOf(onto); d != nil {
+		err = d.checkRival()
+	}
 	if err == nil {
 		err = afterReplays(ctx, func() error { return k.store.Migrate(ctx, c.r, onto) })
 	}

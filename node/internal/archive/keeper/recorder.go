@@ -116,6 +116,12 @@ func (rec *recorder) mark() {
 
 func (rec *recorder) run(ctx context.Context, age time.Duration) {
 	defer rec.k.cfg.Do(func(*engine.Engine) { rec.sub.Close() })
+	// It was refused, as after a limit has been lowered. A mark would pass that time off as served.
+	if err := rec.trouble.get(); err != nil {
+		rec.tellStalled(err)
+		<-ctx.Done()
+		return
+	}
 	// A mark also says that the cursor is still served, and so must not grow too old.
 	renewal := rec.k.cfg.ForgetAfter / 4
 	ticker := time.NewTicker(max(min(markInterval, renewal), pollInterval))
@@ -166,7 +172,7 @@ func (rec *recorder) store(ctx context.Context, group *archive.Group) bool {
 			}
 			break
 		} else if changed {
-			rec.k.cfg.Logger.Error("a recording cannot be written, and waits", "event_type", "recording_stalled", "recording", rec.r.Manifest().Name, "error", err)
+			rec.tellStalled(err)
 		}
 		if !sleep(ctx, retryInterval) {
 			return false
@@ -176,6 +182,10 @@ func (rec *recorder) store(ctx context.Context, group *archive.Group) bool {
 	defer rec.mu.Unlock()
 	rec.stored = rec.rounds
 	return true
+}
+
+func (rec *recorder) tellStalled(err error) {
+	rec.k.cfg.Logger.Error("a recording cannot go on, and waits", "event_type", "recording_stalled", "recording", rec.r.Manifest().Name, "error", err)
 }
 
 func (rec *recorder) lag() (lag uint64) {

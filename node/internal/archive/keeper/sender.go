@@ -39,6 +39,10 @@ func (s *sender) run(ctx context.Context) {
 		err := s.offer(ctx, manifest, *t, func() { failures = 0 })
 		// Somebody has stopped or deleted the copy at its own end.
 		unwanted := t.As != "" && !t.Fresh && (errors.Is(err, wire.ErrNoRecording) || errors.Is(err, wire.ErrWrongState))
+		if unwanted {
+			d.k.cfg.Logger.Warn("a copy has been stopped or deleted at its own end, and gets no more", "event_type", "recording_problem",
+				"recording", manifest.Name, "to", d.k.label(d.k.mesh(), *t), "error", err)
+		}
 		if err == nil || unwanted {
 			if err = s.finish(err); err == nil {
 				return
