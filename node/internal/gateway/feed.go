@@ -39,7 +39,7 @@ type feed struct {
 	live       *delivery.Live
 
 	worker     *queue.Worker
-	members    map[uint64]*Route
+	members    map[uint64]*Route // with those that have ended and have yet to leave
 	lastMember uint64
 	joining    int
 
@@ -213,11 +213,9 @@ func (g *Guest) endFeed(returning bool) {
 	if g.subscriber != nil {
 		g.subscriber.Close()
 	}
-	if g.worker != nil {
-		for _, member := range slices.Sorted(maps.Keys(g.members)) {
-			g.sendSettled(g.members[member])
-		}
-		g.worker.Close(returning)
+	for _, member := range slices.Sorted(maps.Keys(g.members)) {
+		r := g.members[member]
+		g.leave(r, returning && !r.ended)
 	}
 	g.parcels = nil
 }
@@ -244,7 +242,7 @@ func (g deskSink) Queued() int { return g.parcelBytes }
 func (g deskSink) Send(f wire.Frame) {
 	switch f := f.(type) {
 	case *wire.Deal:
-		if r := g.members[f.Member]; r != nil {
+		if r := g.members[f.Member]; r != nil && !r.ended {
 			g.receive(f.Batch, r)
 		}
 	case *wire.Joined:

@@ -154,17 +154,14 @@ func (g *Guest) Unsubscribe(r *Route) {
 	r.ended = true
 	g.all.Remove(r)
 	g.joined(r)
-	if r.Shared() {
-		delete(g.members, r.member)
-	} else if g.trie == nil {
+	if !r.Shared() && g.trie == nil {
 		g.few = slices.DeleteFunc(g.few, func(other *Route) bool { return other == r })
 	}
 	g.host.Later(func() { // the hub may be in mid-batch
 		switch {
 		case g.ended:
 		case r.Shared():
-			g.sendSettled(r)
-			g.worker.Leave(&wire.Leave{Member: r.member})
+			g.leave(r, false)
 		default:
 			for _, f := range r.filters {
 				if g.live.Remove(f); g.trie != nil {
@@ -173,6 +170,13 @@ func (g *Guest) Unsubscribe(r *Route) {
 			}
 		}
 	})
+}
+
+// leave takes a member out of its group, which first hears what it has settled.
+func (g *Guest) leave(r *Route, returning bool) {
+	g.sendSettled(r)
+	g.worker.Leave(&wire.Leave{Member: r.member, Returning: returning})
+	delete(g.members, r.member)
 }
 
 // Settle says that a message which came by a Shared route is done with.

@@ -60,6 +60,11 @@ func TestAStrangerLearnsNothingAndHasNothingKept(t *testing.T) {
 	c = s.dialAs(0, remote, auth.Caller{Exposed: true})
 	c.write(`CONNECT {"auth_token":"x"}` + "\r\n")
 	c.expectLast("-ERR 'Secure Connection - TLS Required'\r\n")
+	c = s.dialAs(0, remote, auth.Caller{TLS: true})
+	c.broker.Do(c.broker.Engine.Stop)
+	if last := c.read(); strings.Contains(last, c.broker.Config.Self.Name()) || !c.closed {
+		t.Errorf("at a stop the last words are %q, and closed is %v", last, c.closed)
+	}
 }
 
 func TestLimitsAreToldInTheWordsThatLibrariesKnow(t *testing.T) {
@@ -155,6 +160,38 @@ func TestAMemberThatReadsNothingGivesUpWhatItWasNotSent(t *testing.T) {
 		t.Fatalf("closed is %v for the frozen member, and %v for the other", frozen.closed, other.closed)
 	}
 	if n := strings.Count(got+frozen.read(), "MSG"); n != messages {
+		t.Errorf("the members got %d messages of %d", n, messages)
+	}
+}
+
+func TestANewMemberHasTimeToRead(t *testing.T) {
+	t.Parallel()
+	const messages = 40
+	s := newSite(t, 1, nil)
+	s.Run(stallPatience)
+	c := s.dial(0)
+	c.write(quiet + "SUB big q 1\r\n")
+	c.write(strings.Repeat(bigPub, messages))
+	s.Run(stallPatience / 2)
+	c.expect(strings.Repeat(bigMsg, messages))
+}
+
+func TestAMemberThatSettlesLeavesAndEndsInOneStepCausesNoRepeat(t *testing.T) {
+	t.Parallel()
+	const messages = 40
+	s := newSite(t, 1, nil)
+	leaving := s.join(0, quiet+"SUB big q 1\r\n")
+	s.join(0, quiet+strings.Repeat(bigPub, messages))
+	other := s.dial(0)
+	other.write(quiet + "SUB big q 1\r\n")
+	got := string(leaving.queue)
+	leaving.queue = nil
+	leaving.broker.Do(func() {
+		leaving.parser.Drained()
+		leaving.parser.Parse([]byte("UNSUB 1\r\n"))
+		leaving.parser.Closed(nil)
+	})
+	if n := strings.Count(got+leaving.read()+other.read(), "MSG"); n != messages {
 		t.Errorf("the members got %d messages of %d", n, messages)
 	}
 }

@@ -80,6 +80,8 @@ func (c *conn) Dismissed(cause *wire.Error) {
 		c.hangUp(wordsRevoked)
 	case cause.Reason == wire.CodeUnauthorized:
 		c.hangUp(wordsLoginTimeout)
+	case cause.Reason == wire.CodeUnavailable && c.server.keyed && c.guest.User == nil:
+		c.guest.End(false) // the cause names the broker
 	case cause.Reason == wire.CodeUnavailable && c.takesInfo():
 		c.listed = c.server.listing(c.peer.Local)
 		c.guest.Send(c.info(true), nil)

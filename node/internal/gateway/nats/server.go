@@ -62,7 +62,8 @@ func (s *Server) Greet(peer Peer) (greeting []byte, accept Accept) {
 		c.listed = s.listing(peer.Local)
 	}
 	return c.info(false), func(stream wire.Stream, caller func() auth.Caller) wire.Parser {
-		c.caller, c.guest = caller, s.host.Attach(stream, gateway.NATS, c)
+		c.caller, c.movedAt = caller, s.host.Now()
+		c.guest = s.host.Attach(stream, gateway.NATS, c)
 		return c
 	}
 }
