@@ -51,12 +51,15 @@ func (h *Host) TableChanged(key string) {
 // AddressesVersion changes whenever Addresses may have.
 func (h *Host) AddressesVersion() uint64 { return h.addressesVersion }
 
-// Addresses lists where the brokers that take clients serve a protocol: for each of them
+// Addresses lists where the brokers that take clients serve MQTT or NATS: for each of them
 // that does, its addresses as host:port, best first. This broker is left out unless withSelf.
 func (h *Host) Addresses(protocol Protocol, withSelf bool) (brokers [][]string) {
 	for _, m := range h.live {
 		ports := h.portsOf(m.Incarnation)
-		port := map[Protocol]int{MQTT: ports.MQTT, NATS: ports.NATS, HTTP: m.StatusPort}[protocol]
+		port := ports.MQTT
+		if protocol == NATS {
+			port = ports.NATS
+		}
 		if port == 0 || (m.Incarnation == h.Self.Incarnation && !withSelf) {
 			continue
 		}
