@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/aether/aether/internal/wire"
@@ -55,14 +56,12 @@ func (b *body) read(ctx context.Context, g *Gateway, length int64, patience time
 		size = limit
 	}
 	if size >= smallBodyBytes {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		release, err := g.Allowance.Reserve(ctx, int64(size))
-		if err != nil {
-			return nil, refusalOf(wire.Errorf(wire.CodeLimit,
-				"other large messages took the broker's memory for %v, and nothing was published (try again, or raise limits.memory_bytes)", patience))
+		release, refusal := g.reserve(ctx, size, patience)
+		if refusal != nil {
+			return nil, refusal
 		}
 		b.release, b.deadline = release, time.Now().Add(bodyPatience)
+		_ = b.control.SetWriteDeadline(b.deadline) // the first read may write 100 Continue
 	}
 	// The spare byte shows whether more follows.
 	payload = append(make([]byte, 0, size+1), payload...)
@@ -75,6 +74,30 @@ func (b *body) read(ctx context.Context, g *Gateway, length int64, patience time
 		return nil, tooLarge(limit)
 	}
 	return payload, b.finish(err)
+}
+
+// reserve watches for a stop itself: while a body is unread, closing its connection ends no context.
+func (g *Gateway) reserve(ctx context.Context, bytes int, patience time.Duration) (release func(), _ *admin.Error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() {
+		select {
+		case <-g.Closing:
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	release, err := g.Allowance.Reserve(ctx, int64(bytes))
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, refusalOf(wire.Errorf(wire.CodeLimit,
+			"other large messages took the broker's memory for %v, and nothing was published (try again, or raise limits.memory_bytes)", patience))
+	case err != nil:
+		return nil, errStopping
+	}
+	return release, nil
 }
 
 func (b *body) finish(err error) *admin.Error {

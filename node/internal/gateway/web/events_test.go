@@ -30,7 +30,10 @@ func TestAPayloadInPiecesIsWrittenAsAWholeOneIs(t *testing.T) {
 func TestParseFrom(t *testing.T) {
 	t.Parallel()
 	now := time.Unix(5000, 0)
-	for text, want := range map[string]int64{"15m": 4100, "-1h": 1400, "77": 77, "1970-01-01T01:00:09 01:00": 9, "1970-01-01T00:00:09Z": 9} {
+	for text, want := range map[string]int64{
+		"15m": 4100, "-1h": 1400, "77": 4923, "-77": 4923, "1769850000": 1769850000,
+		"1970-01-01T01:00:09 01:00": 9, "1970-01-01T00:00:09Z": 9,
+	} {
 		var request wire.Subscribe
 		if refusal := parseFrom(text, now, &request); refusal != nil || request.Start != wire.FromTime || request.Time != want*1e9 {
 			t.Errorf("%q: got %d and %v, want %d s", text, request.Time, refusal, want)

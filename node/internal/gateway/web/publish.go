@@ -147,51 +147,63 @@ func (p *post) run(r *http.Request, b *body) (answer ack, refusal *admin.Error) 
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), p.timeout)
 	defer cancel()
-	if p.note.Receipt != "" {
-		p.consult(ctx) // the first try may have gone to a peer a moment ago
+	if p.note.Receipt != "" { // the first try may have gone to a peer a moment ago
+		if late := p.consult(ctx, p.known); late != nil {
+			return answer, p.unpublished(late)
+		}
 	}
-	var cause string
 	var published bool
 	late := p.await(ctx, func() bool {
-		if p.ticket == nil {
+		fresh := p.ticket == nil
+		if fresh {
 			if refusal = p.submit(); p.ticket == nil {
 				return refusal != nil
 			}
 			published, p.entry.Payload = true, nil
 			b.release()
 		}
-		done, err := p.ticket.Await(p)
-		switch cause = p.ticket.Cause(); {
-		case err != nil && err.Reason == wire.CodeNoDisk:
+		switch done, err := p.ticket.Await(p); {
+		case !done:
+			return false
+		case err != nil && err.Reason == wire.CodeNoDisk && fresh: // later, the journal has taken it
 			refusal = refusalOf(err)
 		case err != nil:
 			refusal = outcomeUnknown(err.Message)
-		case done:
+		default:
 			id, seq, level, copies := p.ticket.Message()
 			answer = ack{Publication: id.String(), Sequence: seq, Level: level.String(), Copies: copies, Repeat: p.repeat}
 			p.end()
 		}
-		return done
+		return true
 	})
 	switch {
 	case late == nil:
 		return answer, refusal
-	case late == errLate && published:
-		p.Loop.Do(func() { cause = cmp.Or(p.ticket.Cause(), cause, "a disk or a link is slow (see aether status)") })
-		return answer, outcomeUnknown("no ack in " + p.timeout.String() + ": " + cause)
-	case published:
-		return answer, outcomeUnknown(late.Detail)
+	case !published:
+		return answer, p.unpublished(late)
 	case late == errLate:
-		return answer, p.stuck()
+		var cause string
+		p.Loop.Do(func() { cause = cmp.Or(p.ticket.Cause(), "a disk or a link is slow (see aether status)") })
+		return answer, outcomeUnknown("no ack in " + p.timeout.String() + ": " + cause)
 	}
-	return answer, late
+	return answer, outcomeUnknown(late.Detail)
+}
+
+// known reports whether this broker can answer for the key by itself.
+func (p *post) known() bool {
+	_, found := p.Host.Recall(p.note.Receipt, p.level, &p.entry)
+	return found != gateway.Unknown
 }
 
 func outcomeUnknown(cause string) *admin.Error {
 	return refuse(http.StatusServiceUnavailable, "outcome_unknown", "%s. The outcome is unknown: the message may yet be delivered", cause)
 }
 
-func (p *post) stuck() *admin.Error {
+// unpublished words the end of a wait that came before the message was taken.
+func (p *post) unpublished(late *admin.Error) *admin.Error {
+	if late != errLate {
+		return late
+	}
 	cause := "the broker is waiting for its peers"
 	p.Loop.Do(func() {
 		if err := p.Host.Journal.Fault(); err != nil {

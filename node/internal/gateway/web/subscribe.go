@@ -24,7 +24,10 @@ func (g *Gateway) subscribe(w http.ResponseWriter, r *http.Request, filter strin
 	}
 	// The server's timeouts are for requests that end. TCP finds out about a reader that has gone.
 	control := http.NewResponseController(w)
-	_, _ = control.SetReadDeadline(time.Time{}), control.SetWriteDeadline(time.Time{})
+	_ = control.SetWriteDeadline(time.Time{})
+	if r.ContentLength == 0 { // otherwise the server's only read is of the body, after the answer
+		_ = control.SetReadDeadline(time.Time{})
+	}
 	f := &follower{inbox: &inbox{visit: g.newVisit(), control: control}, filter: filter}
 	var err *wire.Error
 	g.Loop.Do(func() { err = f.enter(r, f.inbox) })
@@ -34,8 +37,8 @@ func (g *Gateway) subscribe(w http.ResponseWriter, r *http.Request, filter strin
 	}
 	// The header wins, since a browser that reconnects sends it with the URL that it began with.
 	if text := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("last_event_id")); text != "" {
-		if err := f.resume(r.Context(), text, &request); err != nil {
-			return refuse(http.StatusBadRequest, "bad_event_id", "cannot resume after %.60q: %v", text, err)
+		if refusal := f.resume(r.Context(), text, &request); refusal != nil {
+			return refusal
 		}
 	}
 	if refusal := f.open(r.Context(), &request); refusal != nil {
@@ -50,6 +53,9 @@ func (g *Gateway) subscribe(w http.ResponseWriter, r *http.Request, filter strin
 	return nil
 }
 
+// unixFrom is the smallest bare number that is a Unix time and not an age, as for aether sub --from.
+const unixFrom = 1e9 * time.Second
+
 func parseFrom(text string, now time.Time, request *wire.Subscribe) *admin.Error {
 	switch text {
 	case "", "now":
@@ -60,9 +66,12 @@ func parseFrom(text string, now time.Time, request *wire.Subscribe) *admin.Error
 	}
 	at, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // a query turns the + of a zone into a space
 	if _, notNumber := strconv.ParseFloat(text, 64); notNumber == nil {
-		var since time.Duration
-		since, err = time.ParseDuration(text + "s")
-		at = time.Unix(0, int64(since))
+		var seconds time.Duration
+		if seconds, err = time.ParseDuration(text + "s"); seconds >= unixFrom {
+			at = time.Unix(0, int64(seconds))
+		} else {
+			at = now.Add(-seconds.Abs())
+		}
 	} else if age, notAge := time.ParseDuration(text); notAge == nil {
 		at, err = now.Add(-age.Abs()), nil
 	}
@@ -75,30 +84,32 @@ func parseFrom(text string, now time.Time, request *wire.Subscribe) *admin.Error
 
 // resume points the request at an id's cursor. If the base of that is gone, it leaves the
 // request as it is, and the stream opens with a gap.
-func (f *follower) resume(ctx context.Context, text string, request *wire.Subscribe) error {
+func (f *follower) resume(ctx context.Context, text string, request *wire.Subscribe) *admin.Error {
 	id, err := parseID(text, f.filter)
 	if err != nil {
-		return err
+		return badEventID(text, err)
 	}
 	var b base
 	var found bool
-	load := func() {
+	late := f.consult(ctx, func() bool { // this broker may have been away when it was written
 		if b, found = f.shelf.load(id.base); found {
 			f.shelf.keep(b)
 		}
-	}
-	if f.Loop.Do(load); !found {
-		f.consult(ctx) // this broker may have been away when it was written
-		f.Loop.Do(load)
-	}
+		return found
+	})
 	if f.expired = !found; f.expired {
-		return nil
+		return late
 	}
-	if f.cursor, err = id.cursor(b); err == nil {
-		request.Start, request.Cursor = wire.FromCursor, f.cursor.frontier()
-		request.CursorAge = max(0, time.Since(time.Unix(int64(id.issuedAt), 0)))
+	if f.cursor, err = id.cursor(b); err != nil {
+		return badEventID(text, err)
 	}
-	return err
+	request.Start, request.Cursor = wire.FromCursor, f.cursor.frontier()
+	request.CursorAge = max(0, time.Since(time.Unix(int64(id.issuedAt), 0)))
+	return nil
+}
+
+func badEventID(text string, cause error) *admin.Error {
+	return refuse(http.StatusBadRequest, "bad_event_id", "cannot resume after %.60q: %v", text, cause)
 }
 
 // open returns once the hub has taken the subscription, so that a refusal can be a status.

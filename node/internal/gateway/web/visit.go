@@ -54,23 +54,31 @@ func (v *visit) await(ctx context.Context, holds func() bool) *admin.Error {
 // consultPatience outlasts the 5 s for which a broker that has just started looks for its peers.
 const consultPatience = 6 * time.Second
 
-// consult waits until the table has what the linked peers have, unless that takes too long.
-func (v *visit) consult(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, consultPatience)
+// consult waits until the table has something, or all that the linked peers have. It does
+// without those that take too long, and fails only if the request's own time ends first.
+func (v *visit) consult(ctx context.Context, found func() bool) *admin.Error {
+	patient, cancel := context.WithTimeout(ctx, consultPatience)
 	defer cancel()
 	var ticket *gateway.Ticket
-	late := v.await(ctx, func() (done bool) {
+	late := v.await(patient, func() (done bool) {
+		if found() || v.dismissal != nil {
+			return true
+		}
 		if ticket == nil && v.Host.Joined() {
 			ticket = new(v.Host.Exchange())
 		}
 		if ticket != nil {
 			done, _ = ticket.Await(v)
 		}
-		return done || v.dismissal != nil
+		return done
 	})
-	if late != nil && ticket != nil {
+	if ticket != nil {
 		v.Loop.Do(func() { ticket.Abandon(v) })
 	}
+	if late == errLate && ctx.Err() == nil {
+		return nil
+	}
+	return late
 }
 
 // Wake implements gateway.Waiter.
