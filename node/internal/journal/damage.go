@@ -103,6 +103,11 @@ func (j *Journal) doubt(s *segment) {
 // conclude makes missing what an inspection did not find, unless it has been
 // dropped or fetched again meanwhile. So old damage is not news a second time.
 func (j *Journal) conclude(c *inspection) {
+	if j.stored(c.of) == nil { // dropped meanwhile, and the inspection may have replaced the deleted index
+		j.deletions, j.unsaved = append(j.deletions, c.Delete), true
+		j.save()
+		return
+	}
 	var lost []frontier.Span
 	for _, claim := range c.claims {
 		if p := j.byID[claim.id]; p != nil && len(claim.unseen) > 0 {
@@ -151,9 +156,6 @@ func (j *Journal) giveUp(span frontier.Span, at seglog.Position) {
 // regain takes back what an inspection found of the missing messages: a disk
 // can fail a read and answer the next. They count as synced once written back.
 func (j *Journal) regain(c *inspection) {
-	if j.stored(c.of) == nil {
-		return
-	}
 	var regained []frontier.Span
 	for found := range c.ordered.All() {
 		if len(found.runs) == 0 {

@@ -241,3 +241,19 @@ func TestOpeningWritesBackOnlySoMuch(t *testing.T) {
 	r.run(time.Second)
 	r.wantSet("Synced", r.Find(id(0)).Synced, all...)
 }
+
+func TestTheScrubLeavesNoIndexOfASegmentThatIsDroppedUnderIt(t *testing.T) {
+	r := newRig(t, limitedTo(16<<20), disk.NewMemory())
+	r.add(series(0, 12, 10_000)...)
+	r.restart()
+	r.suspect(0)
+	if r.pass(time.Second); r.current == nil {
+		t.Fatal("the scrub is not within the oldest segment")
+	}
+	r.dropOldest()
+	r.run(time.Second)
+	if logs, indexes := r.files(".log"), r.files(".index"); len(logs) != 1 || len(indexes) != 1 {
+		t.Errorf("the journal has the segments %v and the indexes %v", logs, indexes)
+	}
+	r.wantReports(0)
+}

@@ -41,6 +41,9 @@ func (w *Sweep) Name() string { return segmentName(w.Base) }
 // IndexName is the file name of its index.
 func (w *Sweep) IndexName() string { return indexName(w.Base) }
 
+// Delete removes whatever files are left of a segment that the log has dropped.
+func (w *Sweep) Delete() error { return deleteSegment(w.dir, w.Base) }
+
 // Done reports whether all has been read.
 func (w *Sweep) Done() bool { return w.At >= w.End }
 
