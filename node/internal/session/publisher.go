@@ -72,6 +72,7 @@ type Publisher struct {
 	streams               []*stream
 	room                  chan struct{}
 	progressAt, avoidedAt time.Duration
+	idleSince             time.Duration // by the clock that counts pauses too
 	cause                 string
 	failure               error
 }
@@ -107,6 +108,14 @@ func (p *Publisher) renew() {
 	if !p.closed {
 		p.id = frontier.NewID(s.cfg.Random.Uint64).For(s.welcome.User)
 		s.byPublication[p.id] = p
+	}
+}
+
+// renewIfIdle gives up a publication that the mesh may soon forget. Brokers would
+// take it for a new one that has lost all its messages so far.
+func (p *Publisher) renewIfIdle() {
+	if s := p.session; p.last > 0 && p.last == p.acked && s.cfg.Clock.Now()-p.idleSince >= s.welcome.ForgetAfter/2 {
+		p.renew()
 	}
 }
 
@@ -149,6 +158,7 @@ func (p *Publisher) Check(e *wire.Entry) error {
 // Add copies in a message that passed Check, and gives it its sequence. It
 // returns nil while the budget is spent: wait for Room. Pump must follow.
 func (p *Publisher) Add(e *wire.Entry) *Flight {
+	p.renewIfIdle() // a process that wakes may come here before its next tick
 	size := len(e.Subject) + len(e.Headers) + len(e.Payload)
 	if p.building != nil && p.builder.Len()+size > batchBytes {
 		p.seal()
@@ -336,6 +346,9 @@ func (p *Publisher) ack(a *wire.Ack) {
 		f.Level, f.Copies = p.level, a.Copies
 		close(f.Done)
 		p.acked, p.progressAt, p.cause = f.last, p.session.watch.Now(), ""
+		if p.acked == p.last {
+			p.idleSince = p.session.cfg.Clock.Now()
+		}
 	}
 	for p.acks > 0 && p.kept[0].last <= a.Spread {
 		p.free()
@@ -354,9 +367,7 @@ func (p *Publisher) tick(now time.Duration) {
 	s, still := p.session, now-p.progressAt
 	switch {
 	case p.last == p.acked:
-		if p.last > 0 && still >= s.welcome.ForgetAfter/2 {
-			p.renew()
-		}
+		p.renewIfIdle()
 	case still >= p.cfg.AckTimeout:
 		p.fail(p.describeTimeout(), ErrOutcomeUnknown)
 	case still >= stallAfter && p.avoidedAt <= p.progressAt && len(s.lanes) > 0:

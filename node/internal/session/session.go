@@ -245,6 +245,7 @@ func (s *Session) welcomed(l *lane, w *wire.Welcome) {
 		s.promote(l)
 	}
 	for p := range s.publishers.All() {
+		p.renewIfIdle()
 		p.open(l)
 	}
 	s.connect()

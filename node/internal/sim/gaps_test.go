@@ -176,3 +176,21 @@ func TestRetentionDeletesNothingThatItCouldNotRecord(t *testing.T) {
 		t.Errorf("gaps: %+v", r.gaps)
 	}
 }
+
+func TestAPublisherThatSleptPastForgettingInventsNoGap(t *testing.T) {
+	for name, atOnce := range map[string]bool{"it publishes as it wakes": true, "it only reconnects": false} {
+		t.Run(name, func(t *testing.T) {
+			m := newMesh(t, 1, 2, forgetful)
+			r := m.reader(everything(wire.FromNow), m.Brokers[1])
+			w := m.writer(wire.Durable, 10*time.Second, 1, m.Brokers[0])
+			w.publish(10)
+			m.Run(time.Second)
+			if w.Freeze(200 * time.Second); atOnce {
+				w.send(1)
+			}
+			m.Run(240 * time.Second)
+			w.publish(1)
+			r.awaitWhole(w.sent)
+		})
+	}
+}
