@@ -168,11 +168,9 @@ func (g *Gossip) repaired(p *peer, r *wire.Repair) {
 			f.progress = g.now
 		}
 	}
-	f := g.findFetch(p, r.Fetch)
-	if f != nil {
-		f.brought = true
-	}
-	if f != nil || g.cfg.Journal.HasRoom() {
+	if f := g.findFetch(p, r.Fetch); f != nil {
+		f.brought = g.store(r.Batch, r.Age) || f.brought
+	} else if g.cfg.Journal.HasRoom() {
 		g.store(r.Batch, r.Age)
 	}
 }
@@ -189,7 +187,8 @@ func (g *Gossip) fetched(p *peer, done *wire.Fetched) {
 }
 
 // endFetch asks again at once only after a fetch that brought something, so
-// that a peer whose advertisement is out of date is not asked in a tight loop.
+// that a peer whose advertisement is out of date, or whose batches conflict
+// with those held here, is not asked in a tight loop.
 func (g *Gossip) endFetch(f *fetch) {
 	g.fetches = slices.DeleteFunc(g.fetches, func(other *fetch) bool { return other == f })
 	for _, span := range f.spans {

@@ -225,13 +225,14 @@ func (g *Gossip) Tick(now time.Duration) {
 // Settled reports whether there is nothing to advertise, fetch or wait for.
 func (g *Gossip) Settled() bool { return g.changed.Len()+g.lacking.Len()+len(g.fetches) == 0 }
 
-// store takes a peer's batch into the journal.
-func (g *Gossip) store(b wire.Batch, age time.Duration) {
-	// A conflict is a publisher's fault, and its entry broker refuses it. Here
-	// the copy that came first stays.
-	if added, _ := g.cfg.Journal.Append(b, age); !added {
+// store takes a peer's batch into the journal, and reports whether it fits there.
+// A conflict is a publisher's fault, and the copy that came first stays.
+func (g *Gossip) store(b wire.Batch, age time.Duration) (fits bool) {
+	added, err := g.cfg.Journal.Append(b, age)
+	if !added {
 		g.Duplicates++
 	}
+	return err == nil
 }
 
 // observer is Gossip as a journal.Observer.

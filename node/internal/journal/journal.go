@@ -135,10 +135,10 @@ var ErrConflict = errors.New("the batch partly overlaps another of its publicati
 func (j *Journal) Append(b wire.Batch, age time.Duration) (bool, error) {
 	r, stamp := b.Range(), j.cfg.Clock.Now()-age
 	if p := j.byID[b.Publication()]; p != nil {
-		if r.First <= p.Floor || p.Held.Covers(r) {
+		if r.Last <= p.Floor || p.Held.Covers(r) {
 			return false, nil
 		}
-		if p.Held.Overlaps(r) {
+		if r.First <= p.Floor || p.Held.Overlaps(r) {
 			return false, ErrConflict
 		}
 	}

@@ -55,6 +55,10 @@ func TestAPartlyOverlappingBatchIsAConflict(t *testing.T) {
 			t.Errorf("Append(%v) = %v, %v", b.Range(), fresh, err)
 		}
 	}
+	r.Find(id(0)).raiseFloor(20)
+	if fresh, err := r.Append(batch(0, 20, 2, 1), 0); fresh || !errors.Is(err, ErrConflict) {
+		t.Errorf("Append of a batch across the floor = %v, %v", fresh, err)
+	}
 }
 
 func TestPassedRangesAreGapsUntilTheyTurnUp(t *testing.T) {

@@ -21,7 +21,7 @@ func TestTheCheckerCatchesABrokerThatSkipsASafeguard(t *testing.T) {
 		{"the sync", "../seglog/write.go", "file.Sync()", "error(nil)", history.Lost},
 		{"the second copy", "../admit/policy.go", "copies >= n.copies && hosts >= n.hosts", "hosts > 0", history.Lost},
 		{"the wait for retention", "../journal/retention.go", "youngest >= j.cfg.RetentionAge {", "youngest >= j.cfg.RetentionAge/2 {", history.Lost},
-		{"the dedup", "../journal/journal.go", "p.Held.Covers(r) {\n\t\t\treturn false, nil\n\t\t}\n\t\tif p.Held.Overlaps(r) {", "false {", history.Duplicate},
+		{"the dedup", "../journal/journal.go", "p.Held.Covers(r) {\n\t\t\treturn false, nil\n\t\t}\n\t\tif r.First <= p.Floor || p.Held.Overlaps(r) {", "false {", history.Duplicate},
 		{"the cursor", "../session/subscription.go", "wire.FromCursor, sub.cursor", "wire.FromCursor, nil", history.Duplicate},
 		{"the repair", "../gossip/fetch.go", "missing := p.Missing().Minus(t.asked)", "var missing frontier.Set", history.NoConvergence},
 		{"the channel recording", "../snapshot/record.go", "in.InFlight++", "", history.InconsistentSnapshot},
