@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -125,7 +126,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	conf.ElectionTimeout = n.cfg.silence() + hastenBy
 	conf.SnapshotThreshold = entriesPerSnapshot
 	conf.SnapshotInterval = snapshotCheck
-	conf.TrailingLogs = n.cfg.trailingEntries
+	conf.TrailingLogs = math.MaxUint64 // snapshotStore cuts the log
 	conf.BatchApplyCh = true
 	conf.ShutdownOnRemove = false
 	conf.NoLegacyTelemetry = true
@@ -134,9 +135,10 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	snapshots := snapshotStore{n.dir.snapshots, log, n.cfg.trailingEntries, n.maxLogBytes}
 	n.transport = newTransport(n, logger)
 	defer close(n.transport.started)
-	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, snapshotStore{n.dir.snapshots, log}, n.transport); err != nil {
+	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, snapshots, n.transport); err != nil {
 		return damaged(err)
 	}
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
@@ -147,6 +149,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 		return false
 	}))
 	n.tasks.Go(n.followRole)
+	n.tasks.Go(n.saveWhenLogIsLarge)
 	n.stopped.Go(n.transport.passCalls)
 	n.stopped.Go(n.shutDown)
 	return nil

@@ -76,6 +76,8 @@ type Config struct {
 	streams net.Listener
 	// trailingEntries stay in the log behind a snapshot, for members that lag.
 	trailingEntries uint64
+	// logBytes bounds the log on either side of a snapshot that is no larger.
+	logBytes int64
 }
 
 const (
@@ -91,6 +93,7 @@ func (c Config) withDefaults() Config {
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 4*c.LeadershipTimeout)
 	c.MaxSessions = min(cmp.Or(c.MaxSessions, 4096), unlimitedSessions)
 	c.trailingEntries = cmp.Or(c.trailingEntries, 4096)
+	c.logBytes = cmp.Or(c.logBytes, 64<<20)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if shared, ok := c.Network.(network.Shared); ok {
 		c.Network, c.streams = shared.Network, shared.Streams

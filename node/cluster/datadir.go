@@ -98,7 +98,10 @@ func openDataDir(path string, logger hclog.Logger) (_ *dataDir, err error) {
 	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(path, retainedSnapshots, logger); err != nil {
 		return nil, err
 	}
-	return d, errors.Join(d.load(), deleteUnfinishedSnapshots(path), dir.Sync())
+	if err := d.load(); err != nil {
+		return nil, err
+	}
+	return d, errors.Join(deleteUnfinishedSnapshots(path), d.dropReplacedLog(), dir.Sync())
 }
 
 // checkLength refuses a log that has lost its end. Bolt maps the file, so

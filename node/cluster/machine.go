@@ -31,6 +31,9 @@ type machine struct {
 	applied  atomic.Uint64
 	removed  atomic.Pointer[[]string]
 	progress signal
+	// savedBytes is the size of the latest snapshot, and unsavedBytes that of the
+	// entries since.
+	savedBytes, unsavedBytes atomic.Int64
 	// agenda fires when a timer is set or a session opened.
 	agenda signal
 }
@@ -83,6 +86,7 @@ func (m *machine) Apply(log *raft.Log) any {
 	defer m.mu.Unlock()
 	defer m.publishProgress()
 	m.state.index = log.Index
+	m.unsavedBytes.Add(int64(len(log.Data)))
 	var e entry
 	if err := unseal(log.Data, &e); err != nil {
 		m.fail(fmt.Errorf("read entry %d: %w", log.Index, err))
@@ -207,7 +211,14 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	if whole.service, err = m.service.OnSnapshot(); err != nil {
 		return nil, err
 	}
-	return snapshot(seal(&whole)), nil
+	sealed := seal(&whole)
+	m.countFrom(sealed)
+	return snapshot(sealed), nil
+}
+
+func (m *machine) countFrom(saved snapshot) {
+	m.savedBytes.Store(int64(len(saved)))
+	m.unsavedBytes.Store(0)
 }
 
 func (m *machine) Restore(source io.ReadCloser) error {
@@ -217,6 +228,7 @@ func (m *machine) Restore(source io.ReadCloser) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.countFrom(sealed)
 	restored := newState()
 	if err := unseal(sealed, restored); err != nil {
 		m.fail(fmt.Errorf("read the snapshot: %w", err))

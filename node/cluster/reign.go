@@ -99,14 +99,6 @@ func (r *reign) commit(ctx context.Context, c command) (outcome, error) {
 	}
 }
 
-// nudge has one more entry written, and does not wait for it.
-func (r *reign) nudge() {
-	select {
-	case r.proposals <- proposal{command{kind: commandTick}, make(chan outcome, 1)}:
-	default: // the commands that fill the queue will do
-	}
-}
-
 func (r *reign) write() {
 	for {
 		var batch []proposal

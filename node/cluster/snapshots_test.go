@@ -2,10 +2,13 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -70,9 +73,12 @@ func TestUnfinishedSnapshotIsDeleted(t *testing.T) {
 	}
 }
 
-// lagBehindSnapshot cuts the leader off with an entry that is never committed,
-// and brings it back when the others have only a snapshot to send it.
-func lagBehindSnapshot(t *testing.T) (r *rig, away *member, uncommitted uint64) {
+// sinceCutOff is what the others apply while strand's member is away.
+var sinceCutOff = []string{"one", "two", "three"}
+
+// strand stops the leader with an entry that is never committed, and leaves the
+// others only a snapshot to send it.
+func strand(t *testing.T) (r *rig, away *member, uncommitted uint64) {
 	r = newRig(t, 3)
 	for _, m := range r.members {
 		m.cfg.trailingEntries = 1
@@ -83,17 +89,125 @@ func lagBehindSnapshot(t *testing.T) (r *rig, away *member, uncommitted uint64) 
 	r.fails(err, ErrNotLeader)
 	uncommitted = away.raft.LastIndex()
 	away.kill()
-	want, rest := []string{"one", "two", "three"}, r.without(away)
-	for _, request := range want {
+	rest := r.without(away)
+	for _, request := range sinceCutOff {
 		rest[0].submit(request)
 	}
 	for _, m := range rest {
-		m.has(want...)
+		m.has(sinceCutOff...)
 		r.must(m.raft.Snapshot().Error())
 	}
 	r.net.Heal()
-	away.start().has(want...)
 	return r, away, uncommitted
+}
+
+func lagBehindSnapshot(t *testing.T) (r *rig, away *member, uncommitted uint64) {
+	r, away, uncommitted = strand(t)
+	away.start().has(sinceCutOff...)
+	return r, away, uncommitted
+}
+
+// repeatLastEntry makes the log of a stopped member end at an index.
+func (m *member) repeatLastEntry(until uint64) {
+	d, err := openDataDir(m.cfg.DataDir, hclog.NewNullLogger())
+	m.rig.must(err)
+	last, err := d.store.LastIndex()
+	m.rig.must(err)
+	var e raft.Log
+	m.rig.must(d.store.GetLog(last, &e))
+	for e.Index++; e.Index <= until; e.Index++ {
+		m.rig.must(d.store.StoreLog(&e))
+	}
+	m.rig.must(d.store.Close())
+}
+
+// logged has the index of each entry in the log that has the text in it.
+func (m *member) logged(text string) (indexes []uint64) {
+	for i := range m.raft.LastIndex() + 10 {
+		var e raft.Log
+		if m.dir.store.GetLog(i, &e) == nil && strings.Contains(string(e.Data), text) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+func TestSnapshotIsSentOnceAndReplacesAStaleLogThatReachesIt(t *testing.T) {
+	for _, beyond := range []uint64{0, 3} {
+		t.Run(fmt.Sprint("by ", beyond), func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
+				r, away, _ := strand(t)
+				leader := r.leader(r.without(away)...)
+				away.repeatLastEntry(leader.raft.LastIndex() + beyond)
+				away.cfg.trailingEntries = 0
+				away.start().has(sinceCutOff...)
+				r.await("its log ends where the leader's does", func() bool {
+					return positionIn(away.raft.Stats(), "last_log") == leader.logEnd()
+				})
+				leader.submit("four")
+				away.has(append(sinceCutOff, "four")...)
+				if _, _, restores := away.diary.read(); restores != 1 || away.logged("cut off") != nil {
+					t.Fatalf("after %d snapshots it has the stale entries %d", restores, away.logged("cut off"))
+				}
+			})
+		})
+	}
+}
+
+func TestStaleLogGoesAfterACrashThatFollowsASnapshot(t *testing.T) {
+	for _, beyond := range []int{-1, 3} {
+		t.Run(fmt.Sprint("by ", beyond), func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
+				r, away, _ := strand(t)
+				leader := r.leader(r.without(away)...)
+				away.repeatLastEntry(uint64(int(leader.raft.LastIndex()) + beyond))
+				for _, m := range r.members {
+					m.kill()
+				}
+				r.must(os.CopyFS(filepath.Join(away.cfg.DataDir, "snapshots"), os.DirFS(filepath.Join(leader.cfg.DataDir, "snapshots"))))
+				r.must(Rescue(away.cfg.DataDir))
+				if away.start().has(sinceCutOff...); away.logged("cut off") != nil {
+					t.Fatalf("it has the stale entries %d", away.logged("cut off"))
+				}
+			})
+		})
+	}
+}
+
+func TestLogIsBoundedInBytes(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r, m := soleMember(t)
+		m.cfg.logBytes = 10 << 10
+		m.start().submit("one")
+		for range 12 {
+			_, err := m.SubmitAsLeader(r.ctx, m.Status().Term, append([]byte("echo "), make([]byte, 3<<10)...))
+			r.must(err)
+			synctest.Wait()
+			if kept := m.logged("echo"); len(kept) > 6 {
+				t.Fatalf("the log has the large entries %d", kept)
+			}
+		}
+		if kept := m.logged("echo"); len(kept) != 3 {
+			t.Fatalf("the entries %d are kept for members that lag", kept)
+		}
+		m.kill()
+		m.start().has("one")
+	})
+}
+
+func TestLargeStateIsNotSavedMoreOftenThanTheLogGrowsByAsMuch(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		_, m := soleMember(t)
+		m.cfg.logBytes = 1 << 10
+		m.start().submit(strings.Repeat("x", 20<<10))
+		synctest.Wait()
+		saved := positionIn(m.raft.Stats(), "last_snapshot")
+		m.submit(strings.Repeat("x", 10<<10))
+		synctest.Wait()
+		if now := positionIn(m.raft.Stats(), "last_snapshot"); saved.index == 0 || now != saved {
+			t.Fatalf("the snapshot at %v was followed by one at %v", saved, now)
+		}
+	})
 }
 
 func TestLeadersSnapshotReplacesEntriesThatWereNeverCommitted(t *testing.T) {

@@ -65,12 +65,10 @@ func (t *transport) passCalls() {
 	for {
 		select {
 		case call := <-t.NetworkTransport.Consumer():
-			if request, ok := call.Command.(*raft.AppendEntriesRequest); ok && t.followsSnapshot(request) {
-				request.PrevLogEntry, request.PrevLogTerm = 0, 0
-			}
-			select {
-			case t.calls <- call:
-			case <-t.n.running.Done():
+			if request, ok := call.Command.(*raft.InstallSnapshotRequest); ok {
+				t.install(call, request)
+			} else {
+				t.pass(call)
 			}
 		case <-t.n.running.Done():
 			return
@@ -78,15 +76,38 @@ func (t *transport) passCalls() {
 	}
 }
 
-// followsSnapshot reports whether the entries start right after this member's
-// snapshot, and so need no check against its log. Once it holds a later entry,
-// Raft looks for their predecessor in the log alone. It would refuse them, be
-// sent the same snapshot, and refuse them again without end.
-func (t *transport) followsSnapshot(request *raft.AppendEntriesRequest) bool {
-	if len(request.Entries) == 0 || request.PrevLogEntry >= t.n.raft.LastIndex() {
-		return false
+func (t *transport) pass(call raft.RPC) {
+	select {
+	case t.calls <- call:
+	case <-t.n.running.Done():
 	}
-	return positionIn(t.n.raft.Stats(), "last_snapshot") == position{request.PrevLogTerm, request.PrevLogEntry}
+}
+
+// exchange returns Raft's answer to a call, unless the node stops first.
+func (t *transport) exchange(command any, data io.Reader) (_ raft.RPCResponse, answered bool) {
+	answers := make(chan raft.RPCResponse, 1)
+	t.pass(raft.RPC{Command: command, Reader: data, RespChan: answers})
+	select {
+	case answer := <-answers:
+		return answer, true
+	case <-t.n.running.Done():
+		return raft.RPCResponse{}, false
+	}
+}
+
+// install follows the leader's snapshot with an append of its anchor. Nothing
+// else makes Raft forget a stale log that reaches as far as the snapshot.
+func (t *transport) install(call raft.RPC, request *raft.InstallSnapshotRequest) {
+	answer, answered := t.exchange(request, call.Reader)
+	if !answered {
+		return
+	}
+	if result, ok := answer.Response.(*raft.InstallSnapshotResponse); ok && result.Success {
+		entries := []*raft.Log{anchor(position{request.LastLogTerm, request.LastLogIndex})}
+		// If this fails, so does the leader's next append, and the snapshot comes again.
+		t.exchange(&raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term, Entries: entries}, nil)
+	}
+	call.RespChan <- answer
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -105,14 +126,10 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, a
 	return err
 }
 
-// InstallSnapshot sees to it that an entry follows the snapshot. While a member's
-// log ends before its snapshot, Raft takes a new one at every check.
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, args *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	err := t.NetworkTransport.InstallSnapshot(id, target, args, resp, data)
 	if err != nil {
 		t.awaitReturn(string(id), args.Term)
-	} else if r := t.n.reign.Load(); r != nil && resp.Success && args.LastLogIndex == t.n.raft.LastIndex() {
-		r.nudge()
 	}
 	return err
 }
