@@ -43,6 +43,10 @@ type raftStreams struct {
 	closed   chan struct{}
 }
 
+func newRaftStreams(n *Node) *raftStreams {
+	return &raftStreams{n: n, incoming: make(chan net.Conn), closed: make(chan struct{})}
+}
+
 func (s *raftStreams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	conn, _, err := s.n.dialMember(s.n.running, peerAt(address), purposeRaft)
 	if err != nil {

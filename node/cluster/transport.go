@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"net"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -13,6 +15,9 @@ import (
 
 const (
 	pooledStreams = 3
+	// maxAppendBytes bounds the time for which a member writes an append and
+	// answers no heartbeat. An entry that is larger goes alone.
+	maxAppendBytes = 2 << 20
 	// An append may have to cross a slow network and a slow disk, so it gets
 	// this many times the silence that ends a leadership.
 	appendPatience = 5
@@ -21,8 +26,10 @@ const (
 // transport is Raft's own over the node's streams, with the changes that its
 // methods describe.
 type transport struct {
+	// NetworkTransport takes the calls of others. Its own each get a new stream.
 	*raft.NetworkTransport
 	n       *Node
+	logger  hclog.Logger
 	streams *raftStreams
 	// started is closed once n.raft is set.
 	started chan struct{}
@@ -30,6 +37,9 @@ type transport struct {
 	calls chan raft.RPC
 
 	mu sync.Mutex
+	// pools keep streams open to the members. Raft's transport can only close all
+	// of its own, so each address has one.
+	pools map[raft.ServerAddress]*raft.NetworkTransport
 	// sent counts heartbeats, and answered has each member's latest.
 	sent     uint64
 	answered map[string]heartbeat
@@ -39,16 +49,58 @@ type transport struct {
 type heartbeat struct{ term, number uint64 }
 
 func newTransport(n *Node, logger hclog.Logger) *transport {
-	t := &transport{n: n, started: make(chan struct{}), calls: make(chan raft.RPC), answered: map[string]heartbeat{}}
-	t.streams = &raftStreams{n: n, incoming: make(chan net.Conn), closed: make(chan struct{})}
-	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: t.streams, Logger: logger, MaxPool: pooledStreams,
-		Timeout: appendPatience * n.cfg.silence(), MsgpackUseNewTimeFormat: true,
+	t := &transport{
+		n: n, logger: logger, streams: newRaftStreams(n), started: make(chan struct{}), calls: make(chan raft.RPC),
+		pools: map[raft.ServerAddress]*raft.NetworkTransport{}, answered: map[string]heartbeat{},
+	}
+	t.NetworkTransport = t.over(t.streams, 0)
+	return t
+}
+
+func (t *transport) over(streams *raftStreams, pooled int) *raft.NetworkTransport {
+	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: streams, Logger: t.logger, MaxPool: pooled,
+		Timeout: appendPatience * t.n.cfg.silence(), MsgpackUseNewTimeFormat: true,
 		// Raft's pipeline can block for ever once an append is refused, and with
 		// it Shutdown. Entries that hold many commands make up for it.
 		MaxRPCsInFlight: 1,
 	})
-	return t
+}
+
+// to returns what calls an address, which has a pool only while it is a member's.
+func (t *transport) to(target raft.ServerAddress) *raft.NetworkTransport {
+	<-t.started
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.pools[target] == nil && hasAddress(t.n.servers(), target) {
+		t.pools[target] = t.over(newRaftStreams(t.n), pooledStreams)
+	}
+	return cmp.Or(t.pools[target], t.NetworkTransport)
+}
+
+func hasAddress(servers []raft.Server, address raft.ServerAddress) bool {
+	return slices.ContainsFunc(servers, func(s raft.Server) bool { return s.Address == address })
+}
+
+// keepOnly lets go of all other members, and of the addresses that these have left.
+func (t *transport) keepOnly(servers []raft.Server) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for address, pool := range t.pools {
+		if !hasAddress(servers, address) {
+			_ = pool.Close() // it is always nil
+			pool.CloseStreams()
+			delete(t.pools, address)
+		}
+	}
+	maps.DeleteFunc(t.answered, func(id string, _ heartbeat) bool {
+		return !slices.ContainsFunc(servers, func(s raft.Server) bool { return string(s.ID) == id })
+	})
+}
+
+func (t *transport) Close() error {
+	t.keepOnly(nil)
+	return t.NetworkTransport.Close()
 }
 
 func (t *transport) LocalAddr() raft.ServerAddress { return t.n.self.raftAddress() }
@@ -112,7 +164,9 @@ func (t *transport) install(call raft.RPC, request *raft.InstallSnapshotRequest)
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	number := t.nextHeartbeat()
-	err := t.NetworkTransport.AppendEntries(id, target, args, resp)
+	err := appendInPieces(args, resp, func(piece *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
+		return t.to(target).AppendEntries(id, target, piece, answer)
+	})
 	switch isHeartbeat := args.PrevLogEntry == 0 && len(args.Entries) == 0; {
 	case err != nil && !isHeartbeat:
 		t.awaitReturn(string(id), args.Term)
@@ -124,6 +178,45 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, a
 		t.answers.fire()
 	}
 	return err
+}
+
+// appendInPieces makes one append as several of up to maxAppendBytes. If only the
+// first few succeed, it cuts the request down to those, from which Raft reads
+// how far the member has come.
+func appendInPieces(whole *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse, send func(*raft.AppendEntriesRequest, *raft.AppendEntriesResponse) error) error {
+	if fitting(whole.Entries) == len(whole.Entries) {
+		return send(whole, resp)
+	}
+	for piece, taken := *whole, 0; taken < len(whole.Entries); taken += len(piece.Entries) {
+		rest := whole.Entries[taken:]
+		piece.Entries = rest[:fitting(rest)]
+		last := piece.Entries[len(piece.Entries)-1]
+		// The member would apply whatever its log has up to there.
+		piece.LeaderCommitIndex = min(whole.LeaderCommitIndex, last.Index)
+		var answer raft.AppendEntriesResponse
+		err := send(&piece, &answer)
+		failed := err != nil || !answer.Success
+		if failed && taken > 0 {
+			whole.Entries = whole.Entries[:taken]
+			return nil
+		}
+		if *resp = answer; failed {
+			return err
+		}
+		piece.PrevLogEntry, piece.PrevLogTerm = last.Index, last.Term
+	}
+	return nil
+}
+
+// fitting is how many of the entries one append takes.
+func fitting(entries []*raft.Log) int {
+	size := 0
+	for i, e := range entries {
+		if size += len(e.Data); size > maxAppendBytes {
+			return max(i, 1)
+		}
+	}
+	return len(entries)
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, args *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
@@ -173,7 +266,7 @@ func (t *transport) tellCommitted(to peer, term, index uint64) {
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(t.n.self.id), Addr: []byte(t.LocalAddr())}
 	request := raft.AppendEntriesRequest{RPCHeader: header, Term: term, PrevLogEntry: index, PrevLogTerm: term, LeaderCommitIndex: index}
 	// Raft's own next append makes up for a failure.
-	_ = t.NetworkTransport.AppendEntries(raft.ServerID(to.id), to.raftAddress(), &request, new(raft.AppendEntriesResponse))
+	_ = t.to(to.raftAddress()).AppendEntries(raft.ServerID(to.id), to.raftAddress(), &request, new(raft.AppendEntriesResponse))
 }
 
 var errNotAppointed = errors.New("another member is the appointed leader")
@@ -187,7 +280,7 @@ func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, 
 	if t.n.changed.until(ctx, t.n.mayCampaign) != nil {
 		return errNotAppointed
 	}
-	request := func() error { return t.NetworkTransport.RequestPreVote(id, target, args, resp) }
+	request := func() error { return t.to(target).RequestPreVote(id, target, args, resp) }
 	err := t.pastStaleStreams(request)
 	// The first to miss the leader is refused by those who have yet to, and it
 	// may be the only one whose log can win.
@@ -198,7 +291,7 @@ func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, 
 }
 
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, args *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return t.pastStaleStreams(func() error { return t.NetworkTransport.RequestVote(id, target, args, resp) })
+	return t.pastStaleStreams(func() error { return t.to(target).RequestVote(id, target, args, resp) })
 }
 
 // pastStaleStreams repeats a request that fails. Followers seldom talk, so their

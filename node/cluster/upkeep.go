@@ -35,6 +35,7 @@ func (n *Node) keepUp() {
 	u := upkeep{Node: n, wellAt: time.Now(), away: map[string]bool{}}
 	for {
 		changed := n.changed.wait()
+		n.transport.keepOnly(n.servers())
 		ctx, cancel := context.WithTimeout(n.running, 2*n.cfg.LeadershipTimeout)
 		u.report(cmp.Or(u.round(ctx), u.foreign))
 		cancel()
