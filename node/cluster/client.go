@@ -87,6 +87,7 @@ func Connect(ctx context.Context, opts ClientOptions) (*Client, error) {
 	c.link = first
 	c.tasks.Go(func() { c.follow(first) })
 	c.tasks.Go(c.acknowledge)
+	c.tasks.Go(c.releaseReplies)
 	return c, nil
 }
 
@@ -187,8 +188,13 @@ func (c *Client) Request(ctx context.Context, request []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer c.tickets.giveBack(t)
-	return c.call(ctx, frame{op: opRequest, ticket: t, body: request})
+	reply, err := c.call(ctx, frame{op: opRequest, ticket: t, body: request})
+	c.tickets.giveBack(t, reply, err)
+	return reply, err
+}
+
+func (c *Client) releaseReplies() {
+	c.tickets.releaseAtRest(c.running, func(t ticket) { _, _ = c.call(c.running, frame{op: opRequest, ticket: t}) })
 }
 
 func (c *Client) call(ctx context.Context, call frame) ([]byte, error) {

@@ -227,6 +227,29 @@ func TestConcurrentRequestsLeaveFewRepliesBehind(t *testing.T) {
 	})
 }
 
+func TestSendersAtRestLeaveNoLargeRepliesBehind(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 1)
+		m, c := r.members[0], r.connect(ClientOptions{})
+		large := "echo " + string(make([]byte, releaseBytes))
+		r.request(c, large)
+		m.submit(large)
+		r.await("the replies are forgotten", func() (forgotten bool) {
+			m.machine.look(func(s *state) {
+				forgotten = len(s.sessions[1].window.replies)+len(s.members[m.self.id].window.replies) == 0
+			})
+			return forgotten
+		})
+		r.request(c, "one")
+		m.submit("two")
+		last := m.raft.LastIndex()
+		time.Sleep(3 * releaseAfter)
+		if m.has("open 1", "one", "two"); m.raft.LastIndex() != last {
+			t.Fatal("small replies cost another entry")
+		}
+	})
+}
+
 func TestClientLearnsOfMembersThatJoinAfterIt(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		r := startRig(t, 1)

@@ -151,6 +151,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	n.tasks.Go(n.followRole)
 	n.tasks.Go(n.saveWhenLogIsLarge)
 	n.stopped.Go(n.transport.passCalls)
+	n.stopped.Go(n.releaseReplies)
 	n.stopped.Go(n.shutDown)
 	return nil
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 	"testing"
@@ -89,6 +90,51 @@ func TestRepeatsAreAnsweredAndNotAppliedEvenAfterASnapshot(t *testing.T) {
 			t.Fatalf("step %d: the snapshot does not give the state back", i)
 		}
 	}
+}
+
+func TestKeptRepliesAreBoundedInBytesAndStillNothingIsAppliedTwice(t *testing.T) {
+	t.Parallel()
+	bulk := make([]byte, maxMessageBytes+1)
+	largest := bulk[:maxMessageBytes]
+	var w window
+	for number, reply := range [][]byte{largest, bulk[:1], largest, largest} {
+		w.keep(uint64(number), reply)
+	}
+	ask := func(number uint64, reply []byte) ([]byte, error) {
+		return w.once(ticket{number: number}, func() []byte {
+			if reply == nil {
+				t.Fatalf("request %d is applied again", number)
+			}
+			return reply
+		})
+	}
+	for i, reply := range [][]byte{largest, bulk, bulk[:2]} {
+		if got, err := ask(uint64(4+i), reply); len(got) != len(reply) || err != nil {
+			t.Fatalf("a reply of %d bytes came as %d, %v", len(reply), len(got), err)
+		}
+	}
+	// Zero stands for a reply that was dropped.
+	check := func(sizes ...int) {
+		t.Helper()
+		total := 0
+		for i, size := range sizes {
+			total += size
+			if got, err := ask(w.floor+uint64(i), nil); len(got) != size || errors.Is(err, errReplyDropped) != (size == 0) {
+				t.Errorf("request %d got %d bytes again, %v", w.floor+uint64(i), len(got), err)
+			}
+		}
+		if w.replyBytes != total || len(w.replies)+len(w.dropped) != len(sizes) {
+			t.Errorf("it counts %d bytes in %d replies, and %d that were dropped", w.replyBytes, len(w.replies), len(w.dropped))
+		}
+	}
+	check(0, 1, maxMessageBytes, maxMessageBytes, maxMessageBytes, 0, 2)
+
+	w.raise(5)
+	saved := seal(&w)
+	if w = (window{}); unseal(saved, &w) != nil {
+		t.Fatal("its snapshot cannot be read")
+	}
+	check(0, 2)
 }
 
 func TestEntryFromAnEarlierReignIsVoid(t *testing.T) {

@@ -15,6 +15,8 @@ const (
 	maxMessageBytes = 8 << 20
 	maxUnread       = 4096
 	maxUnreadBytes  = 32 << 20
+	// maxKeptReplyBytes bounds the replies that one sender can ask for again.
+	maxKeptReplyBytes = 32 << 20
 	// maxRemoved bounds the former members that are told so when they return.
 	maxRemoved = 1024
 )

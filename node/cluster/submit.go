@@ -26,9 +26,13 @@ func (n *Node) Submit(ctx context.Context, request []byte) ([]byte, error) {
 	if err != nil {
 		return nil, n.explain(err)
 	}
-	defer n.tickets.giveBack(t)
 	reply, err := n.askAndApply(ctx, frame{op: opSubmit, ticket: t, body: bytes.Clone(request)})
+	n.tickets.giveBack(t, reply, err)
 	return bytes.Clone(reply), err
+}
+
+func (n *Node) releaseReplies() {
+	n.tickets.releaseAtRest(n.running, func(t ticket) { _, _ = n.ask(n.running, frame{op: opSubmit, ticket: t}) })
 }
 
 // SubmitAsLeader is Submit for what a leader has decided. It is never forwarded
