@@ -107,7 +107,7 @@ func TestAFrozenBrokerIsKeptWhileAHungOneIsReplaced(t *testing.T) {
 func requireDrained(t *testing.T, addr string) {
 	t.Helper()
 	// It says draining again while a new message is on its way to the others.
-	if s := brokerStatus(t, addr); !strings.HasPrefix(s.Health.Status, "drain") || len(s.Clients) > 0 {
+	if s := brokerStatus(t, addr); !strings.HasPrefix(string(s.Health.Status), "drain") || len(s.Clients) > 0 {
 		t.Fatalf("%s is %+v, with the clients %+v", addr, s.Health, s.Clients)
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/aether/aether/node/admin"
 )
 
 // smallDisk is a tmpfs that is mounted only in the namespace of a shell, and
@@ -73,9 +75,9 @@ func (d *smallDisk) startBroker(config string) *broker {
 	return b
 }
 
-func (b *broker) awaitHealth(status string) {
+func (b *broker) awaitHealth(status admin.HealthStatus) {
 	b.t.Helper()
-	b.await("have the health "+status, func() bool { return b.status().Health.Status == status })
+	b.await("have the health "+string(status), func() bool { return b.status().Health.Status == status })
 }
 
 // overflow publishes more than fits, and returns the lines that were acked.

@@ -83,7 +83,7 @@ func newMemberWaitCommand() *cobra.Command {
 // hasCaughtUp asks more than Ready, which a broker that has found no peer is too.
 func hasCaughtUp(s admin.Status) bool {
 	meantToBeAlone := len(s.Members) <= 1 && s.Health.AcksWait == "" && !s.Stranded
-	return s.Health.Ready && s.Health.Status != "catching_up" && (s.PeerCount > 0 || meantToBeAlone)
+	return s.Health.Ready && s.Health.Status != admin.HealthCatchingUp && (s.PeerCount > 0 || meantToBeAlone)
 }
 
 func describeBroker(s admin.Status) string { return brokerName(s.BrokerID) + " at " + s.Broker }

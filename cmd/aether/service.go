@@ -11,6 +11,7 @@ import (
 	"github.com/aether/aether/internal/agent"
 	"github.com/aether/aether/internal/orchestrator"
 	"github.com/aether/aether/internal/systemd"
+	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/broker"
 )
 
@@ -47,7 +48,7 @@ func reportAsService(ctx context.Context, in invocation, probe systemd.Probe) {
 func brokerProbe(b *broker.Broker) systemd.Probe {
 	return func() (bool, string) {
 		h := b.Health()
-		return h.Status != "joining" && h.Status != "catching_up", describeHealth(h)
+		return h.Status != admin.HealthJoining && h.Status != admin.HealthCatchingUp, describeHealth(h)
 	}
 }
 

@@ -98,9 +98,9 @@ func (s overallStatus) print(cmd *cobra.Command) error {
 
 func describeHealth(h admin.Health) string {
 	if h.Detail == "" {
-		return h.Status
+		return string(h.Status)
 	}
-	return h.Status + ": " + h.Detail
+	return string(h.Status) + ": " + h.Detail
 }
 
 func printStatus(w io.Writer, s admin.Status) error {

@@ -152,7 +152,7 @@ func newUserListCommand() *cobra.Command {
 		}
 		t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "PUBLISH", "SUBSCRIBE", "ADDED")
 		for _, u := range users {
-			t.row(u.Name, u.Role, describeSubjects(u.Role, u.Publish, u.DenyPublish), describeSubjects(u.Role, u.Subscribe, u.DenySubscribe), formatUnix(float64(u.CreatedAt)))
+			t.row(u.Name, u.Role, describeSubjects(u.Role, u.Publish, u.DenyPublish), describeSubjects(u.Role, u.Subscribe, u.DenySubscribe), formatMoment(u.CreatedAt))
 		}
 		return t.Flush()
 	})

@@ -91,7 +91,7 @@ func TestBadUsersAreNamed(t *testing.T) {
 }
 
 const versionOne = `{"version": 1, "tokens": [
-  {"token_sha256": "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb", "user": {"name": "ann", "role": "viewer", "subscribe": ["a.>"], "created_at": 5}},
+  {"token_sha256": "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb", "user": {"name": "ann", "role": "viewer", "subscribe": ["a.>"], "created_at": "2026-12-01T09:00:00Z"}},
   {"token_sha256": "3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d", "user": null}]}`
 
 func TestAUsersFileOfVersionOneOpens(t *testing.T) {

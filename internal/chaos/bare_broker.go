@@ -145,7 +145,7 @@ func (b *broker) drain() error {
 	}
 	return await(func() (bool, error) {
 		status, err := b.status()
-		if err == nil && status.Health.Status != "drained" {
+		if err == nil && status.Health.Status != admin.HealthDrained {
 			err = unwell(status)
 		}
 		return err == nil, err

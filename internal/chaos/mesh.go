@@ -62,7 +62,7 @@ func checkWhole(statuses []admin.Status) error {
 				return fmt.Errorf("memberlist on broker %d takes broker %d for dead", s.BrokerID, other.BrokerID)
 			}
 		}
-		if s.Health.Status != "ok" {
+		if s.Health.Status != admin.HealthOK {
 			return unwell(s)
 		}
 		if s.PeerCount != len(statuses)-1 {

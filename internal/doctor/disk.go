@@ -77,7 +77,7 @@ func (e *exam) checkDiskFault(s admin.Status) {
 }
 
 func (e *exam) hasDiskFault(host string) bool {
-	return slices.ContainsFunc(e.byID(), func(s admin.Status) bool { return s.HostID == host && s.Health.Status == "disk_fault" })
+	return slices.ContainsFunc(e.byID(), func(s admin.Status) bool { return s.HostID == host && s.Health.Status == admin.HealthDiskFault })
 }
 
 // nearestExisting is where a directory would be made.

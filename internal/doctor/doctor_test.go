@@ -54,10 +54,10 @@ func TestFaultsBetweenPeers(t *testing.T) {
 			{BrokerID: 3, Incarnation: "c", Address: "three:1"},
 		}
 	}
-	soon := float64(today.Add(48 * time.Hour).Unix())
+	soon := today.Add(48 * time.Hour)
 	for _, linked := range []bool{true, false} {
 		p := patient(map[string]admin.Status{
-			"one:1": {BrokerID: 1, Incarnation: "a", Members: roster(linked), Orchestrators: []string{"one:9"}, Tailnet: &admin.Tailnet{State: admin.TailnetRunning, KeyExpiresAt: &soon}},
+			"one:1": {BrokerID: 1, Incarnation: "a", Members: roster(linked), Orchestrators: []string{"one:9"}, Tailnet: &admin.Tailnet{State: admin.TailnetRunning, KeyExpiresAt: soon}},
 			"two:1": {BrokerID: 2, Incarnation: "b", Health: admin.Health{Status: "disk_fault", Detail: "no space"}, Tailnet: &admin.Tailnet{State: admin.TailnetNeedsLogin}},
 		})
 		p.Brokers, p.Join = []string{"one:1"}, []string{"gone:1"}

@@ -104,11 +104,11 @@ func (e *exam) byID() []admin.Status {
 func (e *exam) checkBroker(s admin.Status) {
 	who, explained := nameOf(s.BrokerID, s.HostID), e.checkLinks(s)
 	switch h := s.Health; {
-	case h.Status == "disk_fault":
+	case h.Status == admin.HealthDiskFault:
 		e.checkDiskFault(s)
 	case h.AcksWait != "":
 		e.warn("peers", "bring up another broker, or publish with --ack accepted", "%s at %s answers, but publishes wait: %s", who, s.Broker, h.AcksWait)
-	case h.Status != "ok" && (h.Status != "degraded" || !explained):
+	case h.Status != admin.HealthOK && (h.Status != admin.HealthDegraded || !explained):
 		e.warn("peers", "if this lasts, see its log", "%s at %s answers, and is %s: %s", who, s.Broker, h.Status, h.Detail)
 	default:
 		e.ok("peers", "broker-%d at %s answers", s.BrokerID, s.Broker)

@@ -70,10 +70,7 @@ func (e *exam) checkLogin(who string, t *admin.Tailnet) {
 	if t == nil {
 		return
 	}
-	var expires time.Time
-	if t.KeyExpiresAt != nil {
-		expires = time.Unix(int64(*t.KeyExpiresAt), 0).UTC()
-	}
+	expires := t.KeyExpiresAt
 	switch {
 	case t.State != admin.TailnetRunning:
 		e.fail("tailnet", "see its log for a login link, or give it a valid auth key", "the login of %s is in the state %s: %s", who, t.State, t.Problem)

@@ -74,7 +74,7 @@ func (d Dir) MakeSecrets() error {
 				return err
 			}
 		}
-		first := admin.User{Name: FirstAdmin, Role: admin.RoleAdmin, CreatedAt: time.Now().Unix()}
+		first := admin.User{Name: FirstAdmin, Role: admin.RoleAdmin, CreatedAt: time.Now().UTC().Truncate(time.Second)}
 		if err := secret.Write(d.UsersFile(), auth.Encode([]auth.Record{{Token: auth.HashOf(token), User: &first}})); err != nil {
 			return err
 		}

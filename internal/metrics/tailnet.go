@@ -9,7 +9,7 @@ func (s Scrape) Tailnet(t *admin.Tailnet, labels ...Label) {
 	}
 	s.Flag("aether_tailnet_logged_in", "1 while the node is logged in to its tailnet.", t.State == admin.TailnetRunning, labels...)
 	s.Flag("aether_tailnet_control_reachable", "1 while it hears from the control server.", t.ControlReachable, labels...)
-	if t.KeyExpiresAt != nil {
-		s.Gauge("aether_tailnet_key_expiry_timestamp_seconds", "When its node key expires.", *t.KeyExpiresAt, labels...)
+	if !t.KeyExpiresAt.IsZero() {
+		s.Gauge("aether_tailnet_key_expiry_timestamp_seconds", "When its node key expires.", float64(t.KeyExpiresAt.Unix()), labels...)
 	}
 }

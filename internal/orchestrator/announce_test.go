@@ -26,7 +26,7 @@ func TestADisksFaultAndItsEndAreEachToldOnce(t *testing.T) {
 	var log strings.Builder
 	a := &announcer{log: slog.New(slog.NewTextHandler(&log, nil)), events: newHub()}
 	var before *admin.Status
-	for _, status := range []string{"disk_fault", "disk_fault", "catching_up", "ok"} {
+	for _, status := range []admin.HealthStatus{"disk_fault", "disk_fault", "catching_up", "ok"} {
 		after := &admin.Status{BrokerID: 2, HostID: "pi", Health: admin.Health{Status: status, Detail: "it is full"}}
 		a.announceDisk(before, after)
 		before = after

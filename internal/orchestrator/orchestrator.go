@@ -141,7 +141,7 @@ func (o *Orchestrator) open(ctx context.Context) (err error) {
 	}
 	cfg := o.cfg.cluster()
 	cfg.Name, cfg.Peers, cfg.Advertise = report.Host.Name, o.cfg.Peers, o.port.address()
-	cfg.Network = network.Shared{Network: cfg.Network, Streams: o.port.Listener(network.KindRaft)}
+	cfg.Network = network.Shared{Network: o.cfg.Network, Streams: o.port.Listener(network.KindRaft)}
 	if o.store, err = openStore(ctx, cfg, o.poke); err != nil {
 		return errors.Join(err, o.port.close())
 	}

@@ -57,7 +57,7 @@ func (o *Orchestrator) call(ctx context.Context, a plan.Action, p watch.Picture,
 	case plan.Undrain:
 		return broker.Undrain(ctx)
 	case plan.Move:
-		return unlessNotFound(broker.Move(ctx, a.Name.String(), a.Subject))
+		return unlessNotFound(broker.MoveClient(ctx, a.Name.String(), a.Subject))
 	case plan.Unlist:
 		if err := unlessNotFound(broker.RemoveMember(ctx, a.Subject)); err != nil {
 			return err

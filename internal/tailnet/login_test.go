@@ -102,8 +102,8 @@ func TestExpiredNodeKey(t *testing.T) {
 		address, soon := n.Address(), time.Now().Add(time.Hour).Truncate(time.Second)
 		w.ExpireAt(address, soon)
 		w.awaitState(n, admin.TailnetRunning, "key expires at")
-		if got := *n.Status().KeyExpiresAt; got != float64(soon.Unix()) {
-			t.Errorf("the key expires at %f, want %d", got, soon.Unix())
+		if got := n.Status().KeyExpiresAt; got.Unix() != soon.Unix() {
+			t.Errorf("the key expires at %v, want %v", got, soon)
 		}
 
 		w.ExpireAt(address, time.Now().Add(-time.Minute))

@@ -222,7 +222,7 @@ func (m *monitor) runningProblem(st *ipnstate.Status, v *view) string {
 		return explainUnreachable(config.ControlURL, "only peers that are already known are in reach")
 	case config.HTTPS && len(st.CertDomains) == 0:
 		return lacksHTTPS
-	case v.status.KeyExpiresAt != nil && time.Until(*st.Self.KeyExpiry) < expiryNotice:
+	case !v.status.KeyExpiresAt.IsZero() && time.Until(*st.Self.KeyExpiry) < expiryNotice:
 		return explainExpiry(*st.Self.KeyExpiry)
 	}
 	return ""

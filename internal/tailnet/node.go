@@ -177,8 +177,5 @@ func (n *Node) Address() netip.Addr { return n.view.Load().address }
 func (n *Node) Status() admin.Tailnet {
 	status := n.view.Load().status
 	status.Paths = append([]admin.TailnetPath{}, status.Paths...)
-	if status.KeyExpiresAt != nil {
-		status.KeyExpiresAt = new(*status.KeyExpiresAt)
-	}
 	return status
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/net/tsaddr"
@@ -43,8 +44,8 @@ func newView(st *ipnstate.Status, last saved, peerTag string) *view {
 	}
 	self := cmp.Or(st.Self, new(ipnstate.PeerStatus))
 	v.status.Name = cmp.Or(plainName(self.DNSName), last.Name)
-	if self.KeyExpiry != nil && !self.KeyExpiry.IsZero() {
-		v.status.KeyExpiresAt = new(float64(self.KeyExpiry.Unix()))
+	if self.KeyExpiry != nil {
+		v.status.KeyExpiresAt = self.KeyExpiry.UTC().Truncate(time.Second)
 	}
 	for _, peer := range st.Peer {
 		ip := firstIPv4(peer.TailscaleIPs)

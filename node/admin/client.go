@@ -211,7 +211,7 @@ func (c *Client) Recover(ctx context.Context, deadAddr string) (Recovery, error)
 	return call[Recovery](ctx, c, http.MethodPost, "/recover", map[string]any{"dead_broker_host": host, "dead_broker_port": port})
 }
 
-// Drain makes the broker send its clients elsewhere. Its health says "drained"
+// Drain makes the broker send its clients elsewhere. Its health says HealthDrained
 // once other brokers have all that it holds.
 func (c *Client) Drain(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/drain", nil) }
 
@@ -225,8 +225,8 @@ func (c *Client) Subjects(ctx context.Context) (Subjects, error) {
 	return call[Subjects](ctx, c, http.MethodGet, "/subjects", nil)
 }
 
-// Move advises the broker's clients with a name or id to go to another address.
-func (c *Client) Move(ctx context.Context, client, to string) error {
+// MoveClient advises the broker's clients with a name or id to go to another address.
+func (c *Client) MoveClient(ctx context.Context, client, to string) error {
 	return c.do(ctx, http.MethodPost, "/move", map[string]string{"client": client, "to": to})
 }
 

@@ -1,5 +1,7 @@
 package admin
 
+import "time"
+
 // The states of a Tailnet.
 const (
 	TailnetStarting      = "starting"
@@ -26,8 +28,8 @@ type Tailnet struct {
 	State   string `json:"state"`
 	Name    string `json:"name"`    // the full MagicDNS name
 	Address string `json:"address"` // IPv4
-	// KeyExpiresAt is nil for a node key that never expires.
-	KeyExpiresAt *float64 `json:"key_expires_at"`
+	// KeyExpiresAt is zero for a node key that never expires.
+	KeyExpiresAt time.Time `json:"key_expires_at,omitzero"`
 	// ControlReachable may be false while the state is running: peers that are
 	// already known stay in reach.
 	ControlReachable bool `json:"control_reachable"`

@@ -66,13 +66,34 @@ type Status struct {
 	Clients        []Connection   `json:"clients"`
 }
 
+// HealthStatus is a broker's health in a word.
+type HealthStatus string
+
+// A broker reports the first of these that applies.
+const (
+	// HealthDiskFault refuses publishes, since it cannot store them.
+	HealthDiskFault HealthStatus = "disk_fault"
+	// HealthDrained has no clients, and others hold all that it holds.
+	HealthDrained HealthStatus = "drained"
+	// HealthDraining is on its way there.
+	HealthDraining HealthStatus = "draining"
+	// HealthJoining is looking for its peers.
+	HealthJoining HealthStatus = "joining"
+	// HealthCatchingUp is fetching what it missed.
+	HealthCatchingUp HealthStatus = "catching_up"
+	// HealthAlone has no peer in reach.
+	HealthAlone HealthStatus = "alone"
+	// HealthDegraded lacks a peer, or the copies that an ack needs.
+	HealthDegraded HealthStatus = "degraded"
+	// HealthOK is none of those.
+	HealthOK HealthStatus = "ok"
+)
+
 // Health is the answer to GET /healthz, which is 200 unless the disk has a
 // fault, and to GET /readyz, which is 200 when Ready. Otherwise they are 503.
 type Health struct {
-	// Status is the first that applies of disk_fault, drained, draining,
-	// joining, catching_up, alone, degraded and ok.
-	Status string `json:"status"`
-	Ready  bool   `json:"ready"`
+	Status HealthStatus `json:"status"`
+	Ready  bool         `json:"ready"`
 	// Detail says in a sentence what is wrong. With the Status ok, it names any link that flaps.
 	Detail string `json:"detail,omitempty"`
 	// AcksWait says why publishes at the default level get no ack here, if they get none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"time"
 )
 
 // Role says what a user may do beside publishing and subscribing.
@@ -29,9 +30,9 @@ type User struct {
 	// DenyPublish and DenySubscribe take subjects out of those.
 	DenyPublish   []string `json:"deny_publish,omitempty"`
 	DenySubscribe []string `json:"deny_subscribe,omitempty"`
-	// The broker sets these. CreatedAt is in Unix seconds.
-	CreatedAt int64  `json:"created_at,omitempty"`
-	CreatedBy string `json:"created_by,omitempty"`
+	// The broker sets these.
+	CreatedAt time.Time `json:"created_at,omitzero"`
+	CreatedBy string    `json:"created_by,omitempty"`
 }
 
 // AddedUser is the one answer that ever holds a user's token.

@@ -330,7 +330,7 @@ func TestVerifyTellsDamageFromWhatIsHarmless(t *testing.T) {
 func summarize(v broker.Verification) string {
 	var words []string
 	for _, f := range v.Findings {
-		words = append(words, f.Verdict, f.File)
+		words = append(words, string(f.Verdict), f.File)
 		for _, r := range f.Missing {
 			words = append(words, fmt.Sprintf("%d-%d", r.First, r.Last))
 		}

@@ -53,7 +53,7 @@ func (answer route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (b *Broker) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", b.probe(func(h admin.Health) bool { return h.Status != "disk_fault" }))
+	mux.Handle("GET /healthz", b.probe(func(h admin.Health) bool { return h.Status != admin.HealthDiskFault }))
 	mux.Handle("GET /readyz", b.probe(func(h admin.Health) bool { return h.Ready }))
 	mux.Handle("GET /metrics", metrics.Handler(b.report))
 	mux.HandleFunc("GET "+mqttPath, b.serveMQTTSocket)

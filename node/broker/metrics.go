@@ -37,7 +37,7 @@ func reportMesh(out metrics.Scrape, f *engine.Figures) {
 	out.Flag("aether_broker_ready", "1 once the broker has joined and caught up, unless it drains or its disk has a fault.", f.Health.Ready)
 	for _, status := range engine.HealthStatuses {
 		out.Flag("aether_broker_health", "1 for the broker's present health, and 0 for the others.",
-			f.Health.Status == status, metrics.Label{Name: "status", Value: status})
+			f.Health.Status == status, metrics.Label{Name: "status", Value: string(status)})
 	}
 	out.Flag("aether_broker_acks_waiting", "1 while too few brokers are in reach to ack at the default level.", f.Health.AcksWait != "")
 	out.Gauge("aether_broker_clients", "Connected clients.", float64(len(f.Clients)+f.ClientsOmitted))

@@ -78,7 +78,7 @@ func (b *Broker) addUser(r *http.Request) (any, *admin.Error) {
 	if err != nil {
 		return nil, refuse(http.StatusBadRequest, "bad_user", "%v", err)
 	}
-	user.CreatedAt, user.CreatedBy = time.Now().Unix(), guard.UserOf(r.Context()).Name
+	user.CreatedAt, user.CreatedBy = time.Now().UTC().Truncate(time.Second), guard.UserOf(r.Context()).Name
 	replace, _ := strconv.ParseBool(r.URL.Query().Get("replace"))
 	added, err := ask(b, r, func(done func(admin.AddedUser, error)) {
 		token := auth.NewToken()

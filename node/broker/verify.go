@@ -29,14 +29,27 @@ type Verification struct {
 	Findings []Finding `json:"findings"`
 }
 
+// Verdict says how much a finding matters.
+type Verdict string
+
+// Only VerdictDamaged calls for repair.
+const (
+	// VerdictDamaged is a loss that has not been made good.
+	VerdictDamaged Verdict = "damaged"
+	// VerdictTorn is a write that a crash cut short.
+	VerdictTorn Verdict = "torn"
+	// VerdictRefilled is damage whose messages have been fetched again, or are past retention.
+	VerdictRefilled Verdict = "refilled"
+	// VerdictBehind is messages that the peers have, with no sign of damage here.
+	VerdictBehind Verdict = "behind"
+)
+
 // Finding is something amiss.
 type Finding struct {
-	// File is a path within the directory, and empty for "behind".
-	File string `json:"file,omitempty"`
-	// Verdict is "damaged", or one that needs no repair: "torn" by a crash,
-	// "refilled" since, or "behind" its peers.
-	Verdict string `json:"verdict"`
-	Detail  string `json:"detail"`
+	// File is a path within the directory, and empty for VerdictBehind.
+	File    string  `json:"file,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail"`
 	// Missing lists the messages that the directory lacks for this reason.
 	Missing []MessageRange `json:"missing,omitempty"`
 }
@@ -128,7 +141,7 @@ func (v *Verification) verifyRoot(root disk.Dir) error {
 
 func (v *Verification) add(dir string, findings ...journal.Finding) {
 	for _, f := range findings {
-		out := Finding{Verdict: string(f.Verdict), Detail: f.Detail}
+		out := Finding{Verdict: Verdict(f.Verdict), Detail: f.Detail}
 		if f.File != "" {
 			out.File = path.Join(dir, f.File)
 		}

@@ -20,7 +20,6 @@ import (
 // A *tailnet.Node is one. It will never gain a method.
 type Network interface {
 	Listen(addr string) (net.Listener, error)
-	ListenPacket(addr string) (net.PacketConn, error)
 	Dial(ctx context.Context, addr string) (net.Conn, error)
 }
 

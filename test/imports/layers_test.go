@@ -1,4 +1,5 @@
-// Package imports holds the directions in which Aether's packages may depend on each other.
+// Package imports holds the directions in which Aether's packages may depend on each other,
+// and what else can be read from their source: the Go API, metric names and routes.
 package imports
 
 import (

@@ -41,13 +41,13 @@ func StandingOf(who string, t *admin.Tailnet, now time.Time) Standing {
 		Login: cmp.Or(tailnetLooks[t.State], Look{Short(t.State, 40), "question", Quiet}), Key: Look{None, "clock", Quiet},
 	}
 	switch {
-	case t.KeyExpiresAt == nil && t.State == admin.TailnetRunning:
+	case t.KeyExpiresAt.IsZero() && t.State == admin.TailnetRunning:
 		s.Key.Label = "Never expires"
-	case t.KeyExpiresAt == nil:
-	case !Time(*t.KeyExpiresAt).After(now):
+	case t.KeyExpiresAt.IsZero():
+	case !t.KeyExpiresAt.After(now):
 		s.Key, s.Problem = Look{"Expired", "alert", Bad}, cmp.Or(s.Problem, "its key has expired")
 	default:
-		left := Time(*t.KeyExpiresAt).Sub(now)
+		left := t.KeyExpiresAt.Sub(now)
 		if s.Key.Label = "Expires in " + Age(left.Seconds()); left < expiryNotice {
 			s.Key.Tone, s.Problem = Warn, cmp.Or(s.Problem, "its key expires in "+Age(left.Seconds()))
 		}

@@ -303,7 +303,7 @@ func (s step) draining() *Action {
 		return nil
 	case !s.alive(), s.standing() == Down && s.seen.Failures >= s.FailureThreshold:
 		return stop(false, "it is not running, so it cannot be drained")
-	case b != nil && b.Health.Status == "drained" && s.seen.Silence <= s.seen.Age && !s.anyOther(func(o *Component) bool { return o.In(Killing) }):
+	case b != nil && b.Health.Status == admin.HealthDrained && s.seen.Silence <= s.seen.Age && !s.anyOther(func(o *Component) bool { return o.In(Killing) }):
 		// An answer from before the removal may rest on a broker that has died since.
 		if s.anyOther(func(o *Component) bool { return o.Phase != Running && !o.Leaving() }) {
 			return stop(false, "it is drained, but another broker is out of service")

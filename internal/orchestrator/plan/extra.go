@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/aether/aether/internal/agent"
+	"github.com/aether/aether/node/admin"
 )
 
 // extraStep decides for one extra. A broker's may hold what no other has, so it
@@ -70,7 +71,7 @@ func (s extraStep) spend(drained bool) *Action {
 // draining has no time limit while the broker answers: nothing waits for it.
 func (s extraStep) draining(host SeenHost) *Action {
 	switch b := s.seen.Broker; {
-	case b != nil && b.Health.Status == "drained":
+	case b != nil && b.Health.Status == admin.HealthDrained:
 		inService := !slices.ContainsFunc(s.state.All(agent.Broker), func(c *Component) bool { return c.Phase != Running || c.In(Killing) })
 		return s.spend(s.e.Planned && inService)
 	case b != nil && !s.seen.Last.succeeded(Drain):

@@ -119,7 +119,7 @@ func (s step) replacing() *Action {
 		return s.commit(Command{Op: OpReached, Milestone: Restored})
 	case b.Recovery != nil && b.Recovery.Finished && b.Health.Ready:
 		return s.becomeReady()
-	case b.Health.Status == "disk_fault":
+	case b.Health.Status == admin.HealthDiskFault:
 		return s.commit(Command{Op: OpReplaceFail, Reason: b.Health.Detail})
 	case b.Recovery != nil, s.seen.Last.succeeded(Recover):
 		return nil // refilling the journal takes as long as it takes

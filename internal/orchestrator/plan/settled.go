@@ -64,5 +64,5 @@ func (d decider) inOrder(b *admin.Status) bool {
 	missed := func(m admin.Member) bool {
 		return !m.Linked && slices.ContainsFunc(d.state.serving(), func(c *Component) bool { return c.Incarnation == m.Incarnation })
 	}
-	return b.Health.Ready && b.Health.Status != "catching_up" && !slices.ContainsFunc(b.Members, missed)
+	return b.Health.Ready && b.Health.Status != admin.HealthCatchingUp && !slices.ContainsFunc(b.Members, missed)
 }

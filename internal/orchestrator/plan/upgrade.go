@@ -43,7 +43,7 @@ func (s step) upgradeObstacle() string {
 	// New settings may be the very remedy for a mesh that is short of brokers.
 	stalled := own.Health.AcksWait != ""
 	// The others wait for one that is sick, so it must not wait for them.
-	sick := own.Health.Status == "disk_fault" || own.PeerCount == 0
+	sick := own.Health.Status == admin.HealthDiskFault || own.PeerCount == 0
 	for _, b := range s.state.All(agent.Broker) {
 		switch seen := s.world.Components[b.Name]; {
 		case b.Name == s.c.Name, b.Homeless && stalled:
@@ -63,7 +63,7 @@ func (s step) upgradeObstacle() string {
 	}
 	for _, w := range s.world.Witnesses {
 		unlinked := slices.ContainsFunc(w.Members, func(m admin.Member) bool { return !m.Linked })
-		if w != own && (!w.Health.Ready || w.Health.Status == "catching_up") || unlinked && !stalled {
+		if w != own && (!w.Health.Ready || w.Health.Status == admin.HealthCatchingUp) || unlinked && !stalled {
 			return fmt.Sprintf("broker-%d is %s: %s", w.BrokerID, w.Health.Status, w.Health.Detail)
 		}
 	}

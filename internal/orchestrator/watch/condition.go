@@ -49,4 +49,4 @@ func ConditionByHealth(h admin.Health) api.Condition {
 	return api.Healthy
 }
 
-func IsDrained(b *admin.Status) bool { return b != nil && b.Health.Status == "drained" }
+func IsDrained(b *admin.Status) bool { return b != nil && b.Health.Status == admin.HealthDrained }

@@ -140,24 +140,27 @@ func (e *Engine) sendClientsAway() {
 func (e *Engine) Finished() bool { return e.life.drained && e.roster.removed[e.cfg.Self.Incarnation] }
 
 // HealthStatuses lists all that Health can say.
-var HealthStatuses = [...]string{"disk_fault", "drained", "draining", "joining", "catching_up", "alone", "degraded", "ok"}
+var HealthStatuses = [...]admin.HealthStatus{
+	admin.HealthDiskFault, admin.HealthDrained, admin.HealthDraining, admin.HealthJoining,
+	admin.HealthCatchingUp, admin.HealthAlone, admin.HealthDegraded, admin.HealthOK,
+}
 
 // Health says how the broker is.
 func (e *Engine) Health() admin.Health {
-	h := admin.Health{Status: "ok", Ready: e.life.ready && !e.life.draining}
+	h := admin.Health{Status: admin.HealthOK, Ready: e.life.ready && !e.life.draining}
 	absent := e.Absent()
 	if e.life.joined && !e.gate.Bridged() {
 		h.AcksWait = e.gate.Shortage()
 	}
 	switch fault := e.journal.Fault(); {
 	case fault != nil:
-		h.Status, h.Ready, h.Detail = "disk_fault", false, "refusing publishes: "+fault.Error()
+		h.Status, h.Ready, h.Detail = admin.HealthDiskFault, false, "refusing publishes: "+fault.Error()
 	case e.life.drained && e.gate.Bridged():
-		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, but publishes will wait once it stops: "+e.gate.Shortage()
+		h.Status, h.Detail = admin.HealthDrained, "other brokers have all that it held when its clients left, but publishes will wait once it stops: "+e.gate.Shortage()
 	case e.life.drained:
-		h.Status, h.Detail = "drained", "other brokers have all that it held when its clients left, so it is safe to stop"
+		h.Status, h.Detail = admin.HealthDrained, "other brokers have all that it held when its clients left, so it is safe to stop"
 	case e.life.draining:
-		h.Status, h.Detail = "draining", fmt.Sprintf("clients left: %d; messages that still need copies on other brokers: %d", e.connections(), e.unsafeMessages())
+		h.Status, h.Detail = admin.HealthDraining, fmt.Sprintf("clients left: %d; messages that still need copies on other brokers: %d", e.connections(), e.unsafeMessages())
 		var left int
 		if left, h.MovingRecordings = e.cfg.Archive.Estate(); left > 0 {
 			h.Detail += fmt.Sprintf("; %d recordings have yet to move, and aether archive list says why if one cannot", left)
@@ -166,21 +169,21 @@ func (e *Engine) Health() admin.Health {
 			h.Detail += " (not in reach: " + strings.Join(absent, ", ") + "; bring those back, or run aether member remove)"
 		}
 	case e.links.Twin() != nil:
-		h.Status, h.Ready, h.Detail = "alone", false, "its peers refuse it: "+e.links.Twin().Message
+		h.Status, h.Ready, h.Detail = admin.HealthAlone, false, "its peers refuse it: "+e.links.Twin().Message
 	case !e.life.joined:
-		h.Status, h.Detail = "joining", "looking for its peers"
+		h.Status, h.Detail = admin.HealthJoining, "looking for its peers"
 	case !e.life.ready || e.life.owed > 0 || !e.gossip.Heard():
-		h.Status, h.Detail = "catching_up", fmt.Sprintf("fetching %d messages from its peers", e.life.owed)
+		h.Status, h.Detail = admin.HealthCatchingUp, fmt.Sprintf("fetching %d messages from its peers", e.life.owed)
 	case len(e.links.Links()) == 0 && e.gate.Shortage() == "":
-		h.Status, h.Detail = "alone", "it has no peer, so each message has one copy"
+		h.Status, h.Detail = admin.HealthAlone, "it has no peer, so each message has one copy"
 	case len(e.links.Links()) == 0:
-		h.Status, h.Detail = "alone", "publishes wait: "+e.gate.Shortage()
+		h.Status, h.Detail = admin.HealthAlone, "publishes wait: "+e.gate.Shortage()
 	case e.gate.Bridged():
-		h.Status, h.Detail = "degraded", "publishes will wait once a draining broker stops: "+e.gate.Shortage()
+		h.Status, h.Detail = admin.HealthDegraded, "publishes will wait once a draining broker stops: "+e.gate.Shortage()
 	case e.gate.Shortage() != "":
-		h.Status, h.Detail = "degraded", "publishes wait: "+e.gate.Shortage()
+		h.Status, h.Detail = admin.HealthDegraded, "publishes wait: "+e.gate.Shortage()
 	case len(absent) > 0:
-		h.Status, h.Detail = "degraded", "not in reach: "+strings.Join(absent, ", ")
+		h.Status, h.Detail = admin.HealthDegraded, "not in reach: "+strings.Join(absent, ", ")
 	default:
 		h.Detail = e.flapping()
 	}

@@ -322,7 +322,7 @@ func (n *nemesis) drain(b *Broker, span time.Duration) bool {
 	b.Do(b.Engine.Drain)
 	began := n.Now()
 	n.when(b, func() bool {
-		status := b.Engine.Health().Status
+		status := string(b.Engine.Health().Status)
 		return replace && status == "drained" || !replace && strings.HasPrefix(status, "drain") && n.Now() > began+span
 	}, func() {
 		if replace {
