@@ -3,6 +3,7 @@ version: "2"
 run:
   timeout: 15m
   tests: true
+  build-tags: [manual]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: all help build demo test test-stepped test-raced lint install dist local-demo distributed-demo bench benchmark bench-report benchmark-charts build-dashboard bench-archive bench-gateways bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
+.PHONY: all help build demo test test-ansible test-stepped test-raced lint install dist local-demo distributed-demo bench benchmark bench-report benchmark-charts build-dashboard bench-archive bench-gateways bench-recovery bench-trust bench-cluster bench-console bench-scale soak fuzz generate screenshot gallery
 .PHONY: image demo-docker up down restart ps logs status observability prometheus-token clean nix-hash
 
 GO ?= go
@@ -24,6 +24,8 @@ PACKAGES = ./test ./internal/driver/docker ./test/deploy ./...
 HUNGRY = ^Test(OnATailnetAloneAKilledBrokerIsReplacedAndNothingIsLost|WithControlDownAMeshThatSharesALANRestartsAndCarriesOn|UpOnATailnet)$$
 # The tests of these run on one goroutine, where the race detector finds nothing at ten times the cost.
 STEPPED = ./node/internal/sim ./node/internal/archive ./node/internal/journal ./node/internal/delivery ./internal/orchestrator/plan
+# Raft itself has a harmless race in this test, so it is built only without the detector.
+RACY = ^TestMembersThatMoveFindEachOther$$
 
 # The linter stays out of go.mod, which it would swamp. It is kept by version,
 # outside the checkout, so that it is built once.
@@ -158,12 +160,16 @@ endif
 # These have no deadlines, so they make do with the time that the others leave idle.
 test-stepped:
 	nice -n 19 $(GO_TEST) $(STEPPED)
+	$(GO_TEST) -run '$(RACY)' ./node/cluster
 
 # ./test takes as long as all the rest, which on two cores run beside it one at a time.
 test-raced:
 	$(RACE_TEST) -run '$(HUNGRY)' $(TESTFLAGS) ./test
 	$(RACE_TEST) -skip '$(HUNGRY)' $(TESTFLAGS) \
 		$$($(GO) list $(PACKAGES) | grep -vxF "$$($(GO) list $(STEPPED))")
+
+test-ansible: ## Run the playbooks through all their cases, which the gate has no time for (needs root)
+	CI=true $(GO_TEST) -tags manual -count=1 -run Ansible ./test/deploy
 
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
@@ -180,7 +186,7 @@ lint: ## Run gofmt, go vet and golangci-lint, which it installs if need be
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:" $$unformatted; exit 1; fi
 	@test -x "$(LINT)" || { echo 'Building golangci-lint, which takes a few minutes once.'; \
 		GOBIN="$$(dirname "$(LINT)")" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
-	$(GO) vet ./...
+	$(GO) vet -tags manual ./...
 	"$(LINT)" run --allow-serial-runners
 	cd bench && $(GO) vet ./...
 	cd bench && "$(LINT)" run --allow-serial-runners
@@ -193,11 +199,11 @@ nix-hash: ## Update the Nix package's vendorHash, after a change of imports (nee
 	GO='$(GO)' nix/update-vendor-hash.sh
 
 screenshot: ## Retake the README's picture of the console (needs Chromium)
-	CI=true $(GO) test ./test -count=1 -run '^TestScreenshot$$' -screenshot "$(CURDIR)/docs/console.png"
+	CI=true $(GO) test -tags manual ./test -count=1 -run '^TestScreenshot$$' -screenshot "$(CURDIR)/docs/console.png"
 
 gallery: ## Picture every page, theme and width in bin/gallery (needs Chromium)
 	mkdir -p bin/gallery
-	CI=true $(GO) test ./test -count=1 -run '^TestGallery$$' -gallery "$(CURDIR)/bin/gallery"
+	CI=true $(GO) test -tags manual ./test -count=1 -run '^TestGallery$$' -gallery "$(CURDIR)/bin/gallery"
 
 install: ## Install aether in GOBIN, by default ~/go/bin
 	$(GO) install ./cmd/aether
@@ -225,7 +231,7 @@ bench-recovery: ## Time the replacement of a process, a container, a leader and 
 	$(GO) test ./test -run '^$$' -bench 'Recovery$$' -benchtime 9x -timeout 20m
 
 bench-trust: ## Measure the mesh over plain TCP, TLS and tsnet (Linux; needs root)
-	$(GO) test ./test -run '^$$' -bench 'Trust$$' -benchtime 5x -timeout 20m
+	$(GO) test -tags manual ./test -run '^$$' -bench 'Trust$$' -benchtime 5x -timeout 20m
 
 bench-cluster: ## Measure a replicated service beside bare Raft, and the time to a new leader
 	$(GO) run ./node/cluster/internal/bench $(ARGS)

@@ -14,6 +14,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
+var consolePages = []string{
+	"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/clients", "/console/archive", "/console/metrics", "/console/events",
+}
+
 // confirm presses a control that asks first, and says yes.
 func (b *tab) confirm(selector, question string) {
 	b.t.Helper()

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && manual
 
 package test
 
@@ -21,10 +21,6 @@ var (
 	screenshotFile = flag.String("screenshot", "", "write the README's picture of the console to this `file`")
 	galleryDir     = flag.String("gallery", "", "write pictures of every page, in both themes and widths, to this `directory`")
 )
-
-var consolePages = []string{
-	"/", "/console/hosts", "/console/recoveries", "/console/snapshots", "/console/messages", "/console/clients", "/console/archive", "/console/metrics", "/console/events",
-}
 
 func (b *tab) prefer(scheme string) {
 	b.t.Helper()

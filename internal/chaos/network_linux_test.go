@@ -95,6 +95,9 @@ func TestACutHoldsAStreamBackOneWayAndADelayDelaysIt(t *testing.T) {
 }
 
 func TestACutKnowsWhichBrokerHasDialled(t *testing.T) {
+	if _, err := exec.LookPath("bash"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("this needs bash")
+	}
 	m, ends := standIns(t)
 	mend := m.network.disturb(func(r route) bool { return r == route{1, 2} }, 0)
 	// It dials only once the mesh knows its pid.

@@ -113,7 +113,7 @@ func TestVersions(t *testing.T) {
 }
 
 func TestDpkgOrdersVersionsAsTheyAreMade(t *testing.T) {
-	if _, err := exec.LookPath("dpkg"); err != nil {
+	if _, err := exec.LookPath("dpkg"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("this needs dpkg")
 	}
 	versions := []string{"0.0.0+20260102020405.gfffffff", "0.0.0+20260103000000.g0000000", "1.0.0-rc.1", "1.0.0-rc.1+20260104000000.g1234567", "1.0.0-rc.2", "1.0.0", "1.0.0+20260105000000.g1234567", "1.0.1"}

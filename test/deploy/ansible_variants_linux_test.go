@@ -1,3 +1,7 @@
+// These take too long for every change: make test-ansible runs them.
+
+//go:build manual
+
 package deploy
 
 import (
@@ -10,17 +14,8 @@ import (
 	"github.com/aether/aether/internal/tailnettest"
 )
 
-// openVariant is openLab for the tests that take too long for every change.
-func openVariant(t *testing.T, hosts int) *lab {
-	t.Helper()
-	if os.Getenv("ANSIBLE_VARIANTS") == "" {
-		t.Skip("this takes minutes: set ANSIBLE_VARIANTS=1")
-	}
-	return openLab(t, hosts)
-}
-
 func TestAnsibleGrowsAndShrinks(t *testing.T) {
-	l := openVariant(t, 3)
+	l := openLab(t, 3)
 	if l == nil {
 		return
 	}
@@ -92,7 +87,7 @@ func changesNothingThatItShouldNot(t *testing.T, l *lab) {
 }
 
 func TestAnsibleComesBackFromDisasters(t *testing.T) {
-	l := openVariant(t, 3)
+	l := openLab(t, 3)
 	if l == nil {
 		return
 	}
@@ -128,7 +123,7 @@ func TestAnsibleComesBackFromDisasters(t *testing.T) {
 }
 
 func TestAnsibleStopsAtABuildWhoseBrokersCrash(t *testing.T) {
-	l := openVariant(t, 3)
+	l := openLab(t, 3)
 	if l == nil {
 		return
 	}
@@ -146,7 +141,7 @@ func TestAnsibleStopsAtABuildWhoseBrokersCrash(t *testing.T) {
 }
 
 func TestAnsibleOnATailnet(t *testing.T) {
-	l := openVariant(t, 4)
+	l := openLab(t, 4)
 	if l == nil {
 		return
 	}

@@ -54,6 +54,7 @@ func (s mqttScene) play(t *testing.T, scenario func(*mqttScene), versions []byte
 }
 
 func startMosquitto(t *testing.T) (addr string) {
+	needs(t, "mosquitto")
 	self, err := user.Current()
 	check(t, err)
 	port, config := freePort(t), filepath.Join(t.TempDir(), "mosquitto.conf")
