@@ -22,6 +22,7 @@ type ledger struct {
 	floors          *record.File
 	deletions       []func() error // wait until the floors are saved
 	unsaved, saving bool
+	saveFailed      bool
 	unchecked       bool            // the scrub wants the file checked
 	savedTo         seglog.Position // how far the log was synced at the last save
 }
@@ -99,10 +100,11 @@ func (j *Journal) save() {
 		}
 		err = errors.Join(err, failures)
 	}, func() {
-		j.saving = false
-		if err != nil {
+		if err != nil && !j.saveFailed {
+			j.cfg.Logger.Warn("retention could not update the disk, and will keep trying", "event_type", "journal_retention_failed", "error", err)
+		}
+		if j.saving, j.saveFailed = false, err != nil; j.saveFailed {
 			j.unsaved, j.deletions = true, append(deletions, j.deletions...)
-			j.cfg.Logger.Warn("retention could not update the disk, and will try again", "error", err)
 			return
 		}
 		j.save()

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -142,5 +143,24 @@ func TestAgeDropsASegmentThatAFullDiskHasNoRoomFor(t *testing.T) {
 		r.sync()
 		r.losePower()
 		r.wantBatches(r.readAll(1), series(1, 3, 20))
+	}
+}
+
+func TestRetentionReportsALastingFailureOnce(t *testing.T) {
+	r := newRig(t, brief, disk.NewMemory())
+	for spell := range 2 {
+		r.add(series(spell, 3, 10)...)
+		r.sync()
+		r.pass(brief.RetentionAge / 2)
+		r.logged.Reset()
+		r.removeErr = syscall.EIO
+		for range 5 {
+			r.pass(brief.RetentionAge)
+		}
+		if n := strings.Count(r.logged.String(), "journal_retention_failed"); n != 1 {
+			t.Fatalf("spell %d was reported %d times:\n%s", spell, n, &r.logged)
+		}
+		r.removeErr = nil
+		r.pass(time.Second)
 	}
 }
