@@ -85,7 +85,7 @@ func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, er
 // never cut short, since a replica that took over with none would record all again.
 func (s *Store) placeBefore(m *Manifest, i int) Place {
 	if i > m.Detached {
-		if found, err := s.inspect(context.Background(), m.Segments[i-1].File, m.Segments[i-1], nil); err == nil {
+		if found, err := s.inspect(context.Background(), m.Segments[i-1].File, m.Segments[i-1], nil); err == nil && found.head != nil {
 			return found.Place
 		}
 	}

@@ -150,7 +150,8 @@ func (p *Puller) adopt(ctx context.Context, theirs *Manifest) error {
 		case w.File == v.Tail.File && files[w.File] && v.Tail.Bytes <= w.Bytes:
 			err = p.grow(w.from, w.Bytes)
 		default:
-			if err = p.fetch(ctx, w, files[w.File]); err == nil && i > lastHeld && i < len(plan.wants)-1 && w.End > v.Stop {
+			// One that has lost its head does not tell the cursor.
+			if err = p.fetch(ctx, w, files); err == nil && i > lastHeld && i < len(plan.wants)-1 && w.End > v.Stop && w.found.head != nil {
 				err = p.install(ctx, plan, i+1)
 				v = p.r.View()
 			}
@@ -175,9 +176,9 @@ func (v *View) sizes(files map[string]bool) map[string]int64 {
 
 // fetch makes a part of a segment, going on with any that an earlier try has left. A
 // detached file that is still here saves that.
-func (p *Puller) fetch(ctx context.Context, w *want, here bool) error {
+func (p *Puller) fetch(ctx context.Context, w *want, files map[string]bool) error {
 	s := p.r.store
-	if here && w.IndexAt > 0 {
+	if files[w.File] && w.IndexAt > 0 {
 		if found, err := s.inspect(ctx, w.File, w.Segment, nil); err == nil && found.problem(w.Segment) == "" {
 			w.found = found
 			return nil
@@ -200,7 +201,7 @@ func (p *Puller) fetch(ctx context.Context, w *want, here bool) error {
 			continue
 		}
 		if problem != "" {
-			if err := p.spare(ctx, w, problem); err != nil {
+			if err := p.spare(ctx, w, files, problem); err != nil {
 				return err
 			}
 			s.cfg.Logger.Warn("copied a segment that is bad at its source: "+problem, "event_type", "archive_damage", "file", w.File)
@@ -211,9 +212,9 @@ func (p *Puller) fetch(ctx context.Context, w *want, here bool) error {
 }
 
 // spare keeps a bad segment from replacing an earlier form of itself, which may be whole.
-func (p *Puller) spare(ctx context.Context, w *want, problem string) error {
+func (p *Puller) spare(ctx context.Context, w *want, files map[string]bool, problem string) error {
 	v := p.r.View()
-	i := slices.IndexFunc(v.Live(), func(s Segment) bool { return s.Tag == w.Tag && !s.empty() })
+	i := slices.IndexFunc(v.Live(), func(s Segment) bool { return s.Tag == w.Tag && !s.empty() && files[s.File] })
 	switch {
 	case i < 0:
 		return nil

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -27,7 +28,9 @@ func (v *View) Outline(ask *pipe.Ask, replica bool) (o *pipe.Outline, news bool)
 	return o, o.Manifest != nil || o.OpenBytes != ask.OpenBytes
 }
 
-// Chunk answers a Read, in buf if that is large enough.
+// Chunk answers a Read, in buf if that is large enough. The receiver checks a closed
+// segment and tries twice. So what is missing or unreadable of one goes as zeros: damage
+// stays damage, and holds nothing up.
 func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 	for {
 		v := r.View()
@@ -38,13 +41,11 @@ func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 		if s.File != read.File || read.Offset >= s.Bytes {
 			return nil, nil
 		}
+		n := int(min(read.Bytes, readBytes, s.Bytes-read.Offset))
+		buf = slices.Grow(buf[:0], n)[:n]
 		f, err := r.store.open(read.File)
 		if err == nil {
 			defer f.Close()
-			n := int(min(read.Bytes, readBytes, s.Bytes-read.Offset))
-			buf = slices.Grow(buf[:0], n)[:n]
-			// The receiver checks a closed segment and tries twice. So what cannot be read of
-			// one goes as zeros: damage stays damage, and holds nothing up.
 			data, err := disk.ReadUpTo(f, buf, read.Offset)
 			if err != nil && s.IndexAt == 0 {
 				return nil, err
@@ -53,10 +54,17 @@ func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 			return buf, nil
 		}
 		r.work.Lock()
-		replaced := r.manifest != v.Manifest
+		replaced, broken := r.manifest != v.Manifest, r.broken
 		r.work.Unlock()
-		if !replaced || !errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case !errors.Is(err, fs.ErrNotExist):
 			return nil, err
+		case replaced:
+		case broken != nil || s.IndexAt == 0: // a removal, or a change that failed halfway, may have taken the file
+			return nil, cmp.Or(broken, err)
+		default:
+			clear(buf)
+			return buf, nil
 		}
 	}
 }
