@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -44,13 +45,38 @@ func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, erro
 	return nil, nil
 }
 
-// forkFrom moves the segments from an index on. The replica keeps those before.
-func (r *Recording) forkFrom(ctx context.Context, first int) (fork *Manifest, err error) {
+// ErrBusy means that something which can take long, such as a backup, needs the segments to stay.
+var ErrBusy = errors.New("the recording's segments are in use")
+
+// TryForkAll is Fork for a home that is taken to have nothing. It does not wait its turn.
+func (r *Recording) TryForkAll() (*Manifest, error) {
+	select {
+	case r.upkeep <- struct{}{}:
+		defer func() { <-r.upkeep }()
+	default:
+		return nil, ErrBusy
+	}
+	r.work.Lock()
+	defer r.work.Unlock()
+	v := r.View()
+	if i := v.unmatched(&Manifest{}); i >= 0 && v.Replica {
+		return r.split(i)
+	}
+	return nil, nil
+}
+
+func (r *Recording) forkFrom(ctx context.Context, first int) (*Manifest, error) {
 	unlock, err := lock(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
+	return r.split(first)
+}
+
+// split moves the segments from an index on. The replica keeps those before. It needs
+// upkeep and work.
+func (r *Recording) split(first int) (fork *Manifest, err error) {
 	if err := r.seal(r.manifest.clone()); err != nil {
 		return nil, err
 	}

@@ -132,11 +132,12 @@ func (k *Keeper) stepDown(r *archive.Recording, term uint64, home wire.Incarnati
 func (k *Keeper) giveUp(r *archive.Recording) error {
 	k.endSession(r.Manifest().ID)
 	if r.Manifest().Deposed {
-		fork, err := r.Fork(k.ctx, &archive.Manifest{})
-		if err != nil {
+		switch fork, err := r.TryForkAll(); {
+		case errors.Is(err, archive.ErrBusy): // the loop has other recordings to look after, and comes back
+			return nil
+		case err != nil:
 			return err
-		}
-		if fork != nil {
+		case fork != nil:
 			k.tellFork(r, fork)
 		}
 	}
