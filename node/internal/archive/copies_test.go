@@ -24,7 +24,7 @@ func (w *world) pull(op string, h *host, id string, from *subject, replica bool)
 			var g *Group
 			from.model, g = w.grown(from.model)
 			moved = true
-			check(r.Append(g))
+			check(r.Append(r.tenure, g))
 		}
 		return nil
 	}}

@@ -44,7 +44,7 @@ func specimen() (*host, *Recording) {
 		g := new(Group)
 		add(g, []item{it})
 		g.AddMark(Place{Cursor: frontier.Frontier{unmatched: it.position + 1}, Served: 5})
-		check(r.Append(g))
+		check(r.Append(r.tenure, g))
 	}
 	check(r.Compress(ctx, r.Manifest().Segments[1:2], quiet))
 	check(r.Detach(ctx, r.Manifest().Segments[0].End, false))

@@ -93,9 +93,9 @@ func (w *world) record(s *subject) {
 	}
 	after, g := w.grown(s.model)
 	h, r := w.hosts[s.home], w.recording(s)
-	struck, err := w.attempt(h, "record", func() error { return r.Append(g) })
+	struck, err := w.attempt(h, "record", func() error { return r.Append(r.tenure, g) })
 	if struck && w.recording(s) == r && err != nil {
-		struck, err = false, r.Append(g)
+		struck, err = false, r.Append(r.tenure, g)
 	}
 	switch {
 	case s.state != Active:

@@ -30,6 +30,7 @@ type Recording struct {
 	manifest *Manifest
 	tail     *tail // nil unless a segment is open
 	broken   error
+	tenure   uint64
 	held     uint64
 	readers  map[*Reader]bool
 	changed  chan struct{}
@@ -50,6 +51,9 @@ type View struct {
 	// Stop is the position after the last message.
 	Stop    uint64
 	Readers int
+	// Tenure rises whenever this broker stops being the home. What was learnt of the
+	// recording in one tenure does not hold in the next.
+	Tenure uint64
 	// Broken says why it cannot be changed, if so.
 	Broken error
 	// Changed is closed once there is a newer view.
@@ -67,7 +71,7 @@ func (r *Recording) View() View {
 }
 
 func (r *Recording) view() View {
-	v := View{Manifest: r.manifest, Stop: r.manifest.End, Readers: len(r.readers), Broken: r.broken, Changed: r.changed, held: r.held}
+	v := View{Manifest: r.manifest, Stop: r.manifest.End, Readers: len(r.readers), Tenure: r.tenure, Broken: r.broken, Changed: r.changed, held: r.held}
 	if r.tail != nil {
 		v.Tail, v.Stop, v.points = r.tail.Segment, r.tail.End, r.tail.points
 	}
@@ -139,7 +143,12 @@ func (r *Recording) commit(next *Manifest, t *tail) error {
 	err := r.store.save(next)
 	switch {
 	case err == nil:
-		r.update(func() { r.manifest, r.tail = next, t })
+		r.update(func() {
+			if next.Replica && !r.manifest.Replica {
+				r.tenure++
+			}
+			r.manifest, r.tail = next, t
+		})
 		r.store.changed()
 	case errors.Is(err, errUnsure):
 		r.update(func() { r.broken = err })
@@ -198,10 +207,12 @@ func lock(ctx context.Context, recordings ...*Recording) (unlock func(), err err
 	return unlock, nil
 }
 
+var errMoving = wire.Errorf(wire.CodeUnavailable, "it is moving to another broker (try again in a moment)")
+
 // Leads says why this broker may not change the recording now, if so.
 func (m *Manifest) Leads() error {
 	if m.Replica || m.Heir != 0 {
-		return wire.Errorf(wire.CodeUnavailable, "it is moving to another broker (try again in a moment)")
+		return errMoving
 	}
 	return nil
 }

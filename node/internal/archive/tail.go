@@ -137,11 +137,15 @@ func (r *Recording) count(data []byte) {
 	})
 }
 
-// Append stores a group at the end of an active recording. After an error it may
-// be given the same group again, and goes on where it failed.
-func (r *Recording) Append(g *Group) error {
+// Append stores a group at the end of an active recording, if that is still in the tenure
+// whose cursor the group follows. After an error it may be given the same group again,
+// and goes on where it failed.
+func (r *Recording) Append(tenure uint64, g *Group) error {
 	r.work.Lock()
 	defer r.work.Unlock()
+	if tenure != r.tenure {
+		return errMoving
+	}
 	for {
 		err := errors.Join(r.broken, r.manifest.Require(Active))
 		switch t := r.tail; {

@@ -103,7 +103,7 @@ func TestASeekReadsOnlyAboutOneChunkOfALargeSegment(t *testing.T) {
 		items = append(items, item{position, 1, position + 1, position + 1, "a", strings.Repeat(string(noise), map[bool]int{false: 1, true: 150}[position == 100]), int64(position)})
 		add(g, items[position:])
 	}
-	check(r.Append(g))
+	check(r.Append(r.tenure, g))
 	for _, next := range []func() error{
 		func() error { return r.Seal(setState(Active, Stopped)) },
 		func() error { return r.Compress(ctx, r.Manifest().Unpacked(), quiet) },
@@ -128,7 +128,7 @@ func TestRecordingsLeaveTheJournalItsRoom(t *testing.T) {
 	h.cfg.Room = func() int64 { return 0 }
 	g := new(Group)
 	add(g, []item{{30, 0, 99, 99, "a", "more", 0}})
-	if err := r.Append(g); !errors.Is(err, wire.ErrDiskFull) {
+	if err := r.Append(r.tenure, g); !errors.Is(err, wire.ErrDiskFull) {
 		t.Errorf("an append: %v", err)
 	}
 	// All that makes room still works.

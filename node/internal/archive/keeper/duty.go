@@ -13,10 +13,10 @@ import (
 	"github.com/aether/aether/node/internal/archive"
 )
 
-// duty is the work of being a recording's home.
+// duty is the work of being a recording's home, for one tenure.
 type duty struct {
 	k *Keeper
-	r *archive.Recording
+	tenancy
 	// trouble is that of compressing or of handing over, and moving is true while the
 	// latter gets on.
 	trouble trouble
@@ -43,18 +43,29 @@ func (k *Keeper) dutyOf(r *archive.Recording) *duty {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	m := r.Manifest()
-	d := k.duties[m.ID]
-	if m.Replica || k.store.Find(m.ID) != r {
+	v := r.View()
+	if v.Replica || k.store.Find(v.ID) != r {
 		return nil
 	}
+	key := tenancy{r, v.Tenure}
+	d := k.duties[key]
 	if d == nil {
-		d = &duty{k: k, r: r, followers: followers{senders: map[address]*sender{}}}
-		k.duties[m.ID] = d
+		d = &duty{k: k, tenancy: key, followers: followers{senders: map[address]*sender{}}}
+		k.duties[key] = d
 		d.enlist()
 	}
 	return d
 }
+
+// tenancy is one spell as a recording's home.
+type tenancy struct {
+	r      *archive.Recording
+	tenure uint64
+}
+
+// deposed stays true even if the broker leads again. It may be long before the keeper's
+// loop ends the duty, which until then must change nothing.
+func (t tenancy) deposed() bool { return t.r.View().Tenure != t.tenure }
 
 // tend starts and stops what the manifest and the mesh call for.
 func (d *duty) tend(m *mesh) error {
@@ -78,14 +89,14 @@ func (d *duty) tend(m *mesh) error {
 // switchRecorder needs switching.
 func (d *duty) switchRecorder() {
 	v := d.r.View()
-	wanted := !d.ended && v.Broken == nil && v.Require(archive.Active) == nil
+	wanted := !d.ended && !d.deposed() && v.Broken == nil && v.Require(archive.Active) == nil
 	rec := d.recorder.Load()
 	if rec != nil && (!wanted || rec.over()) {
 		rec.stop()
 		rec = nil
 	}
 	if rec == nil && wanted {
-		rec = d.k.startRecorder(d.r)
+		rec = d.k.startRecorder(d.r, d.tenure)
 	}
 	d.recorder.Store(rec)
 }
@@ -95,7 +106,12 @@ func (d *duty) pause(change func(*archive.Manifest) error) error {
 	d.switching.Lock()
 	defer d.switching.Unlock()
 	defer d.switchRecorder()
-	return d.r.Seal(change)
+	return d.r.Seal(func(m *archive.Manifest) error {
+		if d.deposed() {
+			return errMoving
+		}
+		return change(m)
+	})
 }
 
 func (d *duty) end() {

@@ -77,6 +77,9 @@ func (d *duty) enlist() {
 
 // hold needs the lock.
 func (d *duty) hold() {
+	if d.deposed() {
+		return
+	}
 	limit := uint64(math.MaxUint64)
 	for _, s := range d.senders {
 		if s.holds {
@@ -97,7 +100,7 @@ func (d *duty) tendFollowers(m *mesh) error {
 	trial := before
 	if trial.Targets = slices.Clone(trial.Targets); d.review(m, &trial) {
 		err = d.r.Update(func(next *archive.Manifest) error {
-			if next.Replica || !d.review(m, next) {
+			if d.deposed() || !d.review(m, next) {
 				return archive.ErrUnchanged
 			}
 			return nil
@@ -248,7 +251,7 @@ func (d *duty) note(s *sender, ask *pipe.Ask, outlinedAt time.Duration) error {
 	return d.r.Update(func(m *archive.Manifest) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if t := find(m, s.address); t != nil && s.holds && !m.Replica && m.Revision == ask.Revision {
+		if t := find(m, s.address); t != nil && s.holds && !d.deposed() && m.Revision == ask.Revision {
 			t.InSync, s.levelAt = true, d.k.now()
 			return nil
 		}
@@ -303,7 +306,7 @@ func (d *duty) settle(ctx context.Context) error {
 		switch v := d.r.View(); {
 		case d.mirrored(&goal) && d.rival() == "":
 			return true, nil
-		case v.Replica || v.Broken != nil || d.rival() != "":
+		case d.deposed() || v.Broken != nil || d.rival() != "":
 			return false, wire.Errorf(wire.CodeUnconfirmed, "%s made the change, but has lost touch with a replica, whose takeover would undo it (look at the recording once the mesh is whole)", d.k.cfg.Self.Name())
 		}
 		return false, nil

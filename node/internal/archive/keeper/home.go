@@ -206,11 +206,10 @@ func (d *duty) handOver(ctx context.Context, heir wire.Incarnation, progress arc
 		return errors.Join(err, d.undo(t, replaced))
 	}
 	return poll(ctx, func() (bool, error) {
-		m := d.r.Manifest()
-		if !m.Replica && m.Heir == 0 {
+		if d.r.Manifest().Heir == 0 && !d.deposed() {
 			return false, wire.Errorf(wire.CodeUnavailable, "%s did not take over in %v", d.k.mesh().name(heir), heirPatience)
 		}
-		return m.Replica, nil
+		return d.deposed(), nil
 	})
 }
 
@@ -249,7 +248,7 @@ func (d *duty) giveUpHeir(m *archive.Manifest) error {
 // leave moves the recording off a draining broker: to a following replica if there is one.
 func (d *duty) leave(ctx context.Context) {
 	defer d.trouble.set(nil)
-	for refused := map[wire.Incarnation]bool{}; !d.r.Manifest().Replica; {
+	for refused := map[wire.Incarnation]bool{}; !d.deposed(); {
 		err := error(wire.Errorf(wire.CodeUnavailable, "no broker with a disk is fit to take it"))
 		if heir := d.heir(refused); heir != 0 {
 			d.moving.Store(true)

@@ -67,13 +67,13 @@ type Keeper struct {
 	mu       sync.Mutex
 	closed   bool
 	running  sync.WaitGroup
-	duties   map[string]*duty
+	duties   map[tenancy]*duty
 	sessions map[string]*session
 }
 
 // Open reads the recordings. Nothing runs before Start.
 func Open(cfg Config) (k *Keeper, err error) {
-	k = &Keeper{cfg: cfg, wake: make(chan struct{}, 1), duties: map[string]*duty{}, sessions: map[string]*session{}}
+	k = &Keeper{cfg: cfg, wake: make(chan struct{}, 1), duties: map[tenancy]*duty{}, sessions: map[string]*session{}}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
 	k.stale.Store(true)
 	dir := cfg.Dir
@@ -234,10 +234,10 @@ func (k *Keeper) reconcile(m *mesh, orphaned map[string]time.Duration) {
 	}
 	k.mu.Lock()
 	var ended []*duty
-	for id, d := range k.duties {
-		if k.store.Find(id) != d.r || d.r.Manifest().Replica {
+	for key, d := range k.duties {
+		if k.store.Find(d.r.Manifest().ID) != d.r || d.deposed() {
 			ended = append(ended, d)
-			delete(k.duties, id)
+			delete(k.duties, key)
 		}
 	}
 	k.mu.Unlock()

@@ -49,6 +49,7 @@ type recorder struct {
 	*job
 	k       *Keeper
 	r       *archive.Recording
+	tenure  uint64
 	sub     *delivery.Subscriber // touched only in steps
 	signal  chan struct{}
 	trouble trouble
@@ -62,8 +63,8 @@ type recorder struct {
 }
 
 // startRecorder takes up from the recording's own cursor, so nothing is recorded twice.
-func (k *Keeper) startRecorder(r *archive.Recording) *recorder {
-	rec := &recorder{k: k, r: r, signal: make(chan struct{}, 1), gathering: new(archive.Group), unmarked: frontier.Frontier{}}
+func (k *Keeper) startRecorder(r *archive.Recording, tenure uint64) *recorder {
+	rec := &recorder{k: k, r: r, tenure: tenure, signal: make(chan struct{}, 1), gathering: new(archive.Group), unmarked: frontier.Frontier{}}
 	place := r.Place()
 	k.cfg.Do(func(e *engine.Engine) {
 		rec.sub = e.Tap(rec, &wire.Subscribe{
@@ -162,7 +163,7 @@ func (rec *recorder) run(ctx context.Context, age time.Duration) {
 // store tries for as long as the recording is active here.
 func (rec *recorder) store(ctx context.Context, group *archive.Group) bool {
 	for group.Len() > 0 {
-		err := rec.r.Append(group)
+		err := rec.r.Append(rec.tenure, group)
 		if errors.Is(err, wire.ErrWrongState) || errors.Is(err, wire.ErrUnavailable) {
 			return false
 		}

@@ -100,7 +100,7 @@ func drop(m *archive.Manifest, is func(archive.Target) bool) (dropped bool) {
 func (d *duty) undo(t archive.Target, replaced *archive.Target) error {
 	return d.r.Update(func(m *archive.Manifest) error {
 		switch now := find(m, addressOf(t)); {
-		case now == nil || m.Replica:
+		case now == nil || d.deposed():
 			return archive.ErrUnchanged
 		case replaced != nil:
 			replaced.InSync = now.InSync
@@ -140,7 +140,7 @@ func (d *duty) awaitTarget(ctx context.Context, s *sender, patient bool, progres
 		passing := errors.Is(problem, pipe.ErrBroken) || errors.Is(problem, wire.ErrUnavailable)
 		now := find(v.Manifest, a)
 		switch {
-		case v.Replica || v.Broken != nil:
+		case d.deposed() || v.Broken != nil:
 			return false, cmp.Or(v.Broken, error(errMoving))
 		case at.finished && (now == nil || now.Done):
 			return true, at.refusal

@@ -33,7 +33,7 @@ func (s *sender) run(ctx context.Context) {
 	for failures := 0; sleep(ctx, redial.Delay(failures, random)); failures++ {
 		manifest := d.r.Manifest()
 		t := find(manifest, s.address)
-		if t == nil || t.Done || manifest.Replica {
+		if t == nil || t.Done || d.deposed() {
 			return
 		}
 		err := s.offer(ctx, manifest, *t, func() { failures = 0 })
@@ -70,7 +70,7 @@ func (s *sender) finish(refusal error) error {
 func (s *sender) amend(change func(*archive.Manifest, *archive.Target)) error {
 	return s.d.r.Update(func(m *archive.Manifest) error {
 		t := find(m, s.address)
-		if t == nil || m.Replica {
+		if t == nil || s.d.deposed() {
 			return archive.ErrUnchanged
 		}
 		change(m, t)
