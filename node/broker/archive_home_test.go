@@ -147,6 +147,24 @@ func TestADrainMovesRecordingsAndAStopDoesNot(t *testing.T) {
 	})
 }
 
+func TestADrainMovesARecordingThatHasLostAFile(t *testing.T) {
+	onSite(t, 2, func(t *testing.T, s *site) {
+		c := s.connect(2)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 40)
+		r := must(a.Stop(t.Context(), "all"))
+		lost := r.Segments[0]
+		must(0, os.Remove(filepath.Join(r.Directory, lost.File)))
+		must(0, s.admin(1).Drain(t.Context()))
+		eventually(t, "the drain", func() bool { return s.brokers[1].Health().Status == "drained" })
+		if v := must(a.Verify(t.Context(), "all")); len(v.Damage) != 1 || v.Damage[0].File != lost.File {
+			t.Errorf("verify found %+v", v)
+		}
+		wantEqual(t, "the rest", replayed(t, a, "all", client.ReplayOptions{From: client.AtPosition(lost.StopPosition)}), sent[lost.StopPosition:])
+	})
+}
+
 func TestADrainWaitsWhileNoBrokerCanTakeARecording(t *testing.T) {
 	onSite(t, 1, func(t *testing.T, s *site) {
 		s.add(2, broker.Config{Join: []string{address(1)}, Storage: broker.Memory})

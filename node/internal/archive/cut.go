@@ -184,18 +184,46 @@ func (r *Recording) DeleteDetached(ctx context.Context) error {
 }
 
 func errNoneDetached(m *Manifest) error {
+	if m.Forgotten > 0 && m.Forgotten == m.Start() {
+		return wire.Errorf(wire.CodeWrongState, "%s has no detached segments: those below position %d were purged, and it no longer lists them", m.Name, m.Forgotten)
+	}
 	return wire.Errorf(wire.CodeWrongState, "%s has no detached segments", m.Name)
 }
 
+// listedPurged is how many segments stay listed of whose files no copy is known.
+const listedPurged = 1024
+
 func (s *Store) doomDetached(next *Manifest) error {
 	files, err := s.Files()
-	for i, segment := range next.Segments[:next.Detached] {
-		if next.Segments[i].Deleted = true; files[segment.File] {
+	for i := range next.Segments[:next.Detached] {
+		segment := &next.Segments[i]
+		if files[segment.File] {
 			next.discard(segment.File)
+		} else if !segment.Deleted {
+			segment.Elsewhere = true
 		}
+		segment.Deleted = true
 	}
+	next.forget(s.listedPurged)
 	return err
 }
+
+// forget needs every detached segment to be deleted. It keeps the last of those that are
+// not Elsewhere, and drops the others with all below, which no attach could reach any more.
+func (m *Manifest) forget(keep int) {
+	for i, s := range slices.Backward(m.Segments[:m.Detached]) {
+		if s.Elsewhere {
+			continue
+		}
+		if keep--; keep < 0 {
+			m.Segments, m.Detached, m.Forgotten = m.Segments[i+1:], m.Detached-(i+1), s.End
+			return
+		}
+	}
+}
+
+// forgot reports whether a segment that it does not list lies where all were deleted on request.
+func (m *Manifest) forgot(s Segment) bool { return m.Forgotten > 0 && s.End <= m.Forgotten }
 
 // Attach moves the start down over the detached files that are in the directory.
 func (r *Recording) Attach(ctx context.Context, progress Progress) error {
@@ -236,7 +264,8 @@ func (r *Recording) Attach(ctx context.Context, progress Progress) error {
 		next.OutOfSync()
 		for next.Detached > first {
 			next.Detached--
-			next.Segments[next.Detached].Deleted = false
+			s := &next.Segments[next.Detached]
+			s.Deleted, s.Elsewhere = false, s.Elsewhere || s.Deleted
 		}
 		return next.Leads()
 	})

@@ -37,6 +37,17 @@ func (p *Piece) Code(c *codec.Coder) {
 	c.Require(isFileName(p.File, segmentSuffix) && p.Offset >= 0 && p.Offset <= 4*MaxSegmentBytes)
 }
 
+// DecodePiece gives record.ErrNewer as the cause for a manifest of a later version.
+func DecodePiece(data []byte) (*Piece, error) {
+	p := new(Piece)
+	err := codec.Unmarshal(data, p)
+	if err != nil && len(data) > 0 && data[0] == 0 { // no file, so a manifest follows
+		_, cause := decodeManifest(data[1:])
+		err = cmp.Or(cause, err)
+	}
+	return p, err
+}
+
 // alone returns the manifest as it would be on a broker with no peers. That also
 // leaves out the tokens of other meshes.
 func (m *Manifest) alone() *Manifest {

@@ -28,6 +28,8 @@ func (v *View) unmatched(theirs *Manifest) int {
 		case !ok:
 			return -1
 		case s.End == s.First || !attached && !v.Deposed:
+		// After a change of home, the purge may have been of other messages at the same positions.
+		case theirs.forgot(s) && (s.Deleted || !succeeded && !v.Deposed):
 		case s.Tag == theirs.Open.Tag && !s.Packed && s.limit() <= theirs.Open.Bytes:
 		case ends[s.Tag] < s.End || attached && gone[s.Tag]:
 			return i

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"encoding/hex"
 	"flag"
 	"math/rand/v2"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/aether/aether/internal/disk"
 	"github.com/aether/aether/internal/frontier"
 	"github.com/aether/aether/internal/pipe"
+	"github.com/aether/aether/internal/wire"
 )
 
 var writeGolden = flag.String("write-golden", "", "a new directory for the specimen, as this build writes it")
@@ -79,6 +81,31 @@ func TestWhatEachFormatVersionWroteStillOpens(t *testing.T) {
 	}
 }
 
+// The specimen leaves many fields zero, and is no part of a backup.
+func TestThePiecesOfVersion1StillMeanTheSame(t *testing.T) {
+	t.Parallel()
+	const manifest = "0001103030303030303030303030303030613101610162028040010201630304021609642e7365676d656e740506070812140b1a180001011609652e7365676d" +
+		"656e740000080e000000000001010004070e1301010000000000000000000000000000000f20011609662e7365676d656e7400000e1100000000000000001213" +
+		"14010307160000010100000900016701680100010007000000000000010115010000"
+	for frozen, want := range map[string]*Piece{
+		manifest: {Manifest: &Manifest{
+			ID: specimenID, Name: "a", Filter: "b", Created: 1, SegmentBytes: MinSegmentBytes, Compress: true, State: Copying, Source: "c", Revision: 3, Cuts: 4,
+			Segments: []Segment{
+				{File: "d.segment", Tag: 5, Version: 6, First: 7, End: 8, Earliest: 9, Latest: 10, Gaps: 11, Bytes: 13, IndexAt: 12, Deleted: true, Elsewhere: true},
+				{File: "e.segment", First: 8, End: 14, Packed: true, Deleted: true},
+			},
+			Detached: 2, Forgotten: 7, End: 14, Place: Place{frontier.Frontier{{1}: 15}, 16}, Open: Segment{File: "f.segment", First: 14, End: 17},
+			Term: 18, Home: 19, Heir: 20, Leave: true, Dismissed: []wire.Incarnation{21}, Replica: true,
+			Targets: []Target{{Broker: 22, Follow: true, Fresh: true}, {Address: "g", As: "h", Follow: true, Done: true}, {InSync: true}},
+		}},
+		"09612e7365676d656e74020162": {File: "a.segment", Offset: 1, Data: []byte("b"), Damaged: true},
+	} {
+		if got, err := DecodePiece(must(hex.DecodeString(frozen))); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v and %v for what is now written as %x", got, err, codec.Marshal(want))
+		}
+	}
+}
+
 // FuzzSegment has a file replaced by anything, with or without good checksums.
 func FuzzSegment(f *testing.F) {
 	built, r := specimen()
@@ -89,7 +116,7 @@ func FuzzSegment(f *testing.F) {
 	}
 	f.Add(uint8(0), true, codec.Marshal(v.Manifest))
 	f.Fuzz(func(_ *testing.T, which uint8, framed bool, data []byte) {
-		_ = codec.Unmarshal(data, new(Piece))
+		_, _ = DecodePiece(data)
 		_ = codec.Unmarshal(data, new(Manifest))
 		h := &host{random: rand.New(rand.NewPCG(1, 2))}
 		dir, s := built.dir.AfterPowerLoss(), v.Live()[int(which)%len(v.Live())]

@@ -7,6 +7,7 @@
 package archive
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/aether/aether/internal/frontier"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/internal/word"
+	"github.com/aether/aether/node/internal/record"
 )
 
 // The sizes at which a segment may be told to close.
@@ -51,9 +53,10 @@ type Segment struct {
 	// IndexAt is 0 while it is open.
 	IndexAt int64
 	Packed  bool
-	// Deleted marks a detached one whose file was deleted on request. It is still
-	// listed, so that a copy which was kept elsewhere can be attached.
-	Deleted bool
+	// Deleted marks a detached one whose file was deleted on request. It is listed for a
+	// while yet, so that a copy of that file can be attached. Elsewhere means that there is
+	// reason to think that there is one: the file had been moved away, or has come back.
+	Deleted, Elsewhere bool
 }
 
 func (s *Segment) Code(c *codec.Coder) {
@@ -69,6 +72,7 @@ func (s *Segment) Code(c *codec.Coder) {
 	codec.Int(c, &s.IndexAt)
 	codec.Bool(c, &s.Packed)
 	codec.Bool(c, &s.Deleted)
+	codec.Bool(c, &s.Elsewhere)
 	c.Require(isFileName(s.File, segmentSuffix) && s.First <= s.End && s.End <= frontier.MaxSequence && s.IndexAt >= 0 && s.IndexAt <= s.Bytes)
 }
 
@@ -142,6 +146,8 @@ type Manifest struct {
 	// Segments are the closed ones, of which the first Detached are below the start.
 	Segments []Segment
 	Detached int
+	// Forgotten is the position below which segments were deleted, and are no longer listed.
+	Forgotten uint64
 	// End and Place are where those end.
 	End   uint64
 	Place Place
@@ -163,7 +169,13 @@ type Manifest struct {
 	chores           []chore
 }
 
+// Code begins with the version, since a manifest also travels outside its file. The
+// manifest and each of its parts can gain fields at the end. An earlier release drops
+// those, so one that must not be dropped takes a later version.
 func (m *Manifest) Code(c *codec.Coder) {
+	version := uint64(manifestFormat.Version)
+	codec.Uint(c, &version)
+	c.Require(version > 0 && version <= uint64(manifestFormat.Version))
 	codec.Text(c, &m.ID)
 	codec.Text(c, &m.Name)
 	codec.Text(c, &m.Filter)
@@ -174,26 +186,50 @@ func (m *Manifest) Code(c *codec.Coder) {
 	codec.Text(c, &m.Source)
 	codec.Uint(c, &m.Revision)
 	codec.Uint(c, &m.Cuts)
-	codec.Values(c, &m.Segments)
+	codec.List(c, &m.Segments, sized)
 	codec.Int(c, &m.Detached)
+	codec.Uint(c, &m.Forgotten)
 	codec.Uint(c, &m.End)
-	m.Place.Code(c)
+	sized(c, &m.Place)
 	open := m.Open.File != ""
 	if codec.Bool(c, &open); open {
-		m.Open.Code(c)
+		sized(c, &m.Open)
 	}
 	codec.Uint(c, &m.Term)
 	codec.Uint(c, &m.Home)
 	codec.Uint(c, &m.Heir)
 	codec.Bool(c, &m.Leave)
-	codec.Values(c, &m.Targets)
+	codec.List(c, &m.Targets, sized)
 	codec.List(c, &m.Dismissed, codec.Uint[wire.Incarnation])
 	codec.Bool(c, &m.Replica)
 	codec.Bool(c, &m.Deposed)
-	codec.Values(c, &m.chores)
+	codec.List(c, &m.chores, sized)
 	if c.Decoding() {
 		c.Require(m.sound())
 	}
+}
+
+// sized codes a part after its length, so that a reader can pass the fields that it does not know.
+func sized[T any, P interface {
+	*T
+	codec.Value
+}](c *codec.Coder, part *T) {
+	var fields []byte
+	if !c.Decoding() {
+		fields = codec.Marshal(P(part))
+	}
+	if codec.Text(c, &fields); c.Decoding() {
+		c.Require(codec.Unmarshal(fields, P(part)) == nil)
+	}
+}
+
+// decodeManifest gives record.ErrNewer as the cause for one of a later version.
+func decodeManifest(data []byte) (*Manifest, error) {
+	if version, _ := binary.Uvarint(data); version > uint64(manifestFormat.Version) {
+		return nil, fmt.Errorf("it has %s format %d and this build reads up to %d: %w", manifestFormat.Name, version, manifestFormat.Version, record.ErrNewer)
+	}
+	m := new(Manifest)
+	return m, codec.Unmarshal(data, m)
 }
 
 // sound matters since a manifest may come from another mesh, or from a backup.
@@ -228,10 +264,11 @@ func (m *Manifest) reaching(position uint64) int {
 }
 
 // closesAt is the size of the next segment. Each one rewrites the manifest, so those of
-// a recording that has very many grow, and that stays a small part of the work.
+// a recording that has very many grow, and that stays a small part of the work. Those
+// that purges leave listed do not count, since they are bounded.
 func (m *Manifest) closesAt() int64 {
 	const many = 1024
-	if n := int64(len(m.Segments)); n > many {
+	if n := int64(len(m.Segments) - min(m.Detached, listedPurged)); n > many {
 		return min(max(m.SegmentBytes, n<<10), MaxSegmentBytes)
 	}
 	return m.SegmentBytes

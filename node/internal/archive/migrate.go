@@ -79,5 +79,8 @@ func (s *Store) joined(from, onto *Manifest) (*Manifest, error) {
 	}
 	onto.OutOfSync() // until they have these segments, which exist nowhere else
 	onto.Segments, onto.Detached, onto.End, onto.Place = slices.Concat(lower, earlier.Segments, later.Attached()), len(lower)+earlier.Detached, later.End, earlier.Place
+	if len(onto.Segments) > 0 {
+		onto.Forgotten = min(onto.Forgotten, onto.Segments[0].First)
+	}
 	return onto, nil
 }

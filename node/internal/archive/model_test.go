@@ -242,7 +242,8 @@ func TestModel(t *testing.T) {
 	for n := first; n <= last && !t.Failed(); n++ {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(n), 8))
-			w := &world{t: t, random: random, hosts: [2]*host{newHost(random), newHost(random)}, away: map[string][]byte{}, loose: map[string]bool{}, seen: seen}
+			build := []func(*rand.Rand) *host{newHost, newForgetfulHost}[n%2]
+			w := &world{t: t, random: random, hosts: [2]*host{build(random), build(random)}, away: map[string][]byte{}, loose: map[string]bool{}, seen: seen}
 			defer func() {
 				if cause := recover(); cause != nil {
 					w.fail("%v", cause)

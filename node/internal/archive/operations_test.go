@@ -228,10 +228,19 @@ func (w *world) detach(s *subject) {
 	useful := n > m.Detached || purge && n > 0 && !m.Segments[n-1].Deleted
 	refusal = firstOf(refusal, refusalUnless(useful, wire.ErrOutOfRange), refusalUnless(!running || at >= boundary, ErrReplaying))
 	if w.apply(s, fmt.Sprint(map[bool]string{false: "detach ", true: "purge "}[purge], position), refusal, func(r *Recording) error { return r.Detach(ctx, position, purge) },
-		func() model { s.detached, s.start = count(m.Segments[:n]), max(s.start, boundary); return s.model }) {
+		func() model { s.detached, s.start = count(m.Segments[:n]), max(s.start, boundary); return w.listed(s) }) {
 		w.disturb(s)
 		w.wantFiles(s, m.Segments[m.Detached:n], !purge)
 	}
+}
+
+// listed leaves out the entries of segments that a forgetful host no longer lists.
+func (w *world) listed(s *subject) model {
+	if m := w.recording(s).Manifest(); w.hosts[s.home].forgetful {
+		n := count(m.Segments[:m.Detached])
+		s.entries, s.detached = s.entries[s.detached-n:], n
+	}
+	return s.model
 }
 
 func (w *world) wantFiles(s *subject, segments []Segment, there bool) {
@@ -245,7 +254,7 @@ func (w *world) wantFiles(s *subject, segments []Segment, there bool) {
 
 func (w *world) deleteDetached(s *subject) {
 	m := w.recording(s).Manifest()
-	if w.apply(s, "delete-detached", refusalUnless(m.Detached > 0, wire.ErrWrongState), func(r *Recording) error { return r.DeleteDetached(ctx) }, func() model { return s.model }) {
+	if w.apply(s, "delete-detached", refusalUnless(m.Detached > 0, wire.ErrWrongState), func(r *Recording) error { return r.DeleteDetached(ctx) }, func() model { return w.listed(s) }) {
 		w.wantFiles(s, m.Segments[:m.Detached], false)
 	}
 }

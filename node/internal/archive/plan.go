@@ -65,7 +65,10 @@ func overlap(v *View, theirs *Manifest, offered []Segment) (kept []Segment, from
 	diverged := wire.Errorf(wire.CodeDiverged, "%s no longer goes on from position %d of its copy %s, since one of them has been truncated or extended, or a replica that was behind took over "+
 		"(delete the copy, or use another name)",
 		theirs.Name, last.End, v.Name)
-	if from < 0 {
+	if from < 0 && theirs.forgot(last) {
+		return nil, 0, wire.Errorf(wire.CodeOutOfRange, "the copy %s ends at position %d, and %s has been purged below %d (use another name)",
+			v.Name, last.End, theirs.Name, theirs.Forgotten)
+	} else if from < 0 {
 		return nil, 0, diverged
 	}
 	switch s := offered[from]; {
@@ -113,7 +116,9 @@ func (p *plan) manifest(mine *Manifest, open *tail, n int) (next *Manifest, t *t
 		}
 	}
 	for i, s := range slices.Concat(mine.Segments, []Segment{mine.Open}) {
-		if w, listed := wanted[s.File]; s.File != "" && (listed && w.Deleted && !s.Deleted || !listed && i >= mine.Detached) {
+		w, listed := wanted[s.File]
+		deleted := listed && w.Deleted || !listed && next.forgot(s)
+		if s.File != "" && (deleted && !s.Deleted || !listed && i >= mine.Detached) {
 			next.discard(s.File)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/aether/aether/internal/codec"
 	"github.com/aether/aether/internal/pipe"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/node/internal/record"
@@ -51,11 +50,14 @@ func (p *Puller) Ask() *pipe.Ask {
 // Theirs is nil afterwards.
 func (p *Puller) Step(ctx context.Context) error {
 	outline, err := p.source.Ask(p.Ask())
-	switch theirs := new(Manifest); {
+	switch {
 	case err != nil:
 		return err
 	case len(outline.Manifest) > 0:
-		if codec.Unmarshal(outline.Manifest, theirs) != nil || len(theirs.chores) > 0 {
+		theirs, failure := decodeManifest(outline.Manifest)
+		if errors.Is(failure, record.ErrNewer) {
+			return wire.Errorf(wire.CodeVersion, "the source's manifest cannot be taken in: %v", failure)
+		} else if failure != nil || len(theirs.chores) > 0 {
 			return wire.Errorf(wire.CodeMalformed, "the source's manifest is malformed")
 		}
 		theirs.Open.Bytes = outline.OpenBytes

@@ -115,6 +115,8 @@ type host struct {
 	*Store
 	dir    *fuse
 	random *rand.Rand
+	// forgetful hosts list only two purged segments.
+	forgetful bool
 }
 
 func newHost(random *rand.Rand) *host {
@@ -125,7 +127,15 @@ func newHost(random *rand.Rand) *host {
 
 func (h *host) start(dir *disk.Memory) {
 	h.dir = &fuse{Memory: dir, left: -2}
-	h.Store = must(Open(h.config()))
+	if h.Store = must(Open(h.config())); h.forgetful {
+		h.listedPurged = 2
+	}
+}
+
+func newForgetfulHost(random *rand.Rand) *host {
+	h := &host{random: random, forgetful: true}
+	h.start(disk.NewMemory())
+	return h
 }
 
 func (h *host) config() Config {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/aether/aether/internal/codec"
 	"github.com/aether/aether/internal/disk"
 	"github.com/aether/aether/internal/wire"
+	"github.com/aether/aether/node/internal/record"
 )
 
 // Config describes a store. Room and Changed may be nil.
@@ -36,6 +36,8 @@ type Store struct {
 	unpacker func() *zstd.Decoder
 	// packers are dropped when they have lain idle, since each has megabytes of tables.
 	packers sync.Pool
+	// listedPurged is the constant of that name, unless a test has lowered it.
+	listedPurged int
 	// creating is held while one is being added, and while one's files are being deleted:
 	// a replica that is made again has the same names.
 	creating   sync.Mutex
@@ -45,7 +47,7 @@ type Store struct {
 
 // Open finishes what a crash has interrupted, and reads each recording's open segment.
 func Open(cfg Config) (*Store, error) {
-	s := &Store{cfg: cfg, packers: sync.Pool{New: newPacker}, unpacker: sync.OnceValue(newUnpacker), recordings: map[string]*Recording{}}
+	s := &Store{cfg: cfg, listedPurged: listedPurged, packers: sync.Pool{New: newPacker}, unpacker: sync.OnceValue(newUnpacker), recordings: map[string]*Recording{}}
 	// One manifest's chores may delete another, so all are done before any is loaded.
 	for _, pass := range []func(names []string) error{s.recover, s.load} {
 		names, err := cfg.Dir.List()
@@ -65,7 +67,13 @@ func (s *Store) read(name string) (*Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if m := new(Manifest); len(c.Records) == 1 && codec.Unmarshal(c.Records[0].Payload, m) == nil && strings.HasPrefix(name, m.ID) {
+	if len(c.Records) != 1 {
+		return nil, nil
+	}
+	switch m, err := decodeManifest(c.Records[0].Payload); {
+	case errors.Is(err, record.ErrNewer):
+		return nil, fmt.Errorf("%s: %w", name, err)
+	case err == nil && strings.HasPrefix(name, m.ID):
 		return m, nil
 	}
 	return nil, nil

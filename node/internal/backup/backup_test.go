@@ -189,6 +189,19 @@ func TestALaterSectionIsCopiedAndCountedButNeverDroppedUnasked(t *testing.T) {
 	}
 }
 
+func TestARecordingOfALaterVersionIsNoDamage(t *testing.T) {
+	file := rewrite(golden, func(items []item) []item { return append(items, item{section: sectionRecording, body: []byte{0, 2}}) })
+	if n := must(Verify(bytes.NewReader(file), nil)).Describe().UnknownRecords; n != 1 {
+		t.Errorf("it has %d unknown records", n)
+	}
+	if _, err := Restore(bytes.NewReader(file), emptyDisks(false)); err == nil || !strings.Contains(err.Error(), "later release") {
+		t.Errorf("Restore: %v", err)
+	}
+	if b := must(Restore(bytes.NewReader(file), emptyDisks(true))).Describe(); b.Messages != 4 || len(b.Recordings) > 0 {
+		t.Errorf("a salvage took %+v", b)
+	}
+}
+
 func TestARestoreFailsWithItsDisk(t *testing.T) {
 	for i := range 4 {
 		cfg := emptyDisks(true)

@@ -11,6 +11,7 @@ import (
 	"github.com/aether/aether/internal/frontier"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/node/internal/archive"
+	"github.com/aether/aether/node/internal/record"
 	"github.com/aether/aether/node/internal/table"
 )
 
@@ -152,11 +153,14 @@ func (c *Contents) addToCatalogue(it item) bool {
 		}
 		c.entries[e.Key] = e
 	case sectionRecording:
-		p, ok := decodePiece(it.body)
-		if !ok {
+		switch p, err := archive.DecodePiece(it.body); {
+		case errors.Is(err, record.ErrNewer):
+			c.unknown++
+		case err != nil:
 			return false
+		default:
+			c.recordings.Add(p)
 		}
-		c.recordings.Add(p)
 	case sectionNoRecording:
 		c.missing = append(c.missing, string(it.body))
 	case sectionIdle:

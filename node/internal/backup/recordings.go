@@ -1,9 +1,7 @@
 package backup
 
 import (
-	"github.com/aether/aether/internal/codec"
 	"github.com/aether/aether/node/admin"
-	"github.com/aether/aether/node/internal/archive"
 )
 
 // Ending is the rest of a stream whose Source is Done: the recordings, and then the
@@ -34,11 +32,6 @@ func (e *Ending) Idle() error { return e.add(sectionIdle, nil) }
 func (e *Ending) Finish() error {
 	e.out.finish()
 	return e.write(e.out.take())
-}
-
-func decodePiece(body []byte) (*archive.Piece, bool) {
-	p := new(archive.Piece)
-	return p, codec.Unmarshal(body, p) == nil
 }
 
 func (c *Contents) describeRecordings(b *admin.Backup) {

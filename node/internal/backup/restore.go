@@ -77,8 +77,10 @@ func (r *restorer) take(c *Contents, it item) error {
 	case c.unknown > 0 && !r.cfg.Salvage:
 		return fmt.Errorf("at offset %d it has a section that a later release added (upgrade aether, or pass --salvage to do without it)", it.offset)
 	case it.section == sectionRecording:
-		p, _ := decodePiece(it.body) // read has checked it
-		return r.recordings.Write(p)
+		if p, err := archive.DecodePiece(it.body); err == nil { // else read has counted it as unknown
+			return r.recordings.Write(p)
+		}
+		return nil
 	case it.section != sectionBatch:
 		return nil
 	}
