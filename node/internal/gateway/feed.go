@@ -42,6 +42,7 @@ type feed struct {
 	members    map[uint64]*Route // with those that have ended and have yet to leave
 	lastMember uint64
 	joining    int
+	ledger
 
 	// parcels are the batches that the door has had no room to finish: one of the
 	// subscription's at most, and what groups have dealt.
@@ -67,6 +68,7 @@ func (g *Guest) HasRoom() bool {
 
 // Drained goes on with delivery, after the connection or the door has gained room.
 func (g *Guest) Drained() {
+	g.settleWritten()
 	for len(g.parcels) > 0 {
 		p := g.parcels[0]
 		if !g.unpack(p) {
@@ -217,7 +219,7 @@ func (g *Guest) endFeed(returning bool) {
 		r := g.members[member]
 		g.leave(r, returning && !r.ended)
 	}
-	g.parcels = nil
+	g.parcels, g.unwritten = nil, nil
 }
 
 // hubSink is Guest as its subscription's sink.

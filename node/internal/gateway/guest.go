@@ -154,6 +154,9 @@ func (g *Guest) sweep() {
 	} else if g.Queued() == 0 {
 		g.Rest()
 	}
+	if !g.Unwritten() {
+		g.unwritten = nil // an idle guest keeps no array
+	}
 	if g.joining > 0 && !g.Joining() {
 		h.Later(g.tellJoined)
 	}

@@ -38,6 +38,8 @@ type Route struct {
 	// since is what had been published when it began, where the guest had yet to read that.
 	since   frontier.Frontier
 	settled *wire.Settle
+	// unwritten counts its messages in the guest's ledger.
+	unwritten int
 }
 
 // Filters are one, or two with a Parent.
@@ -68,7 +70,7 @@ func (g *Guest) Subscribe(i Interest, value any) (*Route, *wire.Error) {
 	if h.Seal(); i.Group == "" {
 		err = g.follow(r, i.Returning)
 	} else {
-		err = g.join(r, &wire.Join{Group: i.Group, Filter: i.Filter, Parent: len(r.filters) > 1, Returning: i.Returning, Window: i.Window})
+		err = g.join(r, &wire.Join{Group: i.Group, Filter: i.Filter, Parent: len(r.filters) > 1, Returning: i.Returning, Window: i.Window, WindowBytes: windowBytes})
 	}
 	if err != nil {
 		return nil, g.logDenial(err)
@@ -145,7 +147,8 @@ func (g *Guest) tellJoined() {
 	}
 }
 
-// Unsubscribe ends a route. What its group has dealt it and it has not settled goes to another member.
+// Unsubscribe ends a route. What its group has dealt it and it has not settled goes to another member,
+// except what only waits to be written: it stays in the group until then, and is dealt no more.
 // Outside Take it should follow Host.Seal, so that the route gets the guest's own last messages.
 func (g *Guest) Unsubscribe(r *Route) {
 	if r.ended {
@@ -160,6 +163,8 @@ func (g *Guest) Unsubscribe(r *Route) {
 	g.host.Later(func() { // the hub may be in mid-batch
 		switch {
 		case g.ended:
+		case r.unwritten > 0:
+			g.Resize(r, 0)
 		case r.Shared():
 			g.leave(r, false)
 		default:
@@ -177,22 +182,6 @@ func (g *Guest) leave(r *Route, returning bool) {
 	g.sendSettled(r)
 	g.worker.Leave(&wire.Leave{Member: r.member, Returning: returning})
 	delete(g.members, r.member)
-}
-
-// Settle says that a message which came by a Shared route is done with.
-func (g *Guest) Settle(r *Route, publication frontier.ID, seq uint64) {
-	if r.settled == nil {
-		r.settled = &wire.Settle{Member: r.member}
-		g.host.Later(func() { g.sendSettled(r) })
-	}
-	r.settled.Add(publication, seq)
-}
-
-func (g *Guest) sendSettled(r *Route) {
-	if r.settled != nil {
-		g.worker.Settle(r.settled)
-		r.settled = nil
-	}
 }
 
 // Match appends the routes, other than Shared ones, whose filters match a subject.

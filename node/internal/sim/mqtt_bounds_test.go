@@ -21,11 +21,20 @@ type puppet struct {
 	broker *Broker
 	parser wire.Parser
 	heard  []byte
+	// Once it has stalled, what it is sent stays queued.
+	stalled bool
+	queued  int
 }
 
-func (p *puppet) Send(head, payload []byte) { p.heard = append(append(p.heard, head...), payload...) }
+func (p *puppet) Send(head, payload []byte) {
+	if p.stalled {
+		p.queued += len(head) + len(payload)
+	} else {
+		p.heard = append(append(p.heard, head...), payload...)
+	}
+}
 
-func (*puppet) Queued() int      { return 0 }
+func (p *puppet) Queued() int    { return p.queued }
 func (*puppet) Received() uint64 { return 0 }
 func (*puppet) Paused() bool     { return false }
 func (*puppet) Pause()           {}

@@ -35,6 +35,8 @@ type outbox struct {
 
 type gatedPackets struct {
 	data []byte
+	// jobs are the messages of shared subscriptions among them that have QoS 0.
+	jobs []flight
 	// ticket means nothing until saved is true.
 	ticket gateway.Ticket
 	saved  bool
@@ -103,8 +105,17 @@ func (c *conn) Take(d *gateway.Delivery) {
 	if p.Expires && !p.Dup {
 		wanted = wanted && age(p, s.host.Clock.Wall().Sub(d.Time))
 	}
-	if unsettled := wanted && c.send(p, flight{messageID: id, via: shared}); shared != nil && !unsettled {
+	f := flight{messageID: id, via: shared}
+	switch sent := wanted && c.send(p, f); {
+	case shared == nil:
+	case !sent:
 		c.guest.Settle(shared.route, id.publication, id.seq)
+	case p.QoS > 0: // its ack settles it
+	case len(c.gated) > 0:
+		last := &c.gated[len(c.gated)-1]
+		last.jobs = append(last.jobs, f)
+	default:
+		c.guest.SettleOnceWritten(shared.route, id.publication, id.seq)
 	}
 }
 
@@ -120,7 +131,7 @@ func age(p *packet.Publish, waited time.Duration) bool {
 	return true
 }
 
-// send gives a packet an id unless it has one, and reports whether it is in flight. One that
+// send gives a packet an id unless it has one, and reports whether it is on its way. One that
 // is too large for the client is dropped, as the protocol demands.
 func (c *conn) send(p *packet.Publish, f flight) bool {
 	s := c.server
@@ -141,7 +152,7 @@ func (c *conn) send(p *packet.Publish, f flight) bool {
 	}
 	// Were its id not saved first, the next broker could use that for another message, which the client would take for this one.
 	c.emit(s.head, p.Payload, p.QoS == 2 && c.persistent() && !p.Dup)
-	return p.QoS > 0
+	return true
 }
 
 func (c *conn) launch(id uint16, f flight) {
@@ -230,6 +241,9 @@ func (c *conn) sendGated() {
 			return
 		}
 		c.guest.Send(nil, first.data)
+		for _, f := range first.jobs {
+			c.guest.SettleOnceWritten(f.via.route, f.publication, f.seq)
+		}
 		c.gatedBytes -= len(first.data)
 		c.gated[0], c.gated = gatedPackets{}, c.gated[1:]
 	}

@@ -100,7 +100,7 @@ func (c *conn) sendRetained(r gateway.Retained, sub *subscription) {
 	if sub.identify(p); !age(p, r.Age) {
 		return
 	}
-	if c.guest.Count(0, 1); c.send(p, flight{via: sub}) {
+	if c.guest.Count(0, 1); c.send(p, flight{via: sub}) && p.QoS > 0 {
 		sub.retainedInFlight++
 	}
 }

@@ -86,7 +86,7 @@ func (c *conn) add(wanted subscription, returning bool) (*subscription, *packet.
 		if c.persistent() && !returning && c.server.full() {
 			return nil, errFull
 		}
-		interest := gateway.Interest{Filter: pattern, Parent: true, Group: group, Window: c.window, Returning: returning}
+		interest := gateway.Interest{Filter: pattern, Parent: true, Group: group, Window: c.windowAt(wanted.QoS), Returning: returning}
 		route, err := c.guest.Subscribe(interest, sub)
 		if err != nil {
 			return nil, translate(err)
@@ -95,12 +95,22 @@ func (c *conn) add(wanted subscription, returning bool) (*subscription, *packet.
 			c.byFilter = map[string]*subscription{}
 		}
 		sub.route, c.byFilter[sub.Filter] = route, sub
+	} else if sub.route.Shared() && sub.QoS != wanted.QoS {
+		c.guest.Resize(sub.route, c.windowAt(wanted.QoS))
 	}
 	c.countNoLocal(sub, -1)
 	wanted.Filter = sub.Filter
 	sub.Subscription, sub.id = wanted.Subscription, wanted.id
 	c.countNoLocal(sub, +1)
 	return sub, nil
+}
+
+// windowAt is that of a shared subscription. Receive Maximum does not count messages of QoS 0.
+func (c *conn) windowAt(qos byte) int {
+	if qos == 0 {
+		return gateway.WriteWindow
+	}
+	return c.window
 }
 
 func (c *conn) countNoLocal(sub *subscription, sign int) {

@@ -238,14 +238,14 @@ func (c *conn) Missed(gap *wire.Gap) {
 // Sweep implements gateway.Door.
 func (c *conn) Sweep(silence time.Duration) {
 	now, due := c.server.host.Now(), int(silence/pingInterval)
-	if c.guest.HasRoom() {
+	if c.guest.HasRoom() && !c.guest.Unwritten() {
 		c.movedAt = now
 	}
 	switch {
 	case due > maxPings:
 		c.guest.Warn("client_cut_off", fmt.Sprintf("cut a client off: it answered none of %d pings", maxPings))
 		c.server.host.Later(func() { c.hangUp(wordsStale) })
-	case c.members > 0 && now-c.movedAt >= stallPatience:
+	case (c.members > 0 || c.guest.Unwritten()) && now-c.movedAt >= stallPatience:
 		c.cutSlow(fmt.Sprintf("it is in a queue group and has read nothing for %v", stallPatience))
 	case due > c.pings:
 		c.guest.Send(pingLine, nil)

@@ -159,8 +159,48 @@ func TestAMemberThatReadsNothingGivesUpWhatItWasNotSent(t *testing.T) {
 	if got += other.read(); !frozen.closed || other.closed {
 		t.Fatalf("closed is %v for the frozen member, and %v for the other", frozen.closed, other.closed)
 	}
-	if n := strings.Count(got+frozen.read(), "MSG"); n != messages {
-		t.Errorf("the members got %d messages of %d", n, messages)
+	if n := strings.Count(got, "MSG"); n != messages {
+		t.Errorf("the other got %d messages of %d", n, messages)
+	}
+}
+
+func TestWhatWasNotWrittenToAMemberOutlivesItsConnection(t *testing.T) {
+	t.Parallel()
+	const messages, written = 12, 2
+	for name, end := range map[string]func(*client){
+		"drain":           func(c *client) { c.broker.Do(c.broker.Engine.Drain) },
+		"stop":            func(c *client) { c.broker.Do(c.broker.Engine.Stop) },
+		"break":           func(c *client) { c.broker.Do(func() { c.parser.Closed(nil) }) },
+		"UNSUB and stall": func(c *client) { c.write("UNSUB 1\r\n"); c.site.Run(stallPatience) },
+	} {
+		s := newSite(t, 2, nil)
+		slow, other := s.join(0, quiet+"SUB big q 1\r\n"), s.join(1, quiet+"SUB big q 1\r\n")
+		s.join(1, quiet+strings.Repeat(bigPub, messages))
+		got := other.read()
+		slow.queue = slow.queue[(written+1)*len(bigMsg)-1:]
+		slow.broker.Do(slow.parser.Drained)
+		s.Run(time.Second)
+		end(slow)
+		if n := strings.Count(got+other.read(), "MSG"); n != messages-written || !slow.closed {
+			t.Errorf("%s: the other got %d messages, not %d, and closed is %v", name, n, messages-written, slow.closed)
+		}
+	}
+}
+
+func TestAMemberThatUnsubscribesKeepsWhatIsQueuedAndIsDealtNoMore(t *testing.T) {
+	t.Parallel()
+	const job, delivered = "PUB a 0\r\n\r\n", "MSG a 1 0\r\n\r\n"
+	s := newSite(t, 1, nil)
+	leaving := s.join(0, quiet+"SUB a q 1\r\n")
+	pub := s.join(0, quiet+strings.Repeat(job, 3))
+	other := s.join(0, quiet+"SUB a q 1\r\n")
+	leaving.write("UNSUB 1\r\n")
+	pub.write(strings.Repeat(job, 10))
+	other.expect(strings.Repeat(delivered, 10))
+	leaving.expect(strings.Repeat(delivered, 3))
+	other.expect("")
+	if other.write("UNSUB 1\r\n"); s.servers[0].host.Desk.Wanted("a") {
+		t.Error("a member is still in the group")
 	}
 }
 

@@ -15,9 +15,7 @@ func (c *conn) Take(d *gateway.Delivery) {
 	r := d.Routes[0]
 	s := subscriptionOf(r)
 	switch {
-	case r.Shared():
-		// It takes even its own with echo off: the group gives the message to nobody else.
-		c.guest.Settle(r, d.Publication, d.Sequence)
+	case r.Shared(): // it takes even its own with echo off: the group gives the message to nobody else
 	case s.until != nil && d.Sequence > s.until[d.Publication]:
 		return
 	case c.origin != "":
@@ -25,7 +23,9 @@ func (c *conn) Take(d *gateway.Delivery) {
 			return
 		}
 	}
-	c.deliver(s, &d.Entry)
+	if c.deliver(s, &d.Entry); r.Shared() {
+		c.guest.SettleOnceWritten(r, d.Publication, d.Sequence)
+	}
 }
 
 func (c *conn) deliver(s *subscription, e *wire.Entry) {

@@ -9,10 +9,6 @@ import (
 	"github.com/aether/aether/node/internal/gateway"
 )
 
-// queueWindow covers the round trip to the broker that runs a group. A message is settled
-// as it is written, so a larger one would only pile work on a member that has stopped reading.
-const queueWindow = 4096
-
 type subscription struct {
 	id    string
 	route *gateway.Route
@@ -52,7 +48,7 @@ func (c *conn) subscribe(o *op) {
 		s.literal = strings.Clone(o.subject)
 	}
 	var err *wire.Error
-	s.route, err = c.guest.Subscribe(gateway.Interest{Filter: strings.Clone(filter), Group: strings.Clone(o.queue), Window: queueWindow}, s)
+	s.route, err = c.guest.Subscribe(gateway.Interest{Filter: strings.Clone(filter), Group: strings.Clone(o.queue), Window: gateway.WriteWindow}, s)
 	if err != nil {
 		c.refuseSubscription(o, err)
 		return
