@@ -77,6 +77,9 @@ func (h *Host) Publish(level wire.Level, e *wire.Entry, note Note) (Ticket, *wir
 		level = h.DefaultAck
 	}
 	l := h.lane(level)
+	if l.failure != nil && note.Unawaited { // the level cannot be had, and nobody would hear of that
+		l = h.lane(wire.Accepted)
+	}
 	if l.builder.Len()+len(e.Subject)+len(e.Headers)+len(e.Payload) > batchBytes {
 		l.seal()
 	}

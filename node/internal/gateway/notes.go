@@ -72,16 +72,18 @@ func (h *Host) Stored(b wire.Batch, age time.Duration) {
 }
 
 // enter makes the entries of a message's notes. They depend on nothing but the message.
-func (h *Host) enter(publication frontier.ID, e *wire.Entry, age time.Duration, write func(table.Entry)) {
+// Peers are always told of a receipt: one that is not linked to the message's own broker
+// must learn of it by an Exchange, or it would take a repeat for a new message.
+func (h *Host) enter(publication frontier.ID, e *wire.Entry, age time.Duration, retain func(table.Entry)) {
 	if generation, retained := retainedAs(e); retained {
 		entry := retainedEntry(publication, e)
 		entry.Generation, entry.Age = generation, age
-		write(entry)
+		retain(entry)
 	}
 	if header, found := wire.Header(e.Headers, wire.HeaderOnce); found {
 		if entry, ok := receiptEntry(string(header), publication, e); ok {
 			entry.Age = age
-			write(entry)
+			h.Table.Merge(entry)
 		}
 	}
 }

@@ -20,6 +20,8 @@ const (
 	releaseLife     = time.Minute
 	// recallPatience is how long a repeat waits for the copies of its first message.
 	recallPatience = 10 * time.Second
+	// StrayPatience is how long a message may lag behind its receipt before it counts as lost.
+	StrayPatience = 2 * time.Second
 )
 
 // receipt says which message was published under a key.

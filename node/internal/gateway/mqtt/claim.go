@@ -131,6 +131,6 @@ func (s *Server) sendWill(c *claim) {
 	}
 	if _, err := s.host.Publish(s.level, &w.Entry, gateway.Note{Retain: w.retain, Belated: true, Unawaited: true}); err != nil {
 		s.host.Logger.Warn("a will could not be retained, and is only published", "subject", w.Subject, "error", err)
-		_, _ = s.host.Publish(s.level, &w.Entry, gateway.Note{}) // only a note can fail
+		_, _ = s.host.Publish(s.level, &w.Entry, gateway.Note{Unawaited: true}) // only a note can fail
 	}
 }

@@ -59,7 +59,10 @@ func (c *conn) Parse(data []byte) (used, next int) {
 		case !c.mayTake(packet.TypeOf(rest)):
 			return used, 0
 		default:
-			used, err = used+size, c.take(rest[:size])
+			if err = c.take(rest[:size]); err == errAstray {
+				return used, 0
+			}
+			used += size
 		}
 		if err == nil && (c.guest.Overflowing() || c.gatedBytes > overflowGatedBytes+c.server.maxPacketBytes()) {
 			err = packet.Errorf(packet.QuotaExceeded, "the client sends requests and does not read the answers")
@@ -193,6 +196,10 @@ func (c *conn) Sweep(silence time.Duration) {
 			c.fail(packet.Errorf(packet.KeepAliveTimeout, "the client was silent for one and a half times its keep-alive of %v", c.keepAlive))
 		})
 		return
+	}
+	if c.astray {
+		c.astray = false
+		c.guest.Resume()
 	}
 	c.mending = c.outdated != nil
 	c.mend()

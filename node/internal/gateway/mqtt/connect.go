@@ -148,6 +148,7 @@ func (c *conn) finishOpening() {
 	c.opening, c.open = nil, true
 	c.guest.Send(c.encode(&o.connack), nil)
 	if o.connack.SessionPresent {
+		c.patientUntil = c.server.host.Now() + gateway.StrayPatience
 		c.resume()
 	}
 }

@@ -18,12 +18,19 @@ const (
 	receiptLife = time.Hour
 )
 
+// errAstray is no fault: the connection is paused, and the packet is to be taken again.
+var errAstray = packet.Errorf(packet.ServerBusy, "the message is a repeat of one that has yet to reach this broker")
+
 // inbox is the side of a connection that takes publishes.
 type inbox struct {
 	answers    []answer // in the order in which they must go
 	unacked    int      // the PUBACKs among those
 	unreleased map[uint16]struct{}
 	aliases    map[uint16]string
+	// A client repeats its publishes as its session resumes. Until patientUntil, one whose
+	// receipt has come here ahead of its message waits for that, and astray is then true.
+	patientUntil time.Duration
+	astray       bool
 }
 
 // answer is an ack that waits for its ticket.
@@ -59,6 +66,10 @@ func (c *conn) publish(data []byte) *packet.Error {
 		}
 		c.unreleased[p.ID] = struct{}{}
 	case refusal == nil:
+	case refusal == errAstray:
+		c.astray = true
+		c.guest.Pause()
+		return refusal
 	case refusal.Reason == packet.PacketTooLarge || (p.QoS > 0 && c.version != packet.V5):
 		return refusal // in 3.1.1 an ack would say that the message is safe
 	default:
@@ -107,8 +118,11 @@ func (c *conn) admit(p *packet.Publish) (gateway.Ticket, *packet.Error) {
 		note.Receipt, note.Life = c.receiptKey(p.ID), receiptLife
 	}
 	if note.Receipt != "" && p.Dup {
-		if ticket, found := s.host.Recall(note.Receipt, s.level, &e); found == gateway.Repeated {
+		switch ticket, found := s.host.Recall(note.Receipt, s.level, &e); {
+		case found == gateway.Repeated:
 			return ticket, nil
+		case found == gateway.Unknown && s.host.Remembers(note.Receipt) && s.host.Now() < c.patientUntil:
+			return ticket, errAstray
 		}
 	}
 	ticket, err := c.guest.Publish(s.level, &e, note)

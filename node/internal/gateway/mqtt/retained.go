@@ -138,7 +138,7 @@ func (c *conn) mend() {
 		}
 		var best *subscription
 		for _, r := range c.guest.Match(subject, nil) {
-			if sub, _ := r.Value.(*subscription); !r.Ended() && sub.RetainHandling != 2 && (best == nil || sub.QoS > best.QoS) {
+			if sub, _ := r.Value.(*subscription); !r.Ended() && sub.covers(subject) && sub.RetainHandling != 2 && (best == nil || sub.QoS > best.QoS) {
 				best = sub
 			}
 		}

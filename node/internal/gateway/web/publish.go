@@ -23,8 +23,6 @@ const (
 	maxTimeout     = 5 * time.Minute
 	answerPatience = time.Minute
 	keyLife        = 10 * time.Minute
-	// strayPatience is how long a message may lag behind its receipt before it counts as lost.
-	strayPatience = 2 * time.Second
 
 	// headerPrefix marks a message's own headers. HTTP allows no colon in a name, so no
 	// caller can set one of those that brokers act on.
@@ -228,7 +226,7 @@ func (p *post) submit() *admin.Error {
 		case found == gateway.Different:
 			return refuse(http.StatusUnprocessableEntity, "key_reused", "this Idempotency-Key was used for another subject or body in the last %v (use a new key for each message)", keyLife)
 		case p.Host.Remembers(key):
-			if p.strayAt = cmp.Or(p.strayAt, time.Now()); time.Since(p.strayAt) < strayPatience {
+			if p.strayAt = cmp.Or(p.strayAt, time.Now()); time.Since(p.strayAt) < gateway.StrayPatience {
 				return nil
 			}
 		}
