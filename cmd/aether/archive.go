@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aether/aether/internal/config"
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/node/client"
 )
 
@@ -144,7 +144,7 @@ func storageFlags(cmd *cobra.Command, home *string, segmentBytes *int64, compres
 	flags := cmd.Flags()
 	flags.StringVar(home, "home", "", "`broker` to keep it on: a name, id or address (default the one that the command reaches)")
 	flags.Func("segment-bytes", "`size` at which a file closes, from 4KiB to 1GiB (default 64MiB)", func(text string) (err error) {
-		if *segmentBytes, err = config.ParseBytes(text); err == nil && *segmentBytes <= 0 {
+		if *segmentBytes, err = units.ParseBytes(text); err == nil && *segmentBytes <= 0 {
 			return errors.New("give a size from 4KiB to 1GiB")
 		}
 		return err

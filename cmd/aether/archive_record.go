@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +23,7 @@ subscribes, until 'aether archive stop'. In FILTER, * matches one token and > th
 	flags := cmd.Flags()
 	name := flags.String("name", "", "the recording's `name`: up to 64 letters, digits and _ . - (required)")
 	flags.Func("from", "`where` to begin: now, start, a time (2026-01-31T09:00:00Z, local '2026-01-31 09:00', or Unix seconds) or an age such as 15m (default now)", func(text string) (err error) {
-		opts.From, err = parseStart(text, time.Now())
+		opts.From, err = parseStart(text)
 		return err
 	})
 	flags.StringVar(&opts.After, "after", "", "go on exactly where this stopped `recording` ends, so that migrate can join the two")

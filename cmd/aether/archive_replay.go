@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
 )
@@ -24,19 +25,14 @@ type partFlags struct {
 
 func (f *partFlags) add(cmd *cobra.Command) {
 	numberFlag(cmd, &f.position, "position", "begin with the message at this `position` (default the recording's start)")
-	cmd.Flags().Func("from", "begin at this `time` (2026-01-31T09:00:00Z) or age (15m, with its unit), by the publishers' clocks", func(text string) (err error) {
-		at := time.Now()
-		switch strings.ToLower(text) {
-		case "start":
-			return nil
-		case "now":
-		default:
-			if n, err := strconv.ParseUint(text, 10, 64); err == nil && n < 1e9 {
-				return fmt.Errorf("that could be a position or an age: write --position %d, or --from %[1]ds", n)
-			}
-			at, err = parseTime(text, at)
+	cmd.Flags().Func("from", "begin at this `time` (2026-01-31T09:00:00Z) or age (15m, with its unit), by the publishers' clocks", func(text string) error {
+		if n, err := strconv.ParseUint(text, 10, 64); err == nil && n < 1e9 {
+			return fmt.Errorf("that could be a position or an age: write --position %d, or --from %[1]ds", n)
 		}
-		f.opts.From = client.AtTime(at)
+		m, err := units.ParseMoment(text, time.Now(), time.Local)
+		if !m.Start {
+			f.opts.From = client.AtTime(m.Time)
+		}
 		return err
 	})
 	numberFlag(cmd, &f.length, "length", "read this `number` of the recording's messages at most, whether or not --filter takes them")

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aether/aether/internal/config"
+	"github.com/aether/aether/internal/units"
 )
 
 // keyFlag adds a flag that overrides a config key. A word in backquotes in the
@@ -47,7 +48,7 @@ func durationFlag(cmd *cobra.Command, p *time.Duration, name string, value time.
 type durationValue time.Duration
 
 func (d *durationValue) Set(text string) error {
-	value, err := config.ParseDuration(text)
+	value, err := units.ParseDuration(text)
 	*d = durationValue(value)
 	return err
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aether/aether/internal/config"
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/node/client"
 )
 
@@ -57,7 +57,7 @@ value_base64.`,
 	var f subFlags
 	flags := cmd.Flags()
 	flags.Func("from", "`where` to begin: now, start, a time (2026-01-31T09:00:00Z, local '2026-01-31 09:00', or Unix seconds) or an age such as 15m (default now)", func(text string) (err error) {
-		f.opts.From, err = parseStart(text, time.Now())
+		f.opts.From, err = parseStart(text)
 		return err
 	})
 	flags.Func("range", "take only payloads whose first byte is in `low-high`, such as 0-127", func(text string) (err error) {
@@ -126,34 +126,13 @@ func parseRange(text string) (*client.Range, error) {
 	return &client.Range{Low: byte(low), High: byte(high)}, nil
 }
 
-func parseStart(text string, now time.Time) (client.Start, error) {
-	switch strings.ToLower(text) {
-	case "now":
-		return client.Start{}, nil
-	case "start":
+func parseStart(text string) (client.Start, error) {
+	switch m, err := units.ParseMoment(text, time.Now(), time.Local); {
+	case err != nil || m.Now:
+		return client.Start{}, err
+	case m.Start:
 		return client.FromStart(), nil
-	}
-	t, err := parseTime(text, now)
-	return client.FromTime(t), err
-}
-
-// parseTime reads a time, in now's zone unless it names another, or an age.
-func parseTime(text string, now time.Time) (time.Time, error) {
-	iso := strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, iso, now.Location()); err == nil {
-			return t, nil
-		}
-	}
-	// A bare number is an age in seconds, as everywhere, unless it is so large
-	// (over 31 years) that it can only be a Unix time.
-	const unixFrom = 1e9 * time.Second
-	switch age, err := config.ParseDuration(strings.TrimPrefix(text, "-")); {
-	case err != nil:
-		return time.Time{}, errors.New("write now, start, a time such as 2026-01-31T09:00:00Z or '2026-01-31 09:00', Unix seconds, or an age such as 15m")
-	case age >= unixFrom && strings.Trim(text, "0123456789.") == "":
-		return time.Unix(0, int64(age)), nil
 	default:
-		return now.Add(-age), nil
+		return client.FromTime(m.Time), nil
 	}
 }

@@ -18,18 +18,3 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
-
-func FuzzUnits(f *testing.F) {
-	f.Add("1w1.5d")
-	f.Add("1_000.5MiB")
-	f.Fuzz(func(t *testing.T, text string) {
-		if d, err := ParseDuration(text); err == nil {
-			if again, err := ParseDuration(d.String()); d < 0 || again != d {
-				t.Fatalf("%v came back as %v: %v", d, again, err)
-			}
-		}
-		if n, err := ParseBytes(text); err == nil && n < 0 {
-			t.Fatalf("it is %d bytes", n)
-		}
-	})
-}

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/aether/aether/internal/reach"
+	"github.com/aether/aether/internal/units"
 )
 
 // defaultPort is a broker's port where none is given.
@@ -41,7 +42,7 @@ func (k *key) parse(text string) (any, error) {
 }
 
 func (k *key) parseDuration(text string) (time.Duration, error) {
-	d, err := ParseDuration(text)
+	d, err := units.ParseDuration(text)
 	if k.tag.Get("is") == "interval" {
 		// Roles read zero as their default, and a negative interval as never.
 		if err == nil && d == 0 || strings.EqualFold(text, "off") {
@@ -67,7 +68,7 @@ func parseBool(text string) (bool, error) {
 func (k *key) parseInteger(text string) (int64, error) {
 	parse, least := parseWhole, int64(math.MinInt64)
 	if k.tag.Get("is") == "bytes" {
-		parse, least = ParseBytes, 1
+		parse, least = units.ParseBytes, 1
 	}
 	n, err := parse(text)
 	if err != nil {

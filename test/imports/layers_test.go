@@ -51,7 +51,7 @@ var layers = [][]string{
 	{
 		"internal/backoff", "internal/child", "internal/codec", "internal/disk", "internal/histogram", "internal/history", "internal/jsonl",
 		"internal/frozen", "internal/logging", "internal/manual", "internal/network", "internal/origin", "internal/secret", "internal/subject", "internal/systemd",
-		"internal/tailnettest", "internal/tlsconn", "internal/userdir", "internal/version", "internal/word",
+		"internal/tailnettest", "internal/tlsconn", "internal/units", "internal/userdir", "internal/version", "internal/word",
 	},
 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/aether/aether/internal/orchestrator/api"
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
 )
@@ -31,7 +31,7 @@ type (
 	recordRequest struct {
 		Name         string `json:"name" example:"orders" doc:"Up to 64 letters, digits and _ . -"`
 		Filter       string `json:"filter" example:"orders.>"`
-		From         string `json:"from,omitempty" example:"start" doc:"now (the default), start, an RFC 3339 time or Unix seconds."`
+		From         string `json:"from,omitempty" example:"start" doc:"now (the default), start, an RFC 3339 time, Unix seconds, or an age such as 15m."`
 		After        string `json:"after,omitempty" doc:"A stopped recording with the same filter, to go on from in place of from."`
 		Home         string `json:"home,omitempty" doc:"A broker's name, id or address. The default is the one that the orchestrator is connected to."`
 		SegmentBytes int64  `json:"segment_bytes,omitempty" minimum:"0" doc:"The size at which a segment closes. The default is 64 MiB."`
@@ -134,25 +134,23 @@ func (r recordRequest) start() (client.Start, error) {
 	switch {
 	case r.From != "" && r.After != "":
 		return client.Start{}, api.Fail(api.ErrInvalid, "give from or after, not both")
-	case r.From == "" || r.From == "now":
+	case r.From == "":
 		return client.Start{}, nil
-	case r.From == "start":
+	}
+	switch m, err := parseMoment("from", r.From); {
+	case err != nil || m.Now:
+		return client.Start{}, err
+	case m.Start:
 		return client.FromStart(), nil
+	default:
+		return client.FromTime(m.Time), nil
 	}
-	t, ok := parseTime(r.From)
-	if !ok {
-		return client.Start{}, api.Fail(api.ErrInvalid, "from is %.60q: write now, start, %s", r.From, timeForms)
-	}
-	return client.FromTime(t), nil
 }
 
-const timeForms = "a time such as 2026-01-31T09:00:00Z, or Unix seconds"
-
-func parseTime(text string) (time.Time, bool) {
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
-		return t, true
+func parseMoment(parameter, text string) (units.Moment, error) {
+	m, err := units.ParseMoment(text, time.Now(), nil)
+	if err != nil {
+		return m, api.Fail(api.ErrInvalid, "%s is %.60q: %v", parameter, text, err)
 	}
-	_, notNumber := strconv.ParseFloat(text, 64)
-	since, err := time.ParseDuration(text + "s") // which keeps the nanoseconds that a float would round
-	return time.Unix(0, 0).Add(since), notNumber == nil && err == nil && since >= 0
+	return m, nil
 }

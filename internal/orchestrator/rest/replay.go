@@ -28,14 +28,14 @@ type (
 	exportInput struct {
 		Name     string `path:"name" example:"orders" doc:"A recording's name or id."`
 		Position string `query:"position" doc:"Where to begin. The default is the recording's start."`
-		Time     string `query:"time" doc:"In place of position: an RFC 3339 time or Unix seconds."`
+		Time     string `query:"time" doc:"In place of position: an RFC 3339 time, Unix seconds, or an age such as 15m."`
 		Length   uint64 `query:"length" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string `query:"filter" doc:"Only the subjects that match."`
 	}
 	replayInput struct {
 		Name     string  `path:"name" example:"orders" doc:"A recording's name or id."`
 		Position string  `query:"position" doc:"Where to begin. The default is the recording's start."`
-		Time     string  `query:"time" doc:"In place of position: an RFC 3339 time or Unix seconds."`
+		Time     string  `query:"time" doc:"In place of position: an RFC 3339 time, Unix seconds, or an age such as 15m."`
 		Length   uint64  `query:"length" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string  `query:"filter" doc:"Only the subjects that match."`
 		Speed    float64 `query:"speed" minimum:"0" doc:"A factor on the original pace. 0 means full speed."`
@@ -45,7 +45,7 @@ type (
 	republishRequest struct {
 		Prefix   string  `json:"prefix" example:"again" doc:"It goes before each subject, with a dot."`
 		Position *uint64 `json:"position,omitempty" doc:"Where to begin. The default is the recording's start."`
-		Time     string  `json:"time,omitempty" doc:"In place of position: an RFC 3339 time or Unix seconds."`
+		Time     string  `json:"time,omitempty" doc:"In place of position: an RFC 3339 time, Unix seconds, or an age such as 15m."`
 		Length   uint64  `json:"length,omitempty" minimum:"1" doc:"How many positions to cover at most. The default is all."`
 		Filter   string  `json:"filter,omitempty" doc:"Only the subjects that match."`
 		Speed    float64 `json:"speed,omitempty" minimum:"0" doc:"A factor on the original pace. 0 means full speed."`
@@ -91,17 +91,19 @@ func parsePosition(text string) (*uint64, error) {
 }
 
 func parsePlace(position *uint64, at string) (start client.Place, _ error) {
-	switch t, ok := parseTime(at); {
+	switch {
 	case position != nil && at != "":
 		return start, api.Fail(api.ErrInvalid, "give position or time, not both")
 	case position != nil:
 		return client.AtPosition(*position), nil
-	case ok:
-		return client.AtTime(t), nil
-	case at != "":
-		return start, api.Fail(api.ErrInvalid, "time is %.60q: write %s", at, timeForms)
+	case at == "":
+		return start, nil
 	}
-	return start, nil
+	m, err := parseMoment("time", at)
+	if err != nil || m.Start {
+		return start, err
+	}
+	return client.AtTime(m.Time), nil
 }
 
 func (in *exportInput) options() (client.ReplayOptions, error) {

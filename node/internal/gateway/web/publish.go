@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aether/aether/internal/guard"
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/internal/gateway"
@@ -94,11 +95,7 @@ func (p *post) parseQuery(r *http.Request) *admin.Error {
 		return badRequest("retain is %.40q: write retain=true or retain=false", query.Get("retain"))
 	}
 	if p.timeout = defaultTimeout; query.Has("timeout") {
-		text := query.Get("timeout")
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
-		}
-		if p.timeout, err = time.ParseDuration(text); err != nil || p.timeout <= 0 || p.timeout > maxTimeout {
+		if p.timeout, err = units.ParseDuration(query.Get("timeout")); err != nil || p.timeout <= 0 || p.timeout > maxTimeout {
 			return badRequest("timeout is %.40q: write a time above 0 and up to %v, such as 30s", query.Get("timeout"), maxTimeout)
 		}
 	}

@@ -5,10 +5,9 @@ import (
 	"context"
 	"math"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/aether/aether/internal/units"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/node/admin"
 )
@@ -53,32 +52,15 @@ func (g *Gateway) subscribe(w http.ResponseWriter, r *http.Request, filter strin
 	return nil
 }
 
-// unixFrom is the smallest bare number that is a Unix time and not an age, as for aether sub --from.
-const unixFrom = 1e9 * time.Second
-
 func parseFrom(text string, now time.Time, request *wire.Subscribe) *admin.Error {
-	switch text {
-	case "", "now":
-		return nil
-	case "start":
+	switch m, err := units.ParseMoment(cmp.Or(text, "now"), now, nil); {
+	case err != nil:
+		return badRequest("from is %.40q: %v", text, err)
+	case m.Start:
 		request.Start = wire.FromStart
-		return nil
+	case !m.Now:
+		request.Start, request.Time = wire.FromTime, m.Time.UnixNano()
 	}
-	at, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // a query turns the + of a zone into a space
-	if _, notNumber := strconv.ParseFloat(text, 64); notNumber == nil {
-		var seconds time.Duration
-		if seconds, err = time.ParseDuration(text + "s"); seconds >= unixFrom {
-			at = time.Unix(0, int64(seconds))
-		} else {
-			at = now.Add(-seconds.Abs())
-		}
-	} else if age, notAge := time.ParseDuration(text); notAge == nil {
-		at, err = now.Add(-age.Abs()), nil
-	}
-	if err != nil || !time.Unix(0, at.UnixNano()).Equal(at) {
-		return badRequest("from is %.40q: write now, start, a time such as 2026-01-31T09:00:00Z, Unix seconds, or an age such as 15m", text)
-	}
-	request.Start, request.Time = wire.FromTime, at.UnixNano()
 	return nil
 }
 

@@ -1,4 +1,6 @@
-package config
+// Package units reads the durations, sizes and points in time that people write, so that a
+// text means the same in a config file, a flag and a URL. It imports nothing of Aether's.
+package units
 
 import (
 	"fmt"
