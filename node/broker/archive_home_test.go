@@ -165,6 +165,26 @@ func TestADrainMovesARecordingThatHasLostAFile(t *testing.T) {
 	})
 }
 
+func TestADrainLeavesNoZerosForAFileThatHasComeBack(t *testing.T) {
+	onSite(t, 2, func(t *testing.T, s *site) {
+		c := s.connect(2)
+		a := c.Archive()
+		must(a.Record(t.Context(), "all", ">", small))
+		sent := publish(t, c, "x", 0, 40)
+		r := must(a.Stop(t.Context(), "all"))
+		file := filepath.Join(r.Directory, r.Segments[0].File)
+		must(0, os.Rename(file, file+".away"))
+		must(a.Replicate(t.Context(), "all", "2", following))
+		must(0, os.Rename(file+".away", file))
+		must(0, s.admin(1).Drain(t.Context()))
+		awaitHome(t, a, "all", "broker-2")
+		got, err := drain(t.Context(), must(a.Replay(t.Context(), "all", client.ReplayOptions{})))
+		if wantEqual(t, "the recording", got, sent); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestADrainWaitsWhileNoBrokerCanTakeARecording(t *testing.T) {
 	onSite(t, 1, func(t *testing.T, s *site) {
 		s.add(2, broker.Config{Join: []string{address(1)}, Storage: broker.Memory})

@@ -120,7 +120,7 @@ func (w *world) takeOver(s *subject) {
 	kept := s.items()
 	if puller.Forked != nil {
 		kept = append(kept, pictureOf(old.Find(puller.Forked.ID)).items...)
-		check(old.Remove(old.Find(puller.Forked.ID), false))
+		check(old.Remove(old.Find(puller.Forked.ID)))
 	}
 	for _, it := range deposed.items() {
 		if it.subject != "" && it.position >= s.start && !slices.Contains(kept, it) {

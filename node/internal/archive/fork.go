@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -47,24 +46,28 @@ func (r *Recording) Fork(ctx context.Context, theirs *Manifest) (*Manifest, erro
 	return nil, nil
 }
 
-// ErrBusy means that something which can take long, such as a backup, needs the segments to stay.
-var ErrBusy = errors.New("the recording's segments are in use")
-
-// TryForkAll is Fork for a home that is taken to have nothing. It does not wait its turn.
-func (r *Recording) TryForkAll() (*Manifest, error) {
+// GiveUp removes a replica but for its detached files. A deposed home cannot tell what its
+// successor has, and so keeps all as a fork. It does nothing to one that has become the
+// home, or while something that can take long, such as a backup, needs the segments to stay.
+func (s *Store) GiveUp(r *Recording) (fork *Manifest, err error) {
 	select {
 	case r.upkeep <- struct{}{}:
 		defer func() { <-r.upkeep }()
 	default:
-		return nil, ErrBusy
+		return nil, nil
 	}
 	r.work.Lock()
 	defer r.work.Unlock()
 	v := r.View()
-	if i := v.unmatched(&Manifest{}); i >= 0 && v.Replica {
-		return r.split(i)
+	if !v.Replica {
+		return nil, nil
 	}
-	return nil, nil
+	if i := v.unmatched(&Manifest{}); i >= 0 && v.Deposed {
+		if fork, err = r.split(i); err != nil {
+			return fork, err
+		}
+	}
+	return fork, s.remove(r, true)
 }
 
 func (r *Recording) forkFrom(ctx context.Context, first int) (*Manifest, error) {
@@ -112,13 +115,24 @@ func (r *Recording) split(first int) (fork *Manifest, err error) {
 // placeBefore is the cursor where a segment begins, as far as the files can tell. It is
 // never cut short, since a replica that took over with none would record all again.
 func (s *Store) placeBefore(m *Manifest, i int) Place {
+	headed := func(i int) *survey {
+		if found, err := s.inspect(context.Background(), m.Segments[i].File, m.Segments[i], nil); err == nil && found.head != nil {
+			return found
+		}
+		return nil
+	}
 	if i > m.Detached {
-		if found, err := s.inspect(context.Background(), m.Segments[i-1].File, m.Segments[i-1], nil); err == nil && found.head != nil {
+		if found := headed(i - 1); found != nil {
 			return found.Place
 		}
 	}
-	if found, err := s.inspect(context.Background(), m.Segments[i].File, m.Segments[i], nil); err == nil && found.head != nil {
+	if found := headed(i); found != nil {
 		return found.head.Place
+	}
+	for earlier := i - 2; earlier >= 0; earlier-- {
+		if found := headed(earlier); found != nil {
+			return found.Place
+		}
 	}
 	return Place{}
 }

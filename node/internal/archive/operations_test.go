@@ -372,10 +372,10 @@ func (w *world) remove(s *subject) {
 		return
 	}
 	if other := w.hosts[1-s.home]; s.mirror != nil {
-		check(other.Remove(other.Find(s.id), true))
+		must(other.GiveUp(other.Find(s.id)))
 		s.mirror = nil
 	}
-	if struck, err := w.attempt(w.hosts[s.home], "remove", func() error { return w.hosts[s.home].Remove(w.recording(s), false) }); !struck && err != nil {
+	if struck, err := w.attempt(w.hosts[s.home], "remove", func() error { return w.hosts[s.home].Remove(w.recording(s)) }); !struck && err != nil {
 		w.fail("remove: %v", err)
 	} else if err == nil || w.recording(s) == nil {
 		w.drop(s)

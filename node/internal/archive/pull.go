@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/aether/aether/internal/disk"
 	"github.com/aether/aether/internal/pipe"
 	"github.com/aether/aether/internal/wire"
 	"github.com/aether/aether/node/internal/record"
@@ -27,6 +28,9 @@ var errStale = errors.New("the outline is stale")
 type Puller struct {
 	r      *Recording
 	source Source
+	// Mend has a replica fetch again the files that it got zeros for, if its source now has
+	// them. It opens every file for that, so it looks only at first and before a handover.
+	Mend bool
 	// Theirs is the source's manifest as last taken in, or nil.
 	Theirs *Manifest
 	// Forked is what a replica has set aside, if anything.
@@ -140,9 +144,17 @@ func (p *Puller) adopt(ctx context.Context, theirs *Manifest) error {
 		return err
 	}
 	lastHeld, held := -1, v.sizes(files)
+	mend := p.Mend && v.Replica && (p.Theirs == nil || theirs.Heir != 0)
 	for i := plan.detached; i < len(plan.wants); i++ {
-		if w := &plan.wants[i]; held[w.File] == w.Bytes {
-			w.have, lastHeld = true, i
+		w := &plan.wants[i]
+		if held[w.File] != w.Bytes {
+			continue
+		}
+		if w.have, lastHeld = true, i; mend {
+			back, err := p.cameBack(w)
+			if w.have = !back; err != nil {
+				return err
+			}
 		}
 	}
 	for i := plan.detached; i < len(plan.wants); i++ {
@@ -176,13 +188,35 @@ func (v *View) sizes(files map[string]bool) map[string]int64 {
 	return held
 }
 
-// fetch makes a part of a segment, going on with any that an earlier try has left. A
-// detached file that is still here saves that.
+// cameBack reports whether a closed segment here begins or ends with zeros, and the source's does not.
+func (p *Puller) cameBack(w *want) (bool, error) {
+	f, err := p.r.store.open(w.File)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	for _, at := range []int64{0, w.IndexAt} {
+		if mine, _ := disk.ReadUpTo(f, make([]byte, record.HeaderBytes), at); !blank(mine) { // what cannot be read is no better
+			continue
+		}
+		if theirs, err := p.read(w.from, at, at+record.HeaderBytes); err != nil || !blank(theirs) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func blank(data []byte) bool { return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 }) }
+
+// fetch makes a part of a segment, going on with any that an earlier try has left. A file
+// that is here under its name saves that if it is whole, and stays if the source's is no better.
 func (p *Puller) fetch(ctx context.Context, w *want, files map[string]bool) error {
 	s := p.r.store
+	var own *survey
+	var unread error
 	if files[w.File] && w.IndexAt > 0 {
-		if found, err := s.inspect(ctx, w.File, w.Segment, nil); err == nil && found.problem(w.Segment) == "" {
-			w.found = found
+		if own, unread = s.inspect(ctx, w.File, w.Segment, nil); unread == nil && own.problem(w.Segment) == "" {
+			w.found = own
 			return nil
 		}
 	}
@@ -198,11 +232,19 @@ func (p *Puller) fetch(ctx context.Context, w *want, files map[string]bool) erro
 		if s.dropParts(err, w.Segment); err != nil { // after a failed sync, no later one would store it
 			return err
 		}
-		problem := found.problem(w.Segment)
-		if problem != "" && try == 0 {
+		switch problem := found.problem(w.Segment); {
+		case problem == "":
+		case try == 0:
 			continue
-		}
-		if problem != "" {
+		case unread != nil: // the one here may be whole
+			return unread
+		case own != nil && (own.head == nil || own.head.tag == w.Tag) && own.messages >= found.messages && w.File != p.r.View().Tail.File:
+			w.found = own
+			return nil
+		default:
+			if own != nil && own.messages == 0 { // there is nothing to spare
+				delete(files, w.File)
+			}
 			if err := p.spare(ctx, w, files, problem); err != nil {
 				return err
 			}

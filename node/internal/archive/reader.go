@@ -114,9 +114,7 @@ func (rd *Reader) retrying(read func(*View) error) error {
 		if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		rd.r.work.Lock()
-		next := rd.r.View()
-		rd.r.work.Unlock()
+		next := rd.r.settled()
 		if next.Manifest == v.Manifest {
 			return cmp.Or(next.Broken, err)
 		}
@@ -226,11 +224,20 @@ func (rd *Reader) seek(v *View) error {
 	if !ok {
 		return nil
 	}
-	return rd.withFile(s, func(f disk.File) error {
+	err := rd.withFile(s, func(f disk.File) error {
 		rd.file = s.File
 		rd.scan.seek(startOf(f, v, s, func(p point) bool { return p.position >= rd.Position }))
 		return nil
 	})
+	// One that ends here has none of the messages, so its loss is passed over as damage would be.
+	if errors.Is(err, fs.ErrNotExist) && s.IndexAt > 0 && s.End == rd.Position {
+		if now := rd.r.settled(); now.Manifest == v.Manifest && now.Broken == nil {
+			rd.file = s.File
+			rd.scan.seek(s.limit())
+			return nil
+		}
+	}
+	return err
 }
 
 func (rd *Reader) withFile(s Segment, use func(disk.File) error) error {

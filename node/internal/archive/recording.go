@@ -70,6 +70,13 @@ func (r *Recording) View() View {
 	return r.view()
 }
 
+// settled waits out any commit, which moves files before a view shows that.
+func (r *Recording) settled() View {
+	r.work.Lock()
+	defer r.work.Unlock()
+	return r.View()
+}
+
 func (r *Recording) view() View {
 	v := View{Manifest: r.manifest, Stop: r.manifest.End, Readers: len(r.readers), Tenure: r.tenure, Broken: r.broken, Changed: r.changed, held: r.held}
 	if r.tail != nil {

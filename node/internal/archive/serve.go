@@ -53,15 +53,12 @@ func (r *Recording) Chunk(read *pipe.Read, buf []byte) ([]byte, error) {
 			clear(buf[len(data):])
 			return buf, nil
 		}
-		r.work.Lock()
-		replaced, broken := r.manifest != v.Manifest, r.broken
-		r.work.Unlock()
-		switch {
+		switch now := r.settled(); {
 		case !errors.Is(err, fs.ErrNotExist):
 			return nil, err
-		case replaced:
-		case broken != nil || s.IndexAt == 0: // a removal, or a change that failed halfway, may have taken the file
-			return nil, cmp.Or(broken, err)
+		case now.Manifest != v.Manifest:
+		case now.Broken != nil || s.IndexAt == 0: // a removal, or a change that failed halfway, may have taken the file
+			return nil, cmp.Or(now.Broken, err)
 		default:
 			clear(buf)
 			return buf, nil

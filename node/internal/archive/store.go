@@ -235,11 +235,15 @@ func ErrExists(name string) error {
 	return wire.Errorf(wire.CodeExists, "there is already a recording called %s (choose another name, or extend or delete that one)", name)
 }
 
-// Remove deletes a recording, and fails whoever still uses it. With keepDetached, it
-// spares such files.
-func (s *Store) Remove(r *Recording, keepDetached bool) error {
+// Remove deletes a recording, and fails whoever still uses it.
+func (s *Store) Remove(r *Recording) error {
 	r.work.Lock()
 	defer r.work.Unlock()
+	return s.remove(r, false)
+}
+
+// remove needs work. With keepDetached, it spares such files.
+func (s *Store) remove(r *Recording, keepDetached bool) error {
 	m := r.Manifest()
 	if s.Find(r.id) != r {
 		return nil

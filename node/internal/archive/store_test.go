@@ -46,7 +46,7 @@ func TestAReplicaThatIsMadeAgainLosesNoFileToItsRemoval(t *testing.T) {
 		}
 		return errKilled
 	}}
-	if h.Remove(r, false) == nil {
+	if h.Remove(r) == nil {
 		t.Fatal("the removal did not fail")
 	}
 	h.cfg.Dir = h.dir

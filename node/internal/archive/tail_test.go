@@ -136,7 +136,7 @@ func TestRecordingsLeaveTheJournalItsRoom(t *testing.T) {
 	check(r.Compress(ctx, r.Manifest().Unpacked(), quiet))
 	check(r.Truncate(ctx, 27))
 	check(r.Detach(ctx, 27, true))
-	check(h.Remove(r, false))
+	check(h.Remove(r))
 	if files := must(h.Files()); len(files) > 0 {
 		t.Errorf("it has left %v", files)
 	}

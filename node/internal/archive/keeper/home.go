@@ -56,7 +56,7 @@ func (k *Keeper) assume(m *mesh, r *archive.Recording, orphaned map[string]time.
 	delete(orphaned, manifest.ID)
 	switch other := home != nil && home.holder != self; {
 	case m.buried[manifest.ID]:
-		return k.remove(r, false)
+		return k.remove(r)
 	case !manifest.Replica && other && outranks(home.Term, home.holder, manifest.Term, manifest.Home):
 		return k.stepDown(r, home.Term, home.holder)
 	case !manifest.Replica && manifest.Home != self: // it was restored, or the broker has lost its identity
@@ -127,21 +127,15 @@ func (k *Keeper) stepDown(r *archive.Recording, term uint64, home wire.Incarnati
 	return err
 }
 
-// giveUp deletes a replica that is no longer wanted. A deposed home cannot tell what its
-// successor has, and so keeps all.
+// giveUp deletes a replica that is no longer wanted. It does not wait for a backup of that,
+// since the loop has other recordings to look after, and comes back.
 func (k *Keeper) giveUp(r *archive.Recording) error {
-	k.endSession(r.Manifest().ID)
-	if r.Manifest().Deposed {
-		switch fork, err := r.TryForkAll(); {
-		case errors.Is(err, archive.ErrBusy): // the loop has other recordings to look after, and comes back
-			return nil
-		case err != nil:
-			return err
-		case fork != nil:
-			k.tellFork(r, fork)
-		}
+	k.letGo(r)
+	fork, err := k.store.GiveUp(r)
+	if fork != nil {
+		k.tellFork(r, fork)
 	}
-	return k.remove(r, true)
+	return err
 }
 
 func (k *Keeper) tellFork(r *archive.Recording, fork *archive.Manifest) {

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -97,6 +98,35 @@ func TestAHomeThatLeadsAgainGoesOnWithNothingFromBefore(t *testing.T) {
 		}
 		if deliver(recorderOf(k.dutyOf(r)), 2); r.Place().Cursor[frontier.ID{1}] != 2 {
 			t.Errorf("the cursor is %v", r.Place().Cursor)
+		}
+	})
+}
+
+func TestAHomeThatHasMovedKeepsItsFilesUntilItsBackupIsOver(t *testing.T) {
+	stalled(t, func(t *testing.T, k *Keeper, r *archive.Recording) {
+		deliver(recorderOf(k.dutyOf(r)), 1)
+		must(0, r.Seal(func(m *archive.Manifest) error {
+			m.Targets = []archive.Target{{Broker: successor, Follow: true, InSync: true}}
+			return nil
+		}))
+		var backup archive.Inventory
+		must(0, r.Dump(t.Context(), func(p *archive.Piece) error {
+			backup.Add(p)
+			return errors.Join(k.stepDown(r, 2, successor), k.giveUp(r))
+		}))
+		if total, missing := backup.Bytes(r.Manifest()); total == 0 || missing > 0 {
+			t.Errorf("the backup lacks %d of %d bytes", missing, total)
+		}
+		if must(0, k.giveUp(r)); len(k.store.All()) > 0 {
+			t.Error("something is left after the backup")
+		}
+	})
+}
+
+func TestAReplicaThatHasJustBeenPromotedIsNotGivenUp(t *testing.T) {
+	stalled(t, func(t *testing.T, k *Keeper, r *archive.Recording) {
+		if must(0, k.giveUp(r)); k.store.Find(r.Manifest().ID) != r {
+			t.Error("a home has deleted its recording")
 		}
 	})
 }

@@ -173,13 +173,18 @@ func (k *Keeper) delete(ctx context.Context, c *call, homed bool) error {
 	case <-ctx.Done():
 	}
 	if c.r != nil { // even if the table found no room, since this makes some
-		err = k.remove(c.r, false)
+		err = k.remove(c.r)
 	}
 	return err
 }
 
-func (k *Keeper) remove(r *archive.Recording, keepDetached bool) error {
+func (k *Keeper) remove(r *archive.Recording) error {
+	k.letGo(r)
+	return k.store.Remove(r)
+}
+
+// letGo ends its contact with a source.
+func (k *Keeper) letGo(r *archive.Recording) {
 	k.endSession(r.Manifest().ID)
 	k.met.Delete(r.Manifest().ID)
-	return k.store.Remove(r, keepDetached)
 }

@@ -100,6 +100,7 @@ func (k *Keeper) receive(ctx context.Context, c *call) (err error) {
 // pull calls level each time that it has caught up.
 func (k *Keeper) pull(ctx context.Context, c *call, level func()) error {
 	r, puller := c.r, c.r.Pull(source{c.conn})
+	puller.Mend = c.Force // a command or a drain has made this offer, and may delete the home's files next
 	for {
 		err := puller.Step(ctx)
 		if puller.Theirs != nil {
@@ -159,7 +160,7 @@ func (k *Keeper) admitCopy(c *call) (undo func() error, err error) {
 		if m.State, m.Source = archive.Copying, c.Source; err == nil {
 			c.r, err = k.store.Create(m)
 		}
-		return func() error { return k.remove(c.r, false) }, err
+		return func() error { return k.remove(c.r) }, err
 	case c.listing[0].Recording.ID == c.Source:
 		return nil, wire.Errorf(wire.CodeBadRequest, "that is the recording's own mesh (for a replica name the broker, as in %s, and give a copy a name of its own)", k.cfg.Self.Name())
 	case c.r == nil:

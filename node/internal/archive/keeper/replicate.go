@@ -68,7 +68,8 @@ func (d *duty) add(t archive.Target) (s *sender, replaced *archive.Target, err e
 	if err != nil {
 		return nil, nil, err
 	}
-	// A sender that was there begins again, and forgets what went wrong before.
+	// A sender that was there begins again, and forgets what went wrong before. The target
+	// is level only once it has said so anew, since it may first have files to mend.
 	d.enlist()
 	d.mu.Lock()
 	s = d.senders[addressOf(t)]
@@ -80,7 +81,7 @@ func (d *duty) add(t archive.Target) (s *sender, replaced *archive.Target, err e
 	s.trouble.set(nil)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s.finished = false
+	s.finished, s.revision = false, 0
 	return s, replaced, nil
 }
 
