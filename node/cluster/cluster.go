@@ -126,7 +126,7 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	conf.ElectionTimeout = n.cfg.silence() + hastenBy
 	conf.SnapshotThreshold = entriesPerSnapshot
 	conf.SnapshotInterval = snapshotCheck
-	conf.TrailingLogs = math.MaxUint64 // snapshotStore cuts the log
+	conf.TrailingLogs = math.MaxUint64 // logCutter cuts the log
 	conf.BatchApplyCh = true
 	conf.ShutdownOnRemove = false
 	conf.NoLegacyTelemetry = true
@@ -135,10 +135,9 @@ func (n *Node) openRaft(logger hclog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	snapshots := snapshotStore{n.dir.snapshots, log, n.cfg.trailingEntries, n.maxLogBytes}
 	n.transport = newTransport(n, logger)
 	defer close(n.transport.started)
-	if n.raft, err = raft.NewRaft(conf, n.machine, log, n.dir.store, snapshots, n.transport); err != nil {
+	if n.raft, err = raft.NewRaft(conf, logCutter{n.machine, n, log}, log, n.dir.store, n.dir.snapshots, n.transport); err != nil {
 		return damaged(err)
 	}
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {

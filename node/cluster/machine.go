@@ -223,14 +223,14 @@ func (m *machine) countFrom(saved snapshot) {
 
 func (m *machine) Restore(source io.ReadCloser) error {
 	sealed, err := io.ReadAll(source)
-	if err != nil {
-		return err
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.countFrom(sealed)
 	restored := newState()
-	if err := unseal(sealed, restored); err != nil {
+	if err == nil {
+		err = unseal(sealed, restored)
+	}
+	if err != nil {
 		m.fail(fmt.Errorf("read the snapshot: %w", err))
 	}
 	return m.start(restored)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/raft"
 )
@@ -24,80 +23,83 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 
 func (snapshot) Release() {}
 
-// snapshotStore cuts the log to fit each snapshot, in Raft's place. The log has
-// no gap and no entry that the snapshot contradicts, and it always has an entry
-// at the snapshot's index: Raft looks there for the term that an append follows,
-// and would refuse it and be sent the same snapshot without end.
-type snapshotStore struct {
-	raft.SnapshotStore
+// logCutter is the machine as Raft has it. It cuts the log to fit each snapshot,
+// in Raft's place. The log has no gap and no entry that the snapshot contradicts,
+// and it always has an entry at the snapshot's index: Raft looks there for the
+// term that an append follows, and would refuse it and be sent the same snapshot
+// without end.
+type logCutter struct {
+	*machine
+	n   *Node
 	log raft.LogStore
-	// So much of the log stays behind a snapshot, for members that lag.
-	trailingEntries uint64
-	trailingBytes   func() int64
 }
 
-func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, via raft.Transport) (raft.SnapshotSink, error) {
-	sink, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, via)
+func (c logCutter) Snapshot() (raft.FSMSnapshot, error) {
+	saved, err := c.machine.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	return trimmingSink{sink, sync.OnceValue(func() error {
-		if err := sink.Close(); err != nil {
-			return err
-		}
-		return s.trim(position{term, index})
-	})}, nil
+	return trimmingSnapshot{saved, c, c.applied.Load()}, nil
 }
 
-type trimmingSink struct {
-	raft.SnapshotSink
-	close func() error
+type trimmingSnapshot struct {
+	raft.FSMSnapshot
+	cutter logCutter
+	index  uint64
 }
 
-func (s trimmingSink) Close() error { return s.close() }
+func (s trimmingSnapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.FSMSnapshot.Persist(sink); err != nil {
+		return err
+	}
+	return s.cutter.trim(s.index)
+}
 
-// trim deletes the entries that lie too far behind a snapshot. A log that does
-// not lead up to it is left to Open.
-func (s snapshotStore) trim(saved position) error {
-	room := s.trailingBytes()
-	for index := saved.index; index > 0; index-- {
+// trim deletes the entries that lie too far behind a snapshot for members that lag.
+func (c logCutter) trim(saved uint64) error {
+	room := c.n.maxLogBytes()
+	for index := saved; index > 0; index-- {
 		var e raft.Log
-		err := s.log.GetLog(index, &e)
+		err := c.log.GetLog(index, &e)
 		room -= int64(len(e.Data))
-		switch behind := saved.index - index; {
+		switch behind := saved - index; {
 		case errors.Is(err, raft.ErrLogNotFound):
 			return nil
 		case err != nil:
 			return err
-		case behind == 0 && e.Term != saved.term:
-			return nil
-		case behind > 0 && (behind >= s.trailingEntries || room < 0):
-			return s.log.DeleteRange(0, index)
+		case behind > 0 && (behind >= c.n.cfg.trailingEntries || room < 0):
+			return c.log.DeleteRange(0, index)
 		}
 	}
 	return nil
 }
 
-// Open precedes every restore, and drops a log that does not lead up to the
-// snapshot. Raft would keep its tail, which may never have been committed, and as
-// a leader would send it to others as if it had been.
-func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	meta, source, err := s.SnapshotStore.Open(id)
-	if err != nil {
-		return nil, nil, err
+// Restore runs while Raft's main loop waits, so nothing else adds to the log. Any
+// failure stops the member, since Raft would go on to look for entries that are
+// gone. The snapshot is on disk by then, and the next start goes on from it.
+func (c logCutter) Restore(source io.ReadCloser) error {
+	if saved := c.n.transport.received.Load(); saved != nil {
+		if err := c.makeWayFor(*saved); err != nil {
+			c.n.stop(fmt.Errorf("drop the log that the leader's snapshot replaces: %w", err))
+			return err
+		}
 	}
-	saved := position{meta.Term, meta.Index}
-	short, stale, err := compareLog(s.log, saved)
-	if short {
-		err = restartLog(s.log, saved)
-	} else if stale {
+	return c.machine.Restore(source)
+}
+
+// makeWayFor drops a log that does not lead up to the leader's snapshot. Raft would
+// keep its tail, which may never have been committed, and as a leader would send
+// it to others as if it had been.
+func (c logCutter) makeWayFor(saved position) error {
+	short, stale, err := compareLog(c.log, saved)
+	switch {
+	case short:
+		return restartLog(c.log, saved)
+	case stale:
 		// Raft remembers where the log ends, so transport.install has it drop the rest.
-		err = s.log.DeleteRange(0, saved.index-1)
+		return c.log.DeleteRange(0, saved.index-1)
 	}
-	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("drop the log that the snapshot replaces: %w", err), source.Close())
-	}
-	return meta, source, nil
+	return err
 }
 
 // compareLog tells whether the log ends before a snapshot, or has an entry of
@@ -114,9 +116,11 @@ func compareLog(log raft.LogStore, saved position) (short, stale bool, err error
 	return false, err == nil && e.Term != saved.term, err
 }
 
-// anchor stands for the last entry of a snapshot that came from the leader. As
-// the first of its log it is never sent, and a machine would halt at it.
+// anchor stands for the last entry of a snapshot that came from the leader. It is
+// the first of its log. A machine would halt at it, so the transport never sends it.
 func anchor(saved position) *raft.Log { return &raft.Log{Index: saved.index, Term: saved.term} }
+
+func isAnchor(e *raft.Log) bool { return e.Type == raft.LogCommand && len(e.Data) == 0 }
 
 func restartLog(log raft.LogStore, saved position) error {
 	if err := log.DeleteRange(0, math.MaxUint64); err != nil {

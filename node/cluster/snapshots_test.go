@@ -1,13 +1,16 @@
 package cluster
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -237,4 +240,46 @@ func TestIdleMemberDoesNotRewriteTheLeadersSnapshot(t *testing.T) {
 			t.Fatalf("its snapshots went from %q to %q", before, after)
 		}
 	})
+}
+
+// A replication that outlives its leadership can open a snapshot that has just
+// arrived, beside Raft's main loop. Nor may one that cannot be restored cost the log.
+func TestSnapshotThatIsNotRestoredLeavesTheLogAlone(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r, m := soleMember(t)
+		m.start().submit("one")
+		future := m.raft.Snapshot()
+		r.must(future.Error())
+		last := m.raft.LastIndex()
+		r.must(m.dir.store.DeleteRange(last, last))
+		_, source, err := future.Open()
+		r.must(err)
+		r.must(source.Close())
+		if first, err := m.dir.store.FirstIndex(); first != 1 {
+			t.Fatalf("the log starts at %d, %v", first, err)
+		}
+	})
+}
+
+var errDisk = errors.New("the disk has failed")
+
+func TestMemberStopsIfItCannotReadASnapshot(t *testing.T) {
+	var halted error
+	m := newMachine(new(diary), func(err error) { halted = err }, func() {})
+	if err := m.Restore(io.NopCloser(iotest.ErrReader(errDisk))); !errors.Is(err, errDisk) || !errors.Is(halted, errDisk) {
+		t.Fatalf("it gives %v, and halts with %v", err, halted)
+	}
+}
+
+type unwritableLog struct{ raft.LogStore }
+
+func (unwritableLog) DeleteRange(_, _ uint64) error { return errDisk }
+
+func TestMemberStopsIfItCannotReplaceItsLog(t *testing.T) {
+	b, tr := newBench(), lone(t)
+	tr.received.Store(&position{2, 9})
+	cutter := logCutter{b.machine, tr.n, unwritableLog{raft.NewInmemStore()}}
+	if err := cutter.Restore(io.NopCloser(bytes.NewReader(b.save(t)))); !errors.Is(err, errDisk) || !errors.Is(tr.n.Err(), errDisk) {
+		t.Fatalf("it gives %v, and stops with %v", err, tr.n.Err())
+	}
 }

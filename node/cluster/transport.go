@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -35,6 +36,8 @@ type transport struct {
 	started chan struct{}
 	// calls are those of other members, on their way to Raft.
 	calls chan raft.RPC
+	// received is the end of the last snapshot that Raft was passed.
+	received atomic.Pointer[position]
 
 	mu sync.Mutex
 	// pools keep streams open to the members. Raft's transport can only close all
@@ -128,7 +131,11 @@ func (t *transport) passCalls() {
 	}
 }
 
+// pass gives Raft nothing once the node has stopped, perhaps with its log half cut.
 func (t *transport) pass(call raft.RPC) {
+	if t.n.Err() != nil {
+		return
+	}
 	select {
 	case t.calls <- call:
 	case <-t.n.running.Done():
@@ -150,19 +157,30 @@ func (t *transport) exchange(command any, data io.Reader) (_ raft.RPCResponse, a
 // install follows the leader's snapshot with an append of its anchor. Nothing
 // else makes Raft forget a stale log that reaches as far as the snapshot.
 func (t *transport) install(call raft.RPC, request *raft.InstallSnapshotRequest) {
+	saved := position{request.LastLogTerm, request.LastLogIndex}
+	t.received.Store(&saved)
 	answer, answered := t.exchange(request, call.Reader)
 	if !answered {
 		return
 	}
 	if result, ok := answer.Response.(*raft.InstallSnapshotResponse); ok && result.Success {
-		entries := []*raft.Log{anchor(position{request.LastLogTerm, request.LastLogIndex})}
-		// If this fails, so does the leader's next append, and the snapshot comes again.
-		t.exchange(&raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term, Entries: entries}, nil)
+		appended, _ := t.exchange(&raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term, Entries: []*raft.Log{anchor(saved)}}, nil)
+		// Short of a later term, only the disk refuses it. Raft is then wrong about
+		// where its log ends, and would refuse every append until it starts anew.
+		if result, ok := appended.Response.(*raft.AppendEntriesResponse); ok && !result.Success && result.Term == request.Term {
+			t.n.stop(errors.New("the log cannot be written after the leader's snapshot (check the disk, and start the member again)"))
+		}
 	}
 	call.RespChan <- answer
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, args *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	// Raft gets this far if it takes a snapshot that ends just before the anchor for
+	// its latest. Refused, it looks for the entry before, and then sends the newest.
+	if len(args.Entries) > 0 && isAnchor(args.Entries[0]) {
+		*resp = raft.AppendEntriesResponse{Term: args.Term, LastLog: args.PrevLogEntry, NoRetryBackoff: true}
+		return nil
+	}
 	number := t.nextHeartbeat()
 	err := appendInPieces(args, resp, func(piece *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
 		return t.to(target).AppendEntries(id, target, piece, answer)

@@ -132,3 +132,57 @@ func TestNoStreamStaysOpenToARemovedMember(t *testing.T) {
 		})
 	})
 }
+
+func TestAnchorIsNeverSentOn(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		r := startRig(t, 2)
+		leader := r.leader(r.members...)
+		other := r.without(leader)[0]
+		other.submit("one")
+		end := other.logEnd()
+		request := raft.AppendEntriesRequest{
+			RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.self.id), Addr: []byte(leader.self.raftAddress())},
+			Term:      end.term, PrevLogEntry: end.index, PrevLogTerm: end.term, Entries: []*raft.Log{anchor(position{end.term, end.index + 1})},
+		}
+		var answer raft.AppendEntriesResponse
+		r.must(leader.transport.AppendEntries(raft.ServerID(other.self.id), other.self.raftAddress(), &request, &answer))
+		if answer.Success || answer.Term != end.term || answer.LastLog != end.index || other.logEnd() != end {
+			t.Fatalf("the answer is %+v, and the log went from %v to %v", answer, end, other.logEnd())
+		}
+	})
+}
+
+// lone is a transport whose test stands in for Raft.
+func lone(t *testing.T) *transport {
+	n := new(Node)
+	n.running, n.stop = context.WithCancelCause(t.Context())
+	n.transport = &transport{n: n, calls: make(chan raft.RPC, 1)}
+	return n.transport
+}
+
+func TestRaftGetsNoCallOnceTheMemberHasStopped(t *testing.T) {
+	tr := lone(t)
+	tr.n.stop(errUnreadable)
+	for range 64 {
+		tr.pass(raft.RPC{})
+	}
+	if len(tr.calls) > 0 {
+		t.Fatal("a call was passed on")
+	}
+}
+
+func TestMemberStopsIfItCannotStoreTheAnchor(t *testing.T) {
+	for answer, stops := range map[*raft.AppendEntriesResponse]bool{{Term: 5}: true, {Term: 5, Success: true}: false, {Term: 6}: false} {
+		tr := lone(t)
+		var answering sync.WaitGroup
+		answering.Go(func() {
+			(<-tr.calls).RespChan <- raft.RPCResponse{Response: &raft.InstallSnapshotResponse{Term: 5, Success: true}}
+			(<-tr.calls).RespChan <- raft.RPCResponse{Response: answer}
+		})
+		tr.install(raft.RPC{RespChan: make(chan raft.RPCResponse, 1)}, &raft.InstallSnapshotRequest{Term: 5, LastLogTerm: 4, LastLogIndex: 9})
+		answering.Wait()
+		if err := tr.n.Err(); (err != nil) != stops {
+			t.Errorf("after %+v its error is %v", answer, err)
+		}
+	}
+}
