@@ -74,13 +74,15 @@ func (h *Host) Stored(b wire.Batch, age time.Duration) {
 // enter makes the entries of a message's notes. They depend on nothing but the message.
 // Peers are always told of a receipt: one that is not linked to the message's own broker
 // must learn of it by an Exchange, or it would take a repeat for a new message.
+// An old message makes none, since that may have been released, and the release forgotten.
+// If it still stands, it comes with a peer's table.
 func (h *Host) enter(publication frontier.ID, e *wire.Entry, age time.Duration, retain func(table.Entry)) {
 	if generation, retained := retainedAs(e); retained {
 		entry := retainedEntry(publication, e)
 		entry.Generation, entry.Age = generation, age
 		retain(entry)
 	}
-	if header, found := wire.Header(e.Headers, wire.HeaderOnce); found {
+	if header, found := wire.Header(e.Headers, wire.HeaderOnce); found && age < releaseLife/2 {
 		if entry, ok := receiptEntry(string(header), publication, e); ok {
 			entry.Age = age
 			h.Table.Merge(entry)
