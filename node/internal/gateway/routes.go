@@ -23,6 +23,8 @@ type Interest struct {
 	// Returning says that it was subscribed before, so it wants what it has missed: of its
 	// group's messages, or of those after the cursor that Rewind is given.
 	Returning bool
+	// Since is what Route.Since was, for one that is Returning.
+	Since frontier.Frontier
 }
 
 // Route is one of a guest's subscriptions.
@@ -35,7 +37,6 @@ type Route struct {
 	member  uint64
 	joining bool
 	ended   bool
-	// since is what had been published when it began, where the guest had yet to read that.
 	since   frontier.Frontier
 	settled *wire.Settle
 	// unwritten counts its messages in the guest's ledger.
@@ -44,6 +45,10 @@ type Route struct {
 
 // Filters are one, or two with a Parent.
 func (r *Route) Filters() []subject.Filter { return r.filters }
+
+// Since is what had been published when it began, where the guest had yet to read that.
+// It gets none of those messages.
+func (r *Route) Since() frontier.Frontier { return r.since }
 
 // Shared reports whether it is a member of a queue group, whose messages must be settled.
 func (r *Route) Shared() bool { return r.member != 0 }
@@ -63,7 +68,7 @@ func (g *Guest) Subscribe(i Interest, value any) (*Route, *wire.Error) {
 	if g.all.Len() >= h.MaxSubscriptions {
 		return nil, wire.Errorf(wire.CodeLimit, "a connection can have %d subscriptions (close some, or raise limits.subscriptions_per_connection)", h.MaxSubscriptions)
 	}
-	r := &Route{Value: value, filters: []subject.Filter{filter}, group: i.Group}
+	r := &Route{Value: value, filters: []subject.Filter{filter}, group: i.Group, since: i.Since}
 	if i.Parent {
 		r.filters = filter.WithParent()
 	}

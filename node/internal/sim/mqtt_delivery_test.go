@@ -2,6 +2,8 @@ package sim
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -62,5 +64,49 @@ func TestQoS0NeedsNoDisk(t *testing.T) {
 	p.say(subscribeTo("a"), publishOf(packet.Message{Topic: "a", Payload: []byte("hello")}, 0))
 	if m.Run(time.Second); !bytes.HasSuffix(p.heard, []byte("hello")) {
 		t.Errorf("it heard %q", p.heard)
+	}
+}
+
+func TestABrokerThatCatchesUpRevivesNoReleasedReceipt(t *testing.T) {
+	t.Parallel()
+	m := newMesh(t, 1, 3, nil)
+	first, late := m.Brokers[0], m.Brokers[2]
+	m.Run(time.Second)
+	late.Kill()
+	writer := m.device(&device{id: "writer", persistent: true, home: first})
+	writer.publish(packet.Message{Topic: "a", QoS: 2})
+	m.awaitDevices("it is released", func() bool { return len(writer.acked) == 1 && len(writer.outgoing) == 0 })
+	m.Run(70 * time.Second)
+	late.Start()
+	m.await("it has the message", time.Minute, func() bool { return late.Engine.Status().Gossip.Repaired > 0 })
+	m.Run(time.Second)
+	for i, b := range m.Brokers {
+		if receipts := b.Engine.Guests().Table.List("receipt/"); len(receipts) > 0 {
+			t.Errorf("broker %d has %d receipts", i, len(receipts))
+		}
+	}
+}
+
+func TestAFilterAddedWhileBehindBringsNothingOlderAfterAReconnect(t *testing.T) {
+	t.Parallel()
+	m := loneBroker(t)
+	writer := m.puppet(nil, 2, []byte{0}, text("writer"))
+	publish := func(topic, payload string) {
+		writer.say(publishOf(packet.Message{Topic: topic, Payload: []byte(payload), QoS: 1}, 1))
+	}
+	sessionWithWindowOfOne := slices.Concat([]byte{8}, sessionProperties[1:], windowOfOne[1:])
+	reader := m.puppet(nil, 0, sessionWithWindowOfOne, text("reader"))
+	reader.say(subscribeTo("a"))
+	publish("a", "in flight")
+	publish("a", "waiting")
+	publish("b", "before")
+	reader.say(subscribeTo("b"))
+	publish("b", "after")
+	m.Run(time.Second)
+	reader.hangUp()
+	back := m.device(&device{id: "reader", persistent: true})
+	m.awaitDevices("it has caught up", func() bool { return back.counts()["after"] > 0 })
+	if want := map[string]int{"in flight": 1, "waiting": 1, "after": 1}; !maps.Equal(back.counts(), want) {
+		t.Errorf("it got %v", back.counts())
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/aether/aether/internal/codec"
+	"github.com/aether/aether/internal/frontier"
 	"github.com/aether/aether/node/internal/gateway"
 	"github.com/aether/aether/node/internal/gateway/mqtt/packet"
 )
@@ -19,6 +20,7 @@ type subscriptions struct {
 type subscription struct {
 	packet.Subscription
 	id    uint32
+	since frontier.Frontier // its route's, which the session's cursor may lie before
 	route *gateway.Route
 
 	scan             *scan // nil once it has had what is retained
@@ -31,7 +33,9 @@ func (s *subscription) Code(c *codec.Coder) {
 	codec.Bool(c, &s.NoLocal)
 	codec.Bool(c, &s.RetainAsPublished)
 	codec.Uint(c, &s.RetainHandling)
-	codec.Uint(c, &s.id)
+	if codec.Uint(c, &s.id); c.More() {
+		s.since.Code(c)
+	}
 }
 
 // covers holds the rule that a wildcard cannot stand for a first level that starts with $.
@@ -86,7 +90,7 @@ func (c *conn) add(wanted subscription, returning bool) (*subscription, *packet.
 		if c.persistent() && !returning && c.server.full() {
 			return nil, errFull
 		}
-		interest := gateway.Interest{Filter: pattern, Parent: true, Group: group, Window: c.windowAt(wanted.QoS), Returning: returning}
+		interest := gateway.Interest{Filter: pattern, Parent: true, Group: group, Window: c.windowAt(wanted.QoS), Returning: returning, Since: wanted.since}
 		route, err := c.guest.Subscribe(interest, sub)
 		if err != nil {
 			return nil, translate(err)
@@ -94,7 +98,7 @@ func (c *conn) add(wanted subscription, returning bool) (*subscription, *packet.
 		if c.byFilter == nil {
 			c.byFilter = map[string]*subscription{}
 		}
-		sub.route, c.byFilter[sub.Filter] = route, sub
+		sub.route, sub.since, c.byFilter[sub.Filter] = route, route.Since(), sub
 	} else if sub.route.Shared() && sub.QoS != wanted.QoS {
 		c.guest.Resize(sub.route, c.windowAt(wanted.QoS))
 	}
