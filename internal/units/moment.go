@@ -15,8 +15,8 @@ type Moment struct {
 	Time time.Time
 }
 
-// unixFrom is the smallest bare number that is a Unix time. Any less is an age in seconds,
-// as a bare duration is everywhere.
+// unixFrom is the smallest bare number that is a Unix time. Whoever writes less may mean
+// an age, a position or the start, and a wrong guess would skip messages unseen.
 const unixFrom = 1e9 * time.Second
 
 var (
@@ -25,6 +25,7 @@ var (
 
 	errNoMoment = errors.New("write now, start, a time such as 2026-01-31T09:00:00Z, Unix seconds, or an age such as 15m")
 	errNoZone   = errors.New("the server cannot know your time zone: write a time such as 2026-01-31T09:00:00Z or 2026-01-31T09:00:00+01:00")
+	errBare     = errors.New("a small number could be an age or a position: write start for the oldest message, or an age with its unit, such as 30s")
 	errFarOff   = errors.New("the time must lie between the years 1678 and 2262")
 )
 
@@ -69,9 +70,11 @@ func parseTime(text string, now time.Time, zone *time.Location) (time.Time, erro
 	switch age, err := ParseDuration(strings.TrimPrefix(text, "-")); {
 	case err != nil:
 		return time.Time{}, errNoMoment
-	case age >= unixFrom && strings.Trim(text, "0123456789._ ") == "":
-		return time.Unix(0, int64(age)), nil
-	default:
+	case strings.Trim(text, "-0123456789._ ") != "":
 		return now.Add(-age), nil
+	case age < unixFrom || strings.HasPrefix(text, "-"):
+		return time.Time{}, errBare
+	default:
+		return time.Unix(0, int64(age)), nil
 	}
 }

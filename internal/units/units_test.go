@@ -30,7 +30,7 @@ func TestAMomentIsTheSameInEveryZone(t *testing.T) {
 		"15m":                         "2026-01-31T10:45:00Z",
 		"7d":                          "2026-01-24T11:00:00Z",
 		"-2d":                         "2026-01-29T11:00:00Z",
-		"30":                          "2026-01-31T10:59:30Z",
+		"30s":                         "2026-01-31T10:59:30Z",
 	} {
 		requireMoment(t, text, nil, want)
 		requireMoment(t, text, time.FixedZone("", 3600), want)
@@ -53,6 +53,14 @@ func TestATimeWithNoZoneNeedsTheWriters(t *testing.T) {
 func TestTheWordsForMoments(t *testing.T) {
 	for text, want := range map[string]Moment{"now": {Now: true, Time: now}, "Start": {Start: true}} {
 		if got, err := ParseMoment(text, now, nil); err != nil || got != want {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestASmallBareNumberIsNotGuessedAt(t *testing.T) {
+	for _, text := range []string{"0", "1", "300", "-77", "0.5", "999999999", "-1769850000"} {
+		if got, err := ParseMoment(text, now, nil); !errors.Is(err, errBare) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}

@@ -31,7 +31,7 @@ func TestParseFrom(t *testing.T) {
 	t.Parallel()
 	now := time.Unix(5000, 0)
 	for text, want := range map[string]int64{
-		"15m": 4100, "-1h": 1400, "7d": 5000 - 7*86400, "77": 4923, "-77": 4923, "1769850000": 1769850000,
+		"15m": 4100, "-1h": 1400, "7d": 5000 - 7*86400, "77s": 4923, "1769850000": 1769850000,
 		"1970-01-01T01:00:09 01:00": 9, "1970-01-01T00:00:09Z": 9,
 	} {
 		var request wire.Subscribe
@@ -39,7 +39,7 @@ func TestParseFrom(t *testing.T) {
 			t.Errorf("%q: got %d and %v, want %d s", text, request.Time, refusal, want)
 		}
 	}
-	for _, text := range []string{"soon", "NaN", "1e400", "99999999999999", "9999-01-01T00:00:00Z", "2026-01-31 09:00"} {
+	for _, text := range []string{"soon", "0", "77", "NaN", "1e400", "99999999999999", "9999-01-01T00:00:00Z", "2026-01-31 09:00"} {
 		if parseFrom(text, now, new(wire.Subscribe)) == nil {
 			t.Errorf("took %q", text)
 		}
