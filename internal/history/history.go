@@ -182,7 +182,7 @@ func (c *Checker) Judge() Verdict {
 				missed, awaited = missed.plus(awaited.minus(somewhere)), r.lacks(id, somewhere).minus(missed)
 			}
 			if news := missed.minus(lost); len(news) > 0 {
-				found.add(Lost, news.count(), "%s never got %s:%s", r.name, id, news)
+				found.add(Lost, news.count(), "%s never got %s:%s%s", r.name, id, news, r.circumstances(id, news, somewhere))
 				lost = lost.plus(news)
 			}
 			if len(awaited) > 0 {

@@ -84,6 +84,24 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestALossSaysWhetherItWasReportedAndWhetherTheMessagesExist(t *testing.T) {
+	for stories, want := range map[[2]string]string{
+		{"1 lost:2-2 3", "1 2 3"}:        ":2-2, which was reported as a gap, though a broker has them",
+		{"1 lost:2-2 3", "1 lost:2-2 3"}: ":2-2, which was reported as a gap",
+		{"1 3", "1 2 3"}:                 ":2-2, though a broker has them",
+	} {
+		checker := New()
+		for n := uint64(1); n <= 3; n++ {
+			checker.Acked(Publication{1}, n, Message{Writer: 7, Number: 100 + n})
+		}
+		play(checker.Reader("reader", Rules{}), stories[0])
+		play(checker.Reader("audit", Rules{Audit: true}), stories[1])
+		if got := checker.Judge().Examples[Lost]; len(got) != 1 || !strings.HasSuffix(got[0], want) {
+			t.Errorf("%q: got %q, want one that ends in %q", stories, got, want)
+		}
+	}
+}
+
 func TestSetsAgreeWithBits(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	some := func() (s set, bits uint64) {

@@ -158,6 +158,17 @@ func (r *Reader) missed(id Publication, p *publication) set {
 	return r.wanted(p, behind.minus(seen.got).minus(seen.excused))
 }
 
+// circumstances tells messages that were out of a reader's reach from ones that are gone.
+func (r *Reader) circumstances(id Publication, missed, held set) (text string) {
+	if len(missed.minus(r.progress(id).denied)) == 0 {
+		text = ", which was reported as a gap"
+	}
+	if len(missed.minus(held)) == 0 {
+		text += ", though a broker has them"
+	}
+	return text
+}
+
 // lacks is those of some messages that it has neither got nor been excused.
 func (r *Reader) lacks(id Publication, messages set) set {
 	return messages.minus(r.progress(id).got).minus(r.progress(id).excused)
