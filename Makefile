@@ -169,7 +169,7 @@ test-raced:
 		$$($(GO) list $(PACKAGES) | grep -vxF "$$($(GO) list $(STEPPED))")
 
 test-ansible: ## Run the playbooks through all their cases, which the gate has no time for (needs root)
-	CI=true $(GO_TEST) -tags manual -count=1 -run Ansible ./test/deploy
+	CI=true $(GO) test -timeout 90m $(TESTFLAGS) -tags manual -count=1 -run Ansible ./test/deploy
 
 soak: ## Simulate storms of faults on new seeds for TIME=10m, or SEEDS=N from 0; SEED=N replays one
 	$(GO) test ./node/internal/sim -count=1 -timeout 0 -run '^TestStorms$$' \
