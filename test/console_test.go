@@ -172,8 +172,12 @@ func TestTheConsoleWorksByKeyboardAndShowsErrorsBesideTheControl(t *testing.T) {
 	b.click(`#chaos [data-action="thaw"]`)
 	b.awaitText("#result-chaos [role=alert]", "broker-3 is not frozen")
 	b.takeRefusal(409)
-	b.click(`[hx-get="/console/range"]`)
+
+	// Auto-partition answers even while its form waits for an answer of its own.
+	eval[bool](b, `(e => (e.form.requestSubmit(), e.click(), true))(document.querySelector('[hx-get="/console/range"]'))`)
 	b.await(`document.querySelector("[name=low]").value == "170"`)
+	b.awaitText("#result-add-subscriber [role=alert]", "inverted")
+	b.takeRefusal(422)
 	b.click(`form[hx-post$="add-subscriber"] button:last-of-type`)
 	b.awaitText("#row-subscriber-4", "170–212")
 
