@@ -134,19 +134,45 @@ func (b *tab) awaitText(selector, text string) {
 	b.await("[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%s))", selector, strconv.Quote(text))
 }
 
-// click is a real one, on whatever is on top there. It waits for the element to
-// hold still, since an update may shift the page between aiming and clicking.
+// aim gives the middle of an element. Should the element be elsewhere when the
+// mouse goes down or up, the page hears no more of that click, and missed is set.
+const aim = `(selector => {
+	const box = () => document.querySelector(selector)?.getBoundingClientRect();
+	window.aiming?.abort();
+	window.aiming = new AbortController();
+	window.missed = false;
+	for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+		addEventListener(type, event => {
+			if (type.startsWith("pointer")) {
+				const now = box();
+				missed ||= !now || event.x < now.left || event.x > now.right || event.y < now.top || event.y > now.bottom;
+			}
+			if (missed) event.preventDefault(), event.stopImmediatePropagation();
+		}, {capture: true, signal: aiming.signal});
+	}
+	document.querySelector(selector).scrollIntoView({block: "nearest"});
+	const {x, y, width, height} = box();
+	return [x + width/2, y + height/2];
+})(%q)`
+
+// click is a real one, on whatever is on top there. It waits for the page's
+// scripts and for the element to hold still. An update may yet shift the page
+// between aiming and clicking, and then it aims again.
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.awaitShown(selector)
-	var last [2]float64
-	eventually(b.t, selector+" to hold still", func() bool {
-		time.Sleep(100 * time.Millisecond)
-		before := last
-		last = eval[[2]float64](b, `(e => (e.scrollIntoView({block: "nearest"}), e = e.getBoundingClientRect(), [e.x + e.width/2, e.y + e.height/2]))(document.querySelector(%q))`, selector)
-		return last == before
+	var at [2]float64
+	eventually(b.t, "a click to land on "+selector, func() bool {
+		b.await(`document.readyState == "complete" && document.querySelector(%q)?.checkVisibility()`, selector)
+		before := at
+		if at = eval[[2]float64](b, aim, selector); at != before {
+			time.Sleep(100 * time.Millisecond)
+			return false
+		}
+		must(b, chromedp.MouseClickXY(at[0], at[1]))
+		// This fails only if the click is taking the tab to another page.
+		missed, _ := try(b, chromedp.Evaluate[bool]("window.missed === true"))
+		return !missed
 	})
-	must(b, chromedp.MouseClickXY(last[0], last[1]))
 }
 
 func (b *tab) press(keys string) {
@@ -159,4 +185,21 @@ func (b *tab) fill(selector, text string) {
 	b.t.Helper()
 	eval[bool](b, "(e => (e.focus(), e.select(), true))(document.querySelector(%q))", selector)
 	b.press(text)
+}
+
+func TestAClickLandsThoughThePageShiftsUnderIt(t *testing.T) {
+	t.Parallel()
+	b := openBrowser(t)
+	must(b, chromedp.Navigate("about:blank"))
+	eval[bool](b, `(() => {
+		document.body.innerHTML = "<p><button id=wanted>button</button><p><button id=other>button</button>";
+		window.clicked = [];
+		document.addEventListener("click", event => clicked.push(event.target.id));
+		addEventListener("pointerdown", () => document.body.append(wanted.parentNode), {capture: true, once: true});
+		return true;
+	})()`)
+	b.click("#wanted")
+	if clicked := eval[[]string](b, "clicked"); !slices.Equal(clicked, []string{"wanted"}) {
+		t.Errorf("the page heard clicks on %q", clicked)
+	}
 }
