@@ -92,6 +92,8 @@ func (b *badLAN) runConformanceSuite(beforeKill func()) {
 	suite := b.clients.start(command{
 		program: self, args: []string{"-test.v", "-test.run=^TestTransportsKeepThePromises"}, env: []string{suiteVariable + "=" + string(mesh)}, stdin: killed,
 	})
+	// All of it, since a failed case gives its reason long before the end.
+	defer func() { b.t.Log(strings.ReplaceAll(suite.stdout(), "\n", "\n| ")) }()
 	suite.awaitStdout("durable_subscription")
 	suite.awaitStdout(stopRequest)
 	beforeKill()
@@ -99,7 +101,6 @@ func (b *badLAN) runConformanceSuite(beforeKill func()) {
 	b.mesh = b.mesh[1:]
 	tell.Close()
 	suite.succeeds()
-	b.t.Log(strings.ReplaceAll(suite.stdout(), "\n", "\n| "))
 }
 
 // beTheSuite is that other process.
