@@ -116,9 +116,11 @@ func (n *Node) start(key string, last saved) (err error) {
 	if n.server.Store, err = store.NewFileStore(n.debugf, filepath.Join(n.config.Dir, keysFile)); err != nil {
 		return fmt.Errorf("the state in %s is damaged or unreadable: %w (restore it, or remove the directory to join as a new node)", n.config.Dir, err)
 	}
-	if n.local, err = n.server.LocalClient(); err != nil {
+	client, err := n.server.LocalClient()
+	if err != nil {
 		return errors.New(n.secrets.clean(err.Error()))
 	}
+	n.local = unpooled(client)
 	n.limitWindow()
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
