@@ -84,13 +84,11 @@ func (n namespace) openTap(name string) (tap *os.File) {
 	return tap
 }
 
-// tallyOf is nil for a frame that the cable spares. One that is not IPv4 is ARP, whose loss would
-// only add a second's wait. After a lost SYN, TCP waits for seconds at each further loss, and a
-// few of those outlast the 10 s that a broker gives a connection for its TLS handshake.
+// tallyOf is nil for a frame that is not IPv4. A lost ARP request would only add a second's wait.
 func (c *cable) tallyOf(frame []byte) *tally {
 	const typeAt, protocolAt, destinationAt = 12, 23, 30
 	switch {
-	case len(frame) <= destinationAt || !bytes.HasPrefix(frame[typeAt:], []byte{8, 0}), isSYN(frame):
+	case len(frame) <= destinationAt || !bytes.HasPrefix(frame[typeAt:], []byte{8, 0}):
 		return nil
 	case frame[protocolAt] != unix.IPPROTO_UDP:
 		return &c.other
@@ -98,13 +96,6 @@ func (c *cable) tallyOf(frame []byte) *tally {
 		return &c.multicast
 	}
 	return &c.udp
-}
-
-// isSYN takes an IPv4 frame.
-func isSYN(frame []byte) bool {
-	const ipAt, protocolAt, flagsInTCP, syn = 14, 23, 13, 0x02
-	flagsAt := ipAt + 4*int(frame[ipAt]&0x0f) + flagsInTCP
-	return frame[protocolAt] == unix.IPPROTO_TCP && flagsAt < len(frame) && frame[flagsAt]&syn != 0
 }
 
 // heldFrame waits until some others have passed it, or the cable has been quiet for a moment.

@@ -91,7 +91,7 @@ func (m suite) strangers() {
 
 func (m suite) permissions() {
 	user := admin.User{Name: "limited", Role: admin.RoleClient, Subscribe: []string{"rights.>"}, DenySubscribe: []string{"rights.secret"}}
-	limited, p := m.client(must(m.admin().AddUser(m.ctx, user)).Token), m.publisher()
+	limited, p := m.client(m.addUser(user)), m.publisher()
 	if _, err := limited.Subscribe(m.ctx, "other", client.SubscribeOptions{}); !errors.Is(err, client.ErrDenied) {
 		m.t.Errorf("a forbidden filter: %v", err)
 	}
@@ -104,9 +104,7 @@ func (m suite) permissions() {
 	m.expect(all, 1, 20, brief)
 	m.expect(some, 11, 20, brief)
 
-	if err := m.admin().RemoveUser(m.ctx, user.Name); err != nil {
-		m.t.Fatal(err)
-	}
+	m.removeUser(user.Name)
 	m.publish(p, "rights.open", 21, 30, brief)
 	m.expect(all, 21, 30, brief)
 	if got, err := some.Next(m.ctx); !errors.Is(err, client.ErrUnauthorized) {

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/client"
 )
 
@@ -86,10 +85,6 @@ func (m suite) url(token, pin string) client.Options {
 		Servers: []string{fmt.Sprintf("%s://%s@%s?pin=%s", m.Transport, token, m.Server, pin)}, PingTimeout: patience / 4,
 		Logger: slog.New(slog.NewTextHandler(m, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
-}
-
-func (m suite) admin() *admin.Client {
-	return admin.New(m.Server, admin.Options{Pin: m.Pin, Token: m.Token})
 }
 
 func (m suite) client(token string) *client.Client {
