@@ -125,7 +125,7 @@ func (c *conn) await(h *half, look func(*ring) (int, error)) (n int, err error) 
 		return n, err
 	}
 	defer h.own.asleep.Store(0)
-	for h.own.asleep.Store(1); !ready(); h.own.asleep.Store(1) {
+	for h.doze(); !ready(); h.doze() {
 		if _, failure := h.bell.Read(h.chime[:]); failure != nil && !ready() {
 			if errors.Is(failure, unix.ECONNRESET) { // it left with a bell unread
 				failure = io.EOF

@@ -90,6 +90,9 @@ func TestNoBellIsMissed(t *testing.T) {
 		if _, err := client.Read(make([]byte, 1)); err != nil {
 			t.Fatalf("round %d: %v", i, err)
 		}
+		if client.check(&client.in) != nil {
+			t.Fatalf("round %d: the deadline woke the client, and no bell did", i)
+		}
 	}
 }
 

@@ -16,6 +16,9 @@ const (
 var errCorrupt = errors.New("the other side has put an impossible position in the shared ring")
 
 // post is what one end of a ring tells the other. Each field has cache lines of its own.
+//
+// An end sets a field with Swap where its next look at the other's post must come after.
+// Under the race detector, a Store to mapped memory has no fence, and a bell would be missed.
 type post struct {
 	position atomic.Uint64 // bytes written, or read, so far
 	_        [120]byte
@@ -76,8 +79,11 @@ func (r *ring) put(p []byte) {
 
 func (r *ring) advance(bytes int) {
 	r.position += uint64(bytes)
-	r.own.position.Store(r.position)
+	r.own.position.Swap(r.position)
 }
+
+// doze asks the other end for a bell when it next moves.
+func (r *ring) doze() { r.own.asleep.Swap(1) }
 
 // rouse reports whether the other end needs its bell, once for each sleep.
 func (r *ring) rouse() bool { return r.other.asleep.Load() != 0 && r.other.asleep.Swap(0) != 0 }
