@@ -16,6 +16,11 @@ const (
 	// longestVigil is how long an end that takes Go's last free processor goes without a sleep.
 	// Only an idle processor looks at the process's sockets and timers promptly.
 	longestVigil = time.Millisecond
+	// A yield of longestYield or more gave the core to other work for a time slice, which a bell
+	// would have cut short. The end then rests from spinning for restFactor times as long.
+	longestYield = time.Millisecond
+	restFactor   = 20
+	longestRest  = time.Second
 )
 
 // spinning counts the ends that spin in this process.
@@ -24,13 +29,14 @@ var spinning atomic.Int32
 // spinner spins only while that has lately been worth it, so an idle or a slow
 // connection costs what a socket would.
 type spinner struct {
-	trust  int
-	wokeAt time.Time
+	trust     int
+	wokeAt    time.Time
+	restUntil time.Time
 }
 
 // spin reports whether ready came true in time.
 func (s *spinner) spin(began time.Time, ready func() bool) bool {
-	if s.trust == 0 {
+	if s.trust == 0 || began.Before(s.restUntil) {
 		return false
 	}
 	defer spinning.Add(-1)
@@ -41,7 +47,9 @@ func (s *spinner) spin(began time.Time, ready func() bool) bool {
 		// What it waits for may need this very thread, or this very core.
 		runtime.Gosched()
 		if !ready() {
+			from := time.Now()
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			s.yielded(from, time.Since(from))
 		}
 		if ready() {
 			s.trust = maxTrust
@@ -50,6 +58,13 @@ func (s *spinner) spin(began time.Time, ready func() bool) bool {
 	}
 	s.trust--
 	return false
+}
+
+// yielded follows an offer of the core to other threads.
+func (s *spinner) yielded(from time.Time, took time.Duration) {
+	if took >= longestYield {
+		s.restUntil = from.Add(took + min(restFactor*took, longestRest))
+	}
 }
 
 // slept follows a wait that ended in a sleep.
