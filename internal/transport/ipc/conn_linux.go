@@ -121,7 +121,7 @@ func (c *conn) await(h *half, look func(*ring) (int, error)) (n int, err error) 
 		return n, err
 	}
 	began := time.Now()
-	if h.spin(began, ready) {
+	if h.spin(began, ready, yieldCore) {
 		return n, err
 	}
 	defer h.own.asleep.Store(0)

@@ -35,7 +35,7 @@ type spinner struct {
 }
 
 // spin reports whether ready came true in time.
-func (s *spinner) spin(began time.Time, ready func() bool) bool {
+func (s *spinner) spin(began time.Time, ready func() bool, yield func()) bool {
 	if s.trust == 0 || began.Before(s.restUntil) {
 		return false
 	}
@@ -48,7 +48,7 @@ func (s *spinner) spin(began time.Time, ready func() bool) bool {
 		runtime.Gosched()
 		if !ready() {
 			from := time.Now()
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			yield()
 			s.yielded(from, time.Since(from))
 		}
 		if ready() {
@@ -60,7 +60,10 @@ func (s *spinner) spin(began time.Time, ready func() bool) bool {
 	return false
 }
 
-// yielded follows an offer of the core to other threads.
+// yieldCore offers the core to other threads.
+func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// yielded follows such an offer.
 func (s *spinner) yielded(from time.Time, took time.Duration) {
 	if took >= longestYield {
 		s.restUntil = from.Add(took + min(restFactor*took, longestRest))
