@@ -12,5 +12,9 @@
     {{ _aether_homed_brokers | selectattr('on', 'eq', inventory_hostname) | rejectattr('host_id', 'eq', inventory_hostname)
     | map(attribute='hostname') | list }}
   throttle: 1
+  register: _aether_moved
+  until: _aether_moved.stderr | default('') is not search(_aether_move_later)
+  retries: "{{ aether_timeout }}"
+  delay: 1
   changed_when: true
   when: inventory_hostname not in _aether_drained

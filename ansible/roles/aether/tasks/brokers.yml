@@ -14,6 +14,9 @@
     _aether_bare_hosts: "{{ ansible_play_batch | reject('in', _aether_homed_brokers | map(attribute='on') | list + _aether_drained) | list }}"
     _aether_homeless: "{{ _aether_brokers | rejectattr('on', 'defined') | list }}"
   register: _aether_added
+  until: _aether_added.stderr | default('') is not search(_aether_move_later)
+  retries: "{{ aether_timeout }}"
+  delay: 1
   changed_when: true
 
 - name: Wait for the new brokers

@@ -101,6 +101,9 @@ _aether_changes: >-
   {%- endfor -%}
   {{ names }}
 
+# The refusals of a move that pass by themselves: the orchestrator moves and recovers brokers too.
+_aether_move_later: cannot move now|wait until that is over
+
 # From look.yml.
 _aether_mesh: "{{ _aether_listed.stdout | from_json }}"
 _aether_drained: "{{ _aether_mesh.hosts.hosts | selectattr('drain') | map(attribute='name') | list }}"
