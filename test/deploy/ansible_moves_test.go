@@ -8,10 +8,14 @@ import (
 )
 
 // busyMesh stands in for aether, since no test can time a playbook's move to meet one of the
-// orchestrator's own. It has one broker on host-1, and refuses the first move of it.
+// orchestrator's own. It has one broker on host-1, and refuses the first move of it. Once
+// the mesh has settled, the broker is on $ENDS_ON.
 const busyMesh = `#!/bin/sh
+host=host-1
+[ -e "$0.settled" ] && host=$ENDS_ON
 case $2 in
-list) echo "{\"hosts\": {\"hosts\": []}, \"brokers\": [{$BROKER\"hostname\": \"broker-1\", \"host_id\": \"host-1\", \"managed\": true}]}" ;;
+wait) touch "$0.settled" ;;
+list) echo "{\"hosts\": {\"hosts\": []}, \"brokers\": [{$BROKER\"hostname\": \"broker-1\", \"host_id\": \"$host\", \"managed\": true}]}" ;;
 move)
 	echo "$*" >>"$0.moves"
 	[ -e "$0.refused" ] && exit
@@ -24,20 +28,27 @@ esac
 func TestAnsibleWaitsItsTurnToMoveABroker(t *testing.T) {
 	t.Parallel()
 	needs(t, "ansible-playbook")
-	planner, err := os.ReadFile(filepath.Join(checkout(t), "internal/orchestrator/plan/placement.go"))
-	if err != nil {
-		t.Fatal(err)
+	var planner string
+	for _, file := range []string{"placement.go", "command.go"} {
+		source, err := os.ReadFile(filepath.Join(checkout(t), "internal/orchestrator/plan", file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		planner += string(source)
 	}
+	const homed = `"on": "host-2", `
 	for _, c := range []struct {
-		name, tasks, broker, refusal string
-		passes                       bool
+		name, tasks, broker, refusal, endsOn string
+		moves                                int
+		failure                              string
 	}{
-		{"another broker moves", "brokers", "", "cannot move now: brokers move one at a time, while all are in service", true},
-		{"it is being recovered", "bring_home", `"on": "host-2", `, "is being removed, recovered or drilled: wait until that is over", true},
-		{"waiting would not help", "brokers", "", "cannot move: no broker runs from which it could get its messages", false},
+		{"another broker moves", "brokers", "", "cannot move now: brokers move one at a time, while all are in service", "host-2", 2, ""},
+		{"it is being recovered", "bring_home", homed, "is being removed, recovered or drilled: wait until that is over", "host-2", 2, ""},
+		{"the orchestrator's own move fails", "bring_home", homed, "has changed since", "host-1", 2, "broker-1 did not get to run on host-2"},
+		{"waiting would not help", "brokers", "", "cannot move: no broker runs from which it could get its messages", "host-1", 1, "no broker runs"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if !strings.Contains(string(planner), c.refusal) {
+			if !strings.Contains(planner, c.refusal) {
 				t.Fatalf("the role knows a refusal by its words, and the orchestrator no longer says %q", c.refusal)
 			}
 			dir := copyOfPlaybooks(t)
@@ -52,15 +63,12 @@ func TestAnsibleWaitsItsTurnToMoveABroker(t *testing.T) {
 				}
 			}
 			cmd := ansibleCommand(dir, "ansible-playbook", "move.yml", "-e", `{"_aether_bin": "`+aether+`", "_aether_cli": {}}`)
-			cmd.Env = append(cmd.Env, "BROKER="+c.broker, "REFUSAL="+c.refusal)
+			cmd.Env = append(cmd.Env, "BROKER="+c.broker, "REFUSAL="+c.refusal, "ENDS_ON="+c.endsOn)
 			output, err := cmd.CombinedOutput()
-			if (err == nil) != c.passes {
+			if (err == nil) != (c.failure == "") || !strings.Contains(string(output), c.failure) {
 				t.Fatalf("the playbook ended with %v:\n%s", err, output)
 			}
-			want := "mesh move broker-1 --to host-2\n"
-			if c.passes {
-				want += want
-			}
+			want := strings.Repeat("mesh move broker-1 --to host-2\n", c.moves)
 			if moves, err := os.ReadFile(aether + ".moves"); string(moves) != want {
 				t.Fatalf("it asked for %q (%v), want %q:\n%s", moves, err, want, output)
 			}

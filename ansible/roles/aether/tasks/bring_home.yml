@@ -8,13 +8,22 @@
   ansible.builtin.command:
     argv: ["{{ _aether_bin }}", mesh, move, "{{ item }}", --to, "{{ inventory_hostname }}"]
   environment: "{{ _aether_cli }}"
-  loop: >-
-    {{ _aether_homed_brokers | selectattr('on', 'eq', inventory_hostname) | rejectattr('host_id', 'eq', inventory_hostname)
-    | map(attribute='hostname') | list }}
+  loop: "{{ _aether_away }}"
   throttle: 1
   register: _aether_moved
   until: _aether_moved.stderr | default('') is not search(_aether_move_later)
   retries: "{{ aether_timeout }}"
   delay: 1
   changed_when: true
-  when: inventory_hostname not in _aether_drained
+
+# The orchestrator may have begun that move itself, and undoes one that fails.
+- name: Wait for the broker
+  ansible.builtin.import_tasks: wait.yml
+
+- name: Look at the mesh again
+  ansible.builtin.import_tasks: look.yml
+
+- name: Check that the broker stayed
+  ansible.builtin.fail:
+    msg: "{{ _aether_away | join(', ') }} did not get to run on {{ inventory_hostname }}."
+  when: _aether_away | length > 0

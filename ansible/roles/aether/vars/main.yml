@@ -101,12 +101,15 @@ _aether_changes: >-
   {%- endfor -%}
   {{ names }}
 
-# The refusals of a move that pass by themselves: the orchestrator moves and recovers brokers too.
-_aether_move_later: cannot move now|wait until that is over
+# The refusals of a move that are worth a wait: the orchestrator moves and recovers brokers too.
+_aether_move_later: cannot move now|wait until that is over|has changed since
 
 # From look.yml.
 _aether_mesh: "{{ _aether_listed.stdout | from_json }}"
 _aether_drained: "{{ _aether_mesh.hosts.hosts | selectattr('drain') | map(attribute='name') | list }}"
 _aether_brokers: "{{ _aether_mesh.brokers | selectattr('managed') | list }}"
 _aether_homed_brokers: "{{ _aether_brokers | selectattr('on', 'defined') | list }}"
+_aether_away: >-
+  {{ _aether_homed_brokers | selectattr('on', 'eq', inventory_hostname) | rejectattr('on', 'in', _aether_drained)
+  | rejectattr('host_id', 'eq', inventory_hostname) | map(attribute='hostname') | list }}
 _aether_servers: "{{ _aether_brokers | selectattr('address', 'defined') | map(attribute='address') | list }}"
