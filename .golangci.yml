@@ -15,6 +15,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - funlen
     - gocheckcompilerdirectives
     - gocritic
@@ -38,6 +39,10 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, or the race detector may crash
     funlen:
       lines: 80
       statements: -1

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/jsonl"
 	"github.com/aether/aether/node/client"
 )
@@ -69,7 +70,7 @@ func TestCountCommitsExactlyWhatWasPrinted(t *testing.T) {
 }
 
 func TestIdlePrinterHasFlushedAndCommitsOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		q := &queued{items: []any{"a", "b"}}
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error)
@@ -91,7 +92,7 @@ func TestIdlePrinterHasFlushedAndCommitsOnce(t *testing.T) {
 }
 
 func TestInterruptedPrinterCommits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		q := &queued{items: []any{"a"}}
 		ctx, cancel := context.WithTimeout(t.Context(), commitInterval/2)
 		defer cancel()

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 // hub is a System with a queue for each subscriber, which all publishers feed.
@@ -95,7 +96,7 @@ func crowdOptions(t *testing.T) Options {
 }
 
 func TestACrowdsThroughputIsItsSlowestSubscribersAndEndsSoon(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		start := time.Now()
 		figures, err := ThroughputOf(t.Context(), &hub{deliver: staggered}, crowdOptions(t))
 		if err != nil || math.Round(figures[MessagesPerSecond]) != 250 {
@@ -113,7 +114,7 @@ func TestEachSubscriberChecksEachPublishersOrder(t *testing.T) {
 		"subscriber 3: message 70 of publisher 2 was repeated": func(p []byte, s *Sink) { s.Deliver(p); s.Deliver(p) },
 		"arrived damaged": func(p []byte, s *Sink) { p[7]++; s.Deliver(p) },
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h := &hub{deliver: func(subscriber int, payload []byte, sink *Sink) {
 				if subscriber == 2 && binary.LittleEndian.Uint64(payload) == 1<<publisherShift|70 {
 					fault(payload, sink)
@@ -129,7 +130,7 @@ func TestEachSubscriberChecksEachPublishersOrder(t *testing.T) {
 }
 
 func TestAFlowThatFailsItsCheckGetsNoFigure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := &hub{deliver: staggered, check: errors.New("it fell back")}
 		if figures, err := RoundTripsOf(t.Context(), h, crowdOptions(t)); !errors.Is(err, h.check) || figures != nil {
 			t.Errorf("got %v, %v", figures, err)
@@ -138,7 +139,7 @@ func TestAFlowThatFailsItsCheckGetsNoFigure(t *testing.T) {
 }
 
 func TestARoundTripEndsAtTheLastSubscriber(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		if figures, err := RoundTripsOf(t.Context(), &hub{deliver: staggered}, crowdOptions(t)); err != nil || figures[RoundTripP50] != 4 {
 			t.Errorf("got %v, %v; want 4 ms", figures, err)
 		}
@@ -146,7 +147,7 @@ func TestARoundTripEndsAtTheLastSubscriber(t *testing.T) {
 }
 
 func TestSnapshotsAreChargedOnlyToTheRunsThatHaveThem(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		opts := testOptions(t)
 		opts.LeadBytes = opts.PayloadBytes
 		pairs, err := SnapshotCostOf(t.Context(), &hub{deliver: staggered, snapshot: 200 * time.Millisecond}, opts, 3)

@@ -2,8 +2,9 @@ package bench
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func TestPercentile(t *testing.T) {
@@ -42,7 +43,7 @@ func TestHeldUpPublisherIsChargedForEveryLateMessage(t *testing.T) {
 }
 
 func TestAckLatencyLeavesOutTheWarmUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{outage: time.Second, onSend: func(uint64) { time.Sleep(2 * time.Millisecond) }}
 		samples, err := oneAtATime(t.Context(), fakeSystem{f}, testOptions(t, Latency), (*source).sendAcked)
 		if err != nil {

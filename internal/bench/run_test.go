@@ -7,8 +7,9 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func testOptions(t *testing.T, measures ...Measure) Options {
@@ -33,7 +34,7 @@ func onePerMillisecond(_ uint64, payload []byte, sink *Sink) {
 }
 
 func TestThroughputIsTheSubscribersRate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{deliver: onePerMillisecond}
 		figures := mustRun(t, f.setup(), testOptions(t, Throughput))
 		if got := figures[MessagesPerSecond]; math.Round(got) != 1000 || len(figures) != 1 {
@@ -46,7 +47,7 @@ func TestThroughputIsTheSubscribersRate(t *testing.T) {
 }
 
 func TestThroughputWaitsForAcks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{
 			onSend: func(uint64) { time.Sleep(time.Millisecond) },
 			flush:  func(ctx context.Context) error { return Sleep(ctx, 1024*time.Millisecond) },
@@ -59,7 +60,7 @@ func TestThroughputWaitsForAcks(t *testing.T) {
 }
 
 func TestMessageLargerThanTheLeadStillFlows(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{deliver: onePerMillisecond}
 		opts := testOptions(t, Throughput)
 		opts.LeadBytes = 1
@@ -92,7 +93,7 @@ func TestFaultySystemsGetNoFigure(t *testing.T) {
 	} {
 		for _, measure := range []Measure{Throughput, Kill} {
 			t.Run(string(measure)+"/"+want, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
+				bubble.Test(t, func(t *testing.T) {
 					figures, err := Run(t.Context(), f.setup("leader"), testOptions(t, measure))
 					if err == nil || !strings.Contains(err.Error(), want) || len(figures) != 0 {
 						t.Errorf("Run = %v, %v", figures, err)
@@ -104,7 +105,7 @@ func TestFaultySystemsGetNoFigure(t *testing.T) {
 }
 
 func TestStallIsTheWorstVictims(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{outages: map[Role]time.Duration{"a": 20 * time.Millisecond, "b": 700 * time.Millisecond, "c": 0}}
 		figures := mustRun(t, f.setup("a", "b", "c"), testOptions(t, Kill, Freeze))
 		// The 7 s after the freeze outlast the watch, and must still count whole.
@@ -132,7 +133,7 @@ func TestStallCountsOnlyAfterTheFault(t *testing.T) {
 }
 
 func TestMemoryIsIdleThenPeak(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fake{deliver: onePerMillisecond}
 		f.resident.Store(10e6)
 		f.onSend = func(sequence uint64) {
@@ -148,7 +149,7 @@ func TestMemoryIsIdleThenPeak(t *testing.T) {
 }
 
 func TestInterruptedRunLeavesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(500*time.Millisecond, cancel)
 		f := &fake{deliver: onePerMillisecond}

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/membership"
 	"github.com/aether/aether/internal/metrics/metricstest"
 	"github.com/aether/aether/internal/network"
@@ -21,7 +21,7 @@ import (
 
 // inMemory runs a test in simulated time.
 func inMemory(t *testing.T, test func(*testing.T, *network.Memory)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		// Memberlist does not wait for its last probe, and the bubble must.
 		t.Cleanup(func() { time.Sleep(time.Minute) })
 		test(t, network.NewMemory())

@@ -6,9 +6,9 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/history"
 )
 
@@ -55,7 +55,7 @@ func TestAPubackIsAPromiseAtOnceAndAPongOnlyIfItsBrokerLivesOn(t *testing.T) {
 		gateway    gateway
 		acks, want uint64
 	}{{gateways[0], 12, 12}, {gateways[1], 12, 7}, {gateways[1], 20, 20}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			v, raw := visitorOf(t, c.gateway)
 			flights := make(chan flight, 20)
 			go func(endRun context.CancelFunc) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/node/admin"
 )
 
@@ -25,7 +25,7 @@ func TestOnlyACallThatOutlastedTheHandshakeLimitIsRepeated(t *testing.T) {
 		{"a late success", handshakeLimit, nil, nil, 1},
 		{"a hang-up after the case's deadline", patience + time.Second, io.EOF, io.EOF, 1},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			calls := 0

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/console/templates"
 	"github.com/aether/aether/internal/orchestrator/api"
 	"github.com/aether/aether/node/client"
@@ -76,7 +76,7 @@ func (m *trawled) visit(t *testing.T) (expect func(request, phrase string)) {
 }
 
 func TestACaughtRoundIsShownUntilItIsReleasedOrOld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		m := &trawled{lucky: 2}
 		expect := m.visit(t)
 		expect("POST /console/actions/catch", "Round 2 caught 2 batches in flight")
@@ -93,7 +93,7 @@ func TestACaughtRoundIsShownUntilItIsReleasedOrOld(t *testing.T) {
 }
 
 func TestACatchThatFailsIsBoundedAndSaysWhy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		m := &trawled{}
 		m.visit(t)("POST /console/actions/catch", "No round caught a batch")
 		if n := m.published.Load(); n < maxCatchMessages || n >= maxCatchMessages+catchSenders {

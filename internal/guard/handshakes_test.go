@@ -2,12 +2,13 @@ package guard
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func TestAStalledHandshakeGivesWayAndAFreshOneDoesNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var h handshakes
 		var aborted []int
 		began := time.Now()

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/logging/otlptest"
 )
 
@@ -215,7 +215,7 @@ func TestAFloodOfDebugLinesIsTurnedDownBeforeItIsBuilt(t *testing.T) {
 }
 
 func TestAllowanceIsRenewedEachPeriod(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a := allowance{most: 2, period: time.Minute}
 		for period := range 3 {
 			got := []bool{a.take(), a.remains(), a.take(), a.remains()}

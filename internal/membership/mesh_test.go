@@ -13,9 +13,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 )
 
@@ -29,7 +29,7 @@ type mesh struct {
 }
 
 func inMemory(t *testing.T, test func(*mesh)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		// Memberlist does not wait for its last probe, and the bubble must.
 		t.Cleanup(func() { time.Sleep(time.Minute) })
 		test(&mesh{t, network.NewMemory(), true})

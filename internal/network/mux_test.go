@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func startMux(t *testing.T, n Network) (*Mux, string) {
@@ -70,7 +72,7 @@ func TestMuxTurnsStrangersAway(t *testing.T) {
 }
 
 func TestMuxBoundsSilentConnections(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := NewMemory()
 		mux, addr := startMux(t, n)
 		start := time.Now()
@@ -108,7 +110,7 @@ func (l *exhaustedListener) Accept() (net.Conn, error) {
 }
 
 func TestMuxOutlastsAcceptErrors(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := NewMemory()
 		l := opened(n.Listen(anyPort))(t)
 		mux := opened(NewMux(&exhaustedListener{l, 20}, KindClient), nil)(t)

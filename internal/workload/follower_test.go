@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/client"
 )
@@ -61,7 +61,7 @@ func (s *stage) play(code int, body string) []string {
 }
 
 func TestFollower(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n, s := network.NewMemory(), &stage{broker: "a:1", code: http.StatusNotFound}
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/broker"
@@ -34,7 +34,7 @@ type site struct {
 
 func onSite(t *testing.T, n int, test func(*testing.T, *site)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &site{t: t, lan: network.NewMemory(), configs: map[int]broker.Config{}, brokers: map[int]*broker.Broker{}, apart: map[int]bool{}, conns: map[net.Conn][2]int{}}
 		t.Cleanup(func() {
 			if time.Sleep(time.Minute); t.Failed() { // for memberlist's last probes

@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/admin"
 	"github.com/aether/aether/node/broker"
@@ -101,7 +101,7 @@ func TestARestartOnAnotherPortKeepsIdentityMessagesAndPeers(t *testing.T) {
 
 func TestAStrangerOnARememberedAddressIsNotTakenIn(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for memberlist's last probes
 		lan := network.NewMemory()
 		gone := start(t, broker.Config{Port: 1, Network: lan})

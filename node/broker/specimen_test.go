@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/broker"
 	"github.com/aether/aether/node/client"
@@ -49,7 +49,7 @@ type lab struct {
 
 func inLab(t *testing.T, test func(*lab)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for memberlist's last probes
 		test(&lab{T: t, lan: network.NewMemory()})
 	})

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/cluster/internal/faults"
 )
@@ -69,7 +69,7 @@ func TestClientKeepsItsSessionAndMessagesAcrossLeaders(t *testing.T) {
 func TestClientClosesItselfWhenTheBreakOutlastsItsTimeout(t *testing.T) {
 	t.Parallel()
 	for configured, want := range map[time.Duration]time.Duration{0: 6 * time.Second, time.Minute / 2: time.Minute / 2} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := newRig(t, 1)
 			r.members[0].cfg.LeadershipTimeout = 0
 			c := r.start().connect(ClientOptions{NewLeaderTimeout: configured})
@@ -128,7 +128,7 @@ func TestClientThatIsNotHeardLetsGoBeforeItsSessionExpires(t *testing.T) {
 
 func TestBusyLeaderIsNotSentTheSameRequestsAgain(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		cfg := Config{}.withDefaults()
 		caller := newLink(t.Context(), near, cfg.silence())

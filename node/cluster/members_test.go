@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 )
 
@@ -218,7 +219,7 @@ func TestAppointeeWithAStaleLogCatchesUpAndLeads(t *testing.T) {
 func TestRescueLetsOneOfTwoGoOn(t *testing.T) {
 	t.Parallel()
 	for _, appointed := range []string{"", "b"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := newRig(t, 2)
 			a, b := r.members[0], r.members[1]
 			a.cfg.AppointedLeader, b.cfg.AppointedLeader = appointed, appointed

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/cluster/internal/faults"
 )
@@ -31,7 +31,7 @@ const (
 // syncs, so that a busy machine causes no election.
 func simulate(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
-	synctest.Test(t, test)
+	bubble.Test(t, test)
 }
 
 // diary is a service that writes down what it is told, and obeys a few words.

@@ -6,12 +6,13 @@ import (
 	"net"
 	"os"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func TestRaftStreamOutlastsRestAndSlownessButNotAStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		defer far.Close()
 		stream := &acceptedStream{raftStream: &raftStream{patientConn: patientConn{near, time.Second}}}

@@ -49,7 +49,7 @@ var layers = [][]string{
 	{"internal/wire"},
 	{"internal/frontier", "internal/restore"},
 	{
-		"internal/backoff", "internal/child", "internal/codec", "internal/disk", "internal/histogram", "internal/history", "internal/jsonl",
+		"internal/backoff", "internal/bubble", "internal/child", "internal/codec", "internal/disk", "internal/histogram", "internal/history", "internal/jsonl",
 		"internal/frozen", "internal/logging", "internal/manual", "internal/network", "internal/origin", "internal/secret", "internal/subject", "internal/systemd",
 		"internal/tailnettest", "internal/tlsconn", "internal/units", "internal/userdir", "internal/version", "internal/word",
 	},

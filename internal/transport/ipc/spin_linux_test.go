@@ -3,18 +3,19 @@ package ipc
 import (
 	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func TestAnEndRestsFromSpinningAfterAYieldThatLostTheCore(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4)) // so that no lack of processors stops a spin
 	for _, c := range []struct{ took, rest time.Duration }{
 		{999 * time.Microsecond, 0},
 		{3 * time.Millisecond, 60 * time.Millisecond},
 		{time.Minute, time.Second},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4)) // so that no lack of processors stops a spin
 			s, arrived := spinner{trust: maxTrust}, false
 			spins := func() bool {
 				return s.spin(time.Now(), func() bool { return arrived }, func() { time.Sleep(c.took); arrived = true })

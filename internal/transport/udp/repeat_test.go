@@ -4,14 +4,15 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/quic-go/quic-go"
+
+	"github.com/aether/aether/internal/bubble"
 )
 
 func TestOnlyAShortPathThatHasLostPacketsGetsRepeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		var stats quic.ConnectionStats
 		var repeated []string

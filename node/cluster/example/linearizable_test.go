@@ -11,12 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/anishathalye/porcupine"
 	"go.uber.org/goleak"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/network"
 	"github.com/aether/aether/node/cluster"
 	"github.com/aether/aether/node/cluster/internal/faults"
@@ -230,7 +230,7 @@ func TestSequencerIsLinearizableUnderKillsAndPartitions(t *testing.T) {
 // again by itself, and a wrong one when the caller does so, past the dedup.
 func TestCheckFailsWithoutDedup(t *testing.T) {
 	for dedup, want := range map[bool]porcupine.CheckResult{true: porcupine.Ok, false: porcupine.Illegal} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			w := newWorld(t)
 			client := w.connect()
 			first, giveUp := context.WithCancel(t.Context())

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/disk"
 )
 
@@ -59,7 +60,7 @@ func TestAReplicaThatIsMadeAgainLosesNoFileToItsRemoval(t *testing.T) {
 
 func TestAMigrationThatWaitsItsTurnHoldsUpNoWrite(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h, r := specimen()
 		busy := must(h.Create(Manifest{ID: "ffffffffffffffff", Name: "busy", SegmentBytes: MinSegmentBytes}))
 		defer must(busy.lockUpkeep(ctx))() // as a backup does

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/node/internal/env"
 )
 
@@ -18,7 +19,7 @@ type sleeper struct {
 
 func withSleeper(t *testing.T, test func(*testing.T, *sleeper)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &sleeper{Loop: NewLoop(), restFor: time.Hour}
 		s.Start(func() { s.ticks, s.tickedAt = s.ticks+1, time.Now() }, func() {}, func() time.Duration { return s.restFor })
 		defer s.Stop()

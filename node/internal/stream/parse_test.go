@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (l *lines) Parse(data []byte) (used, _ int) {
 
 func withLines(t *testing.T, test func(loop *Loop, l *lines, far net.Conn)) {
 	t.Helper()
-	synctest.Test(t, func(*testing.T) {
+	bubble.Test(t, func(*testing.T) {
 		loop, l := NewLoop(), new(lines)
 		loop.Start(func() {}, func() {}, nil)
 		near, far := net.Pipe()

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/internal/disk"
 	"github.com/aether/aether/internal/frontier"
 	"github.com/aether/aether/internal/wire"
@@ -26,7 +27,7 @@ func must[T any](v T, err error) T {
 // stalled runs a test on the home of an active recording. It has no engine, and its loop never runs.
 func stalled(t *testing.T, test func(*testing.T, *Keeper, *archive.Recording)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		k := must(Open(Config{
 			Self: wire.Member{Incarnation: self, Addresses: []string{"127.0.0.1:1"}}, Dir: disk.NewMemory(), Do: func(func(*engine.Engine)) {},
 			ForgetAfter: time.Hour, Logger: slog.New(slog.DiscardHandler),

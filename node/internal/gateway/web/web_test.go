@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aether/aether/internal/bubble"
 	"github.com/aether/aether/node/internal/engine"
 )
 
@@ -18,7 +19,7 @@ var largeHeader = fmt.Sprint("Content-Length: ", smallBodyBytes)
 
 func TestAKeyThatPeersMayKnowIsNotPublishedForWantOfTime(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, 1, nil) // it is still looking for its peers
 		a := s.send("POST /pub/a?ack=accepted&timeout=1s", keyHeader).answer()
 		if n := s.published(); n != 0 || a.Error != "unavailable" || !strings.Contains(a.Detail, "peers") {
@@ -32,7 +33,7 @@ func TestAKeyThatPeersMayKnowIsNotPublishedForWantOfTime(t *testing.T) {
 
 func TestAKnownKeyWaitsForNoPeer(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, 2, nil)
 		first := s.send("POST /pub/a?ack=accepted", keyHeader).answer()
 		s.Loop.Do(func() { s.world.Brokers[1].Freeze(time.Minute) })
@@ -46,7 +47,7 @@ func TestAKnownKeyWaitsForNoPeer(t *testing.T) {
 
 func TestNoDiskIsSaidOnlyOfAMessageThatWasNotPublished(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, 1, func(cfg *engine.Config) { cfg.Self.Disk = false })
 		// The first comes while the broker may yet meet a peer with a disk.
 		for _, want := range []string{"outcome_unknown", "no_disk"} {
@@ -69,7 +70,7 @@ func (s *site) takeAllowance() (release func()) {
 
 func TestABodyThatWaitsForMemoryHoldsUpNoStop(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, 1, solo)
 		defer s.takeAllowance()()
 		c := s.send("POST /pub/a?timeout=5m", largeHeader)
@@ -83,7 +84,7 @@ func TestABodyThatWaitsForMemoryHoldsUpNoStop(t *testing.T) {
 
 func TestABodyIsAskedForAfterALongWaitForMemory(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newSite(t, 1, solo)
 		time.AfterFunc(serverPatience+time.Second, s.takeAllowance())
 		c := s.send("POST /pub/a?timeout=5m", largeHeader, "Expect: 100-continue")
@@ -99,7 +100,7 @@ func TestABodyIsAskedForAfterALongWaitForMemory(t *testing.T) {
 
 func TestAStreamOutlastsTheServersTimeoutsAndARefusedOneDoesNot(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const promise = "Content-Length: 1" // which is never kept
 		s := newSite(t, 1, solo)
 		refused := s.send("GET /sub/a?last_event_id=x", promise)
