@@ -9,10 +9,11 @@ import (
 
 // busyMesh stands in for aether, since no test can time a playbook's move to meet one of the
 // orchestrator's own. It has one broker on host-1, and refuses the first move of it. Once
-// the mesh has settled, the broker is on $ENDS_ON.
+// the mesh has settled, the broker is on $ENDS_ON, and has lost its home if that is still host-1.
 const busyMesh = `#!/bin/sh
 host=host-1
 [ -e "$0.settled" ] && host=$ENDS_ON
+[ -e "$0.settled" ] && [ $host = host-1 ] && BROKER=
 case $2 in
 wait) touch "$0.settled" ;;
 list) echo "{\"hosts\": {\"hosts\": []}, \"brokers\": [{$BROKER\"hostname\": \"broker-1\", \"host_id\": \"$host\", \"managed\": true}]}" ;;

@@ -1,8 +1,8 @@
 ---
 # A broker that was replaced elsewhere while this host was down has not tried the new
 # build, and the mesh settles all the same.
-- name: Look at the mesh
-  ansible.builtin.import_tasks: look.yml
+- name: Find the host's brokers
+  ansible.builtin.import_tasks: own_brokers.yml
 
 - name: Bring the host's broker home
   ansible.builtin.command:

@@ -13,5 +13,9 @@
       ansible.builtin.import_tasks: wait.yml
       when: not aether_force | bool
 
+    - name: Find the host's brokers
+      ansible.builtin.include_tasks: own_brokers.yml
+      when: not aether_force | bool and not ansible_check_mode
+
     - name: Put the staged files to use
       ansible.builtin.include_tasks: activate.yml

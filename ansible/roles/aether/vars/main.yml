@@ -110,6 +110,6 @@ _aether_drained: "{{ _aether_mesh.hosts.hosts | selectattr('drain') | map(attrib
 _aether_brokers: "{{ _aether_mesh.brokers | selectattr('managed') | list }}"
 _aether_homed_brokers: "{{ _aether_brokers | selectattr('on', 'defined') | list }}"
 _aether_away: >-
-  {{ _aether_homed_brokers | selectattr('on', 'eq', inventory_hostname) | rejectattr('on', 'in', _aether_drained)
-  | rejectattr('host_id', 'eq', inventory_hostname) | map(attribute='hostname') | list }}
+  {{ _aether_brokers | selectattr('hostname', 'in', _aether_own) | rejectattr('host_id', 'eq', inventory_hostname)
+  | map(attribute='hostname') | list }}
 _aether_servers: "{{ _aether_brokers | selectattr('address', 'defined') | map(attribute='address') | list }}"
