@@ -22,6 +22,7 @@ import (
 type speaker struct {
 	net.Conn
 	publication frontier.ID
+	pinged      bool
 }
 
 func (m *keyed) speak(kind network.Kind) *speaker {
@@ -33,6 +34,9 @@ func (m *keyed) speak(kind network.Kind) *speaker {
 
 func (s *speaker) say(frames ...wire.Frame) {
 	for _, f := range frames {
+		if _, ok := f.(*wire.Ping); ok {
+			s.pinged = true
+		}
 		body := append([]byte{byte(f.Type())}, codec.Marshal(f)...)
 		_, _ = s.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)) // the answer tells
 	}
@@ -49,6 +53,10 @@ func (s *speaker) hear() string {
 		must(io.ReadFull(s, body))
 		switch f := must(wire.Decode(body)).(type) {
 		case *wire.Brokers, *wire.Progress:
+		case *wire.Pong:
+			if s.pinged { // a broker also sends them unasked
+				return "Pong"
+			}
 		case *wire.Error:
 			return "cut: " + string(f.Reason)
 		case *wire.Refuse:
@@ -161,7 +169,7 @@ func TestEveryFrameTypeAsAStrangerAViewerAClientAndAnAdmin(t *testing.T) {
 				s.say(&wire.Ping{})
 			}
 			got := s.hear()
-			for got == "Pong" && c.want != harmless || got == "Resume" && len(frames) > 1 {
+			for got == "Resume" && len(frames) > 1 {
 				got = s.hear()
 			}
 			if tried[wire.Name(last)] = true; got != c.want[i] {
