@@ -257,8 +257,11 @@ func TestACrowdThatNeverAnswersIsAskedForProofAndKeepsNobodyOut(t *testing.T) {
 	defer cancel()
 	var retried atomic.Int64
 	for range maxUnproved + 10 {
-		socket := retryCounter{r.open(), &retried}
-		crowd.Go(func() { _, _ = Dial(ctx, socket, nil) })
+		crowd.Go(func() {
+			for ctx.Err() == nil { // a handshake ends within seconds, maybe before the rest have begun
+				_, _ = Dial(ctx, retryCounter{r.open(), &retried}, nil)
+			}
+		})
 	}
 	await(t, "the last of the crowd to be asked for proof", func() bool { return retried.Load() > 0 })
 	r.connect()
