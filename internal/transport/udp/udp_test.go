@@ -264,6 +264,9 @@ func TestACrowdThatNeverAnswersIsAskedForProofAndKeepsNobodyOut(t *testing.T) {
 		})
 	}
 	await(t, "the last of the crowd to be asked for proof", func() bool { return retried.Load() > 0 })
+	if places := r.underWay(); places > maxUnproved {
+		t.Errorf("the crowd holds %d places without proof, and may hold %d", places, maxUnproved)
+	}
 	r.connect()
 	await(t, "only the unproved to have places", func() bool { return r.underWay() <= maxUnproved })
 }
