@@ -22,6 +22,7 @@ import (
 type speaker struct {
 	net.Conn
 	publication frontier.ID
+	welcomed    bool
 	pinged      bool
 }
 
@@ -53,8 +54,11 @@ func (s *speaker) hear() string {
 		must(io.ReadFull(s, body))
 		switch f := must(wire.Decode(body)).(type) {
 		case *wire.Brokers, *wire.Progress:
+		case *wire.Welcome:
+			s.welcomed = true
+			return "Welcome"
 		case *wire.Pong:
-			if s.pinged { // a broker also sends them unasked
+			if s.pinged || !s.welcomed { // a broker also sends them unasked, to those that it has let in
 				return "Pong"
 			}
 		case *wire.Error:
