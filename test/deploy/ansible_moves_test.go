@@ -42,20 +42,24 @@ func TestAnsibleWaitsItsTurnToMoveABroker(t *testing.T) {
 		name, tasks, broker, refusal, endsOn string
 		moves                                int
 		failure                              string
+		markBefore, markAfter                string // the brokers that an unfinished change names
 	}{
-		{"another broker moves", "brokers", "", "cannot move now: brokers move one at a time, while all are in service", "host-2", 2, ""},
-		{"it is being recovered", "bring_home", homed, "is being removed, recovered or drilled: wait until that is over", "host-2", 2, ""},
-		{"the orchestrator's own move fails", "bring_home", homed, "has changed since", "host-1", 2, "broker-1 did not get to run on host-2"},
-		{"waiting would not help", "brokers", "", "cannot move: no broker runs from which it could get its messages", "host-1", 1, "no broker runs"},
+		{"another broker moves", "brokers", "", "cannot move now: brokers move one at a time, while all are in service", "host-2", 2, "", "", ""},
+		{"it is being recovered", "bring_home", homed, "is being removed, recovered or drilled: wait until that is over", "host-2", 2, "", "", "broker-1"},
+		{"the orchestrator's own move fails", "bring_home", homed, "has changed since", "host-1", 2, "broker-1 did not get to run on host-2", "", "broker-1"},
+		{"it lost its home in an earlier run", "bring_home", "", "has changed since", "host-1", 2, "broker-1 did not get to run on host-2", "broker-1", "broker-1"},
+		{"it was given another home since", "bring_home", `"on": "host-1", `, "", "host-1", 0, "", "broker-1", ""},
+		{"waiting would not help", "brokers", "", "cannot move: no broker runs from which it could get its messages", "host-1", 1, "no broker runs", "", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if !strings.Contains(planner, c.refusal) {
 				t.Fatalf("the role knows a refusal by its words, and the orchestrator no longer says %q", c.refusal)
 			}
 			dir := copyOfPlaybooks(t)
-			aether := filepath.Join(dir, "aether")
+			aether, mark := filepath.Join(dir, "aether"), filepath.Join(dir, "unfinished")
 			for path, text := range map[string]string{
 				aether:                              busyMesh,
+				mark:                                c.markBefore,
 				filepath.Join(dir, "inventory.yml"): "aether: {hosts: {host-2: {ansible_connection: local}}}",
 				filepath.Join(dir, "move.yml"):      "[{hosts: aether, gather_facts: false, tasks: [{import_role: {name: aether, tasks_from: " + c.tasks + "}}]}]",
 			} {
@@ -63,7 +67,7 @@ func TestAnsibleWaitsItsTurnToMoveABroker(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			cmd := ansibleCommand(dir, "ansible-playbook", "move.yml", "-e", `{"_aether_bin": "`+aether+`", "_aether_cli": {}}`)
+			cmd := ansibleCommand(dir, "ansible-playbook", "move.yml", "-e", `{"_aether_bin": "`+aether+`", "_aether_unfinished_file": "`+mark+`", "_aether_cli": {}}`)
 			cmd.Env = append(cmd.Env, "BROKER="+c.broker, "REFUSAL="+c.refusal, "ENDS_ON="+c.endsOn)
 			output, err := cmd.CombinedOutput()
 			if (err == nil) != (c.failure == "") || !strings.Contains(string(output), c.failure) {
@@ -72,6 +76,9 @@ func TestAnsibleWaitsItsTurnToMoveABroker(t *testing.T) {
 			want := strings.Repeat("mesh move broker-1 --to host-2\n", c.moves)
 			if moves, err := os.ReadFile(aether + ".moves"); string(moves) != want {
 				t.Fatalf("it asked for %q (%v), want %q:\n%s", moves, err, want, output)
+			}
+			if named, err := os.ReadFile(mark); strings.TrimSpace(string(named)) != c.markAfter {
+				t.Fatalf("the mark names %q (%v), want %q", named, err, c.markAfter)
 			}
 		})
 	}

@@ -134,7 +134,9 @@ func TestAnsibleStopsAtABuildWhoseBrokersCrash(t *testing.T) {
 	l.inventory(t, nil, l.hosts...)
 	l.play(t, "deploy.yml")
 	load := startLoad(t, l)
-	l.refused(t, "Aether did not settle on host-1", "upgrade.yml", "-e", "aether_dist="+bad)
+	for range 2 { // by the second try, the broker may have lost its home
+		l.refused(t, "Aether did not settle on host-1", "upgrade.yml", "-e", "aether_dist="+bad)
+	}
 	l.play(t, "upgrade.yml")
 	requireMesh(t, labOld, 3, l.hosts...)
 	requireReplay(t, l, load.finish(t))

@@ -12,7 +12,7 @@ _aether_key_file: /var/lib/aether/mesh.key
 _aether_lib_dir: /usr/local/lib/aether
 # New files wait here for the host's turn, so that a reboot or a crash does not put them to use early.
 _aether_stage_dir: /usr/local/lib/aether/next
-# This exists from the start of a host's change until the mesh has settled with it.
+# This exists from the start of a host's change until the mesh has settled with it, and names its brokers.
 _aether_unfinished_file: /usr/local/lib/aether/unfinished
 
 _aether_local_dir: "{{ aether_local_dir | expanduser | realpath }}"
