@@ -245,7 +245,7 @@ func (p *process) reap() {
 		}
 	}
 	if p.t.Failed() {
-		p.t.Logf("%s (%v)\nstdout:\n%s\nstderr:\n%s", p, p.cmd.ProcessState, tail(p.stdout(), 10), tail(stderr, 60))
+		p.t.Logf("%s (%v)\nstdout:\n%s\nstderr:\n%s", p, p.cmd.ProcessState, tail(p.stdout(), 40), tail(stderr, 60))
 	}
 }
 
