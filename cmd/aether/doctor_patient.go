@@ -143,7 +143,7 @@ func addGateways(p *doctor.Patient, host string, mqtt, nats int, movable bool) {
 
 // connectPatient gives the checks the command's own way to the mesh.
 func connectPatient(p *doctor.Patient, a *access) {
-	p.Dial, p.Refused, p.Timeout, p.Now = a.dialPlain, isRefusal, a.patience(), time.Now
+	p.Dial, p.Refused, p.Timeout, p.Now = a.dialPlain, isRefusal, a.patience, time.Now
 	p.Status = func(ctx context.Context, addr string) (admin.Status, error) { return a.broker(addr).Status(ctx) }
 	p.Account = func(ctx context.Context, addr string) (doctor.Account, error) {
 		o := a.remoteAt(addr)
@@ -191,7 +191,7 @@ func findBrokers(ctx context.Context, p *doctor.Patient, a *access) {
 		if err = a.prepare(ctx, p.Orchestrators[0]); err == nil {
 			o := a.remoteAt(p.Orchestrators[0])
 			defer o.http.CloseIdleConnections()
-			bounded, cancel := context.WithTimeout(ctx, p.Timeout)
+			bounded, cancel := context.WithTimeout(ctx, p.Timeout())
 			defer cancel()
 			p.Brokers, _ = brokerAddresses(bounded, o) // the checks ask it again, and give the cause
 		}

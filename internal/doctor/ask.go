@@ -22,7 +22,7 @@ type answer[T any] struct {
 
 // askAll asks at once, so that the silent cost one timeout between them, and none when they are asked again.
 func askAll[T any](ctx context.Context, e *exam, addrs []string, ask func(context.Context, string) (T, error)) []answer[T] {
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout())
 	defer cancel()
 	answers := make([]answer[T], len(addrs))
 	var asking sync.WaitGroup
@@ -47,7 +47,7 @@ func askAll[T any](ctx context.Context, e *exam, addrs []string, ask func(contex
 	return answers
 }
 
-func (e *exam) silence() error { return silenceError(fmt.Sprint("no answer in ", e.Timeout)) }
+func (e *exam) silence() error { return silenceError(fmt.Sprint("no answer in ", e.Timeout())) }
 
 type silenceError string
 
@@ -55,7 +55,7 @@ func (s silenceError) Error() string { return string(s) }
 
 // reach dials a member of any kind, and proves the key to it if there is one.
 func (e *exam) reach(ctx context.Context, addr string) error {
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout())
 	defer cancel()
 	raw, err := e.Dial(ctx, addr)
 	if err != nil {

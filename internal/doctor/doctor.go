@@ -71,8 +71,8 @@ type Patient struct {
 	Account func(ctx context.Context, orchestrator string) (Account, error)
 	// Refused reports whether an error of theirs is about who may be let in.
 	Refused func(error) bool
-	// Timeout bounds each call of those.
-	Timeout time.Duration
+	// Timeout bounds each call of those. It may grow once the tailnet is joined.
+	Timeout func() time.Duration
 	Now     func() time.Time
 }
 

@@ -23,7 +23,8 @@ var today = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
 // patient has some brokers, and opens no socket.
 func patient(brokers map[string]admin.Status) Patient {
 	return Patient{
-		Now: func() time.Time { return today }, Timeout: 50 * time.Millisecond, Refused: func(error) bool { return false },
+		Now: func() time.Time { return today }, Refused: func(error) bool { return false },
+		Timeout: func() time.Duration { return 50 * time.Millisecond },
 		Dial:    func(context.Context, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED },
 		Account: func(context.Context, string) (Account, error) { return Account{}, syscall.ECONNREFUSED },
 		Status: func(ctx context.Context, addr string) (admin.Status, error) {
@@ -123,4 +124,14 @@ func TestAnUnsetClockAndACertificatesEnd(t *testing.T) {
 	expect(t, at(issued.Leaf.NotAfter.Add(-time.Hour)), "keys", Warning, "expires on")
 	expect(t, at(issued.Leaf.NotAfter.Add(time.Hour)), "keys", Failure, "expired on")
 	expect(t, at(time.Unix(60, 0)), "clock", Failure, "1970")
+}
+
+func TestAPeerOnTheTailnetGetsTheTimeoutThatHoldsOnceItIsJoined(t *testing.T) {
+	p, timeout := patient(nil), time.Millisecond
+	p.Brokers, p.Timeout = []string{"one:1"}, func() time.Duration { return timeout }
+	p.Tailnet = &Tailnet{
+		AuthKey: func() (string, error) { return "", nil },
+		Join:    func(context.Context, []string) error { timeout = 20 * time.Millisecond; return nil },
+	}
+	expect(t, Examine(t.Context(), p), "peers", Failure, "no answer in 20ms")
 }

@@ -106,14 +106,14 @@ func (e *exam) checkNodes(ctx context.Context) {
 		if e.silent[addr] {
 			return nil, os.ErrDeadlineExceeded
 		}
-		ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+		ctx, cancel := context.WithTimeout(ctx, e.Timeout())
 		defer cancel()
 		from := e.Now()
 		conn, err := e.Dial(ctx, addr)
 		if err != nil {
 			return nil, err
 		}
-		_ = conn.SetDeadline(time.Now().Add(e.Timeout)) // without one, the survey's own holds
+		_ = conn.SetDeadline(time.Now().Add(e.Timeout())) // without one, the survey's own holds
 		return timedConn{conn, sync.OnceFunc(func() {
 			mu.Lock()
 			defer mu.Unlock()

@@ -62,7 +62,7 @@ func (e *exam) isOurs(ctx context.Context, p Port) bool {
 	if e.keyed {
 		return e.reach(ctx, addr) == nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout())
 	defer cancel()
 	var err error
 	switch p.Role {
