@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	orderTimeout = 10 * time.Second
+	// orderTimeout bounds one of orderTries. Together they outlast the two WireGuard
+	// handshakes, of 5 s each, that a tailnet may lose.
+	orderTimeout, orderTries = 10 * time.Second, 2
 	// MaxOrderBytes bounds an Order, and maxReportBytes its answer.
 	MaxOrderBytes, maxReportBytes = 4 << 10, 1 << 20
 	maxNodes                      = 4096
@@ -69,6 +71,9 @@ type Report struct {
 	Unsaved string `json:"unsaved,omitempty"`
 	// Problem says why it did not follow the order, or why it did not answer.
 	Problem string `json:"problem,omitempty"`
+
+	// silent tells a timeout from a refusal.
+	silent bool
 }
 
 // Operator reaches a mesh's nodes as a holder of its key.
@@ -81,9 +86,19 @@ type Operator struct {
 	Seeds []string
 }
 
-func (o Operator) ask(ctx context.Context, node *Node, addr string, order Order) (r Report, err error) {
+func (o Operator) ask(ctx context.Context, node *Node, addr string, order Order) Report {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
+	r, err := o.exchange(ctx, node, addr, order)
+	if err != nil {
+		failure, known := errors.AsType[net.Error](err)
+		r = Report{Problem: err.Error(), silent: known && failure.Timeout() || ctx.Err() != nil}
+	}
+	r.Address = addr
+	return r
+}
+
+func (o Operator) exchange(ctx context.Context, node *Node, addr string, order Order) (r Report, err error) {
 	raw, err := o.Dial(ctx, addr)
 	if err != nil {
 		return r, err
@@ -100,33 +115,33 @@ func (o Operator) ask(ctx context.Context, node *Node, addr string, order Order)
 	return r, err
 }
 
-// tell gives an order to each node that the seeds lead to. A seed that is silent
-// is left out, unless all are or another node names it.
-func (o Operator) tell(ctx context.Context, ring Ring, order Order) ([]Report, error) {
+// tell gives an order to each node that the seeds, or those met before, lead to.
+// One of these that fails is left out, unless all do or another node names it.
+// A node that is named or was met gets another try if it is silent.
+func (o Operator) tell(ctx context.Context, ring Ring, order Order, met ...string) ([]Report, error) {
 	node, err := NewNode(ring, "", nil)
 	if err != nil {
 		return nil, err
 	}
-	reports, named := map[string]Report{}, map[string]bool{}
-	for next := slices.Clone(o.Seeds); len(next) > 0 && len(reports) < maxNodes; {
+	reports, named, tries := map[string]Report{}, map[string]bool{}, map[string]int{}
+	for next := slices.Concat(o.Seeds, met); len(next) > 0 && len(reports) < maxNodes; {
 		slices.Sort(next)
 		wave := make([]Report, len(slices.Compact(next)))
 		var asking sync.WaitGroup
 		for i := range wave {
-			asking.Go(func() {
-				var err error
-				if wave[i], err = o.ask(ctx, node, next[i], order); err != nil {
-					wave[i] = Report{Problem: err.Error()}
-				}
-				wave[i].Address = next[i]
-			})
+			asking.Go(func() { wave[i] = o.ask(ctx, node, next[i], order) })
 		}
 		asking.Wait()
-		next = nil
 		for _, r := range wave {
-			reports[r.Address], next = r, append(next, r.Neighbours...)
+			reports[r.Address] = r
+			tries[r.Address]++
+			for _, addr := range r.Neighbours {
+				named[addr] = true
+			}
 		}
-		next = slices.DeleteFunc(next, func(addr string) bool { named[addr] = true; return reports[addr].Address != "" })
+		next = slices.DeleteFunc(slices.AppendSeq(slices.Clone(met), maps.Keys(named)), func(addr string) bool {
+			return tries[addr] > 0 && (!reports[addr].silent || tries[addr] == orderTries)
+		})
 	}
 	return distinct(reports, named), ctx.Err()
 }
@@ -187,6 +202,7 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 	if err != nil {
 		return err
 	}
+	var met []string
 	accept := Order{Add: next.Text()}
 	// The first is given twice, for a process that started with the old file just then.
 	for i, step := range []struct {
@@ -199,7 +215,7 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 		if err != nil {
 			return err
 		}
-		reports, err := o.tell(ctx, ring, step.order)
+		reports, err := o.tell(ctx, ring, step.order, met...)
 		if err != nil {
 			return err
 		}
@@ -217,7 +233,7 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 		}
 		for _, r := range reports { // so that a node is reached even while its neighbours have lost it
 			if r.Problem == "" {
-				o.Seeds = append(slices.Clone(o.Seeds), r.Address)
+				met = append(met, r.Address)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -106,6 +107,39 @@ func TestRotationUnderLoadLosesNothingAndShutsTheOldKeyOut(t *testing.T) {
 	eventually(t, "memberlist to hold all alive", func() bool {
 		return !slices.ContainsFunc(m.brokers[2].Status().Members, func(m admin.Member) bool { return !m.Alive })
 	})
+}
+
+func TestARotationAsksASilentBrokerOnceMore(t *testing.T) {
+	t.Parallel()
+	m := startKeyed(t, 2)
+	flaky, next := m.brokers[1].Addr(), m.key.Successor()
+	operator := keyring.Operator{File: keyFile(t, m.key), Dial: network.Host().Dial, Seeds: []string{m.brokers[0].Addr()}}
+	eventually(t, "a survey to find both", func() bool { return len(must(operator.Survey(t.Context()))) == 2 })
+	// Of its dials, only every nth gets through.
+	rotate := func(nth int, failure error) (dials int, err error) {
+		operator.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			if addr == flaky {
+				if dials++; dials%nth != 0 {
+					return nil, failure
+				}
+			}
+			return network.Host().Dial(ctx, addr)
+		}
+		err = operator.Rotate(t.Context(), next, false, func(string, int) {})
+		return dials, err
+	}
+	for failure, want := range map[error]int{syscall.ECONNREFUSED: 1, os.ErrDeadlineExceeded: 2, context.DeadlineExceeded: 2} {
+		dials, err := rotate(3, failure)
+		if requireError(t, err, "nothing was changed"); dials != want {
+			t.Errorf("after %q it was dialled %d times, want %d", failure, dials, want)
+		}
+	}
+	if _, err := rotate(2, os.ErrDeadlineExceeded); err != nil {
+		t.Fatal(err)
+	}
+	if ids := must(keyring.Load(m.files[1])).IDs(); !slices.Equal(ids, []string{next.ID()}) {
+		t.Errorf("it has the keys %v, want only %s", ids, next.ID())
+	}
 }
 
 func TestARotationStopsForABrokerThatIsDownAndFilesRotateToo(t *testing.T) {
