@@ -117,7 +117,7 @@ func (o Operator) exchange(ctx context.Context, node *Node, addr string, order O
 
 // tell gives an order to each node that the seeds, or those met before, lead to.
 // One of these that fails is left out, unless all do or another node names it.
-// A node that is named or was met gets another try if it is silent.
+// The silent get another try, except for a spare seed while others answer.
 func (o Operator) tell(ctx context.Context, ring Ring, order Order, met ...string) ([]Report, error) {
 	node, err := NewNode(ring, "", nil)
 	if err != nil {
@@ -139,11 +139,25 @@ func (o Operator) tell(ctx context.Context, ring Ring, order Order, met ...strin
 				named[addr] = true
 			}
 		}
-		next = slices.DeleteFunc(slices.AppendSeq(slices.Clone(met), maps.Keys(named)), func(addr string) bool {
+		next = slices.AppendSeq(slices.Clone(met), maps.Keys(named))
+		if len(answered(slices.Collect(maps.Values(reports)))) == 0 {
+			next = append(next, o.Seeds...)
+		}
+		next = slices.DeleteFunc(next, func(addr string) bool {
 			return tries[addr] > 0 && (!reports[addr].silent || tries[addr] == orderTries)
 		})
 	}
 	return distinct(reports, named), ctx.Err()
+}
+
+// answered returns the addresses of the nodes that followed an order.
+func answered(reports []Report) (addrs []string) {
+	for _, r := range reports {
+		if r.Problem == "" {
+			addrs = append(addrs, r.Address)
+		}
+	}
+	return addrs
 }
 
 func distinct(reports map[string]Report, named map[string]bool) (list []Report) {
@@ -202,7 +216,8 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 	if err != nil {
 		return err
 	}
-	var met []string
+	// A node that was met is reached even while its neighbours have lost it.
+	met := answered(reports)
 	accept := Order{Add: next.Text()}
 	// The first is given twice, for a process that started with the old file just then.
 	for i, step := range []struct {
@@ -219,23 +234,19 @@ func (o Operator) Rotate(ctx context.Context, next *Key, force bool, done func(s
 		if err != nil {
 			return err
 		}
-		followed := len(slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return r.Problem != "" }))
+		followed := answered(reports)
 		if step.order.Only { // which breaks every link for a moment
 			for j := range reports {
 				reports[j].Missing = nil
 			}
 		}
-		if obstacles := Obstacles(reports); len(obstacles) > 0 && (!force || followed == 0) {
+		if obstacles := Obstacles(reports); len(obstacles) > 0 && (!force || len(followed) == 0) {
 			return fmt.Errorf("the rotation stopped at step %d of 5, and the mesh works on as it is: %w", i+1, errors.New(strings.Join(obstacles, "; ")))
 		}
 		if step.name != "" {
-			done(step.name, followed)
+			done(step.name, len(followed))
 		}
-		for _, r := range reports { // so that a node is reached even while its neighbours have lost it
-			if r.Problem == "" {
-				met = append(met, r.Address)
-			}
-		}
+		met = append(met, followed...)
 	}
 	return ring.Save(o.File)
 }

@@ -134,6 +134,8 @@ func TestARotationAsksASilentBrokerOnceMore(t *testing.T) {
 			t.Errorf("after %q it was dialled %d times, want %d", failure, dials, want)
 		}
 	}
+	// It is the only seed, so at first nobody names it.
+	operator.Seeds = []string{flaky}
 	if _, err := rotate(2, os.ErrDeadlineExceeded); err != nil {
 		t.Fatal(err)
 	}
