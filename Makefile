@@ -15,8 +15,11 @@ DIST ?= dist
 # The binary is static, and nothing but the race detector needs a C compiler.
 export CGO_ENABLED := 0
 GO_TEST = $(GO) test -timeout 45m $(TESTFLAGS)
+# The detector waits a tenth of a second, and not a whole one, at the end of each test binary.
+# Huge pages for its shadow memory spare many page faults, which are dear in a virtual machine.
+RACE_OPTIONS = atexit_sleep_ms=100 no_huge_pages_for_shadow=0 clear_shadow_mmap_threshold=8388608
 # Some tests run make, which must not look for this one's job server.
-RACE_TEST = MAKEFLAGS= CGO_ENABLED=1 $(GO) test -timeout 45m -race
+RACE_TEST = GORACE="$(RACE_OPTIONS) $$GORACE" MAKEFLAGS= CGO_ENABLED=1 $(GO) test -timeout 45m -race
 # The longest come first, so that the rest run beside them. The Docker driver's must
 # end before ./test starts Chromium, which fails requests when a network interface appears.
 PACKAGES = ./test ./internal/driver/docker ./test/deploy ./...

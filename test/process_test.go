@@ -16,8 +16,8 @@ import (
 
 // baseEnv is given to every process.
 var baseEnv = []string{
-	// End at the first race, and otherwise skip the detector's sleep on exit.
-	"GORACE=halt_on_error=1 atexit_sleep_ms=0",
+	// End at the first race, and otherwise skip the detector's sleep on exit. The last value of an option holds.
+	"GORACE=" + os.Getenv("GORACE") + " halt_on_error=1 atexit_sleep_ms=0",
 	// A busy machine must not fail a test.
 	"AETHER_CLIENT_CONNECT_TIMEOUT=" + patience.String(),
 	"AETHER_CLIENT_ACK_TIMEOUT=" + patience.String(),
